@@ -1,0 +1,24 @@
+"""Labelled example data: downloads, offline sets and simulators.
+
+Every function returns an :class:`xarray.Dataset` whose data variables are the features. Targets and planted
+truth are coordinates, so no method takes them for features. AASP alone keeps its authors' table as it is.
+"""
+
+from xdecomp.datasets.field import make_ocean_field
+from xdecomp.datasets.offline import load_breast_cancer, load_digits
+from xdecomp.datasets.simulators import (
+    make_correlated,
+    make_sparse_components,
+    make_spectral,
+    make_supervised,
+)
+
+__all__ = [
+    "load_breast_cancer",
+    "load_digits",
+    "make_correlated",
+    "make_ocean_field",
+    "make_sparse_components",
+    "make_spectral",
+    "make_supervised",
+]
