@@ -1,0 +1,13 @@
+"""Find which variables and observations matter in a labelled data set.
+
+Importing this package registers ``.decomp`` on xarray's Dataset and DataArray.
+"""
+
+import lazy_loader
+
+from . import accessor  # noqa: F401
+
+__version__ = "0.1.0"
+
+# The names listed in __init__.pyi load on first use, which keeps SciPy, dask and HoloViews out of the import.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,0 +1,1 @@
+"""Benchmarks beside peer libraries. Run them with `make bench`."""

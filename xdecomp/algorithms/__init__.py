@@ -1,0 +1,1 @@
+"""The methods, written once over the matrix interface. Nothing here sees a label."""

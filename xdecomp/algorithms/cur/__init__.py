@@ -1,0 +1,1 @@
+"""CUR: choosing columns and rows, and measuring how well they approximate the matrix."""

@@ -1,0 +1,73 @@
+"""U = C⁺ A R⁺ and the error of C U R, from orthonormal bases Qc and Qr. The product is never formed."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ...linalg import Svd, residual_squares, truncated_svd
+from ...matrix import Array, Matrix
+from ...runtime import check_fits
+
+PSEUDO_INVERSE_CUTOFF = float(np.sqrt(np.finfo(np.float64).eps))
+
+
+@dataclass(frozen=True)
+class Projection:
+    """The matrix, seen through the spans of some columns and some rows.
+
+    `columns` and `rows` are the SVDs of C and of Rᵀ, whose left vectors are Qc and Qr; `rows` is None
+    where all are kept. `loadings` is QcᵀA, `core` is QcᵀA·Qr, and `residual` is ‖A − Qc·core·Qrᵀ‖².
+    """
+
+    columns: Svd
+    rows: Svd | None
+    loadings: Array
+    core: Array
+    residual: float
+
+    @property
+    def whitening(self) -> Array:
+        """What takes C to Qc, so that C⁺A = whitening @ loadings."""
+        return self.columns.right / self.columns.values
+
+    def linking_matrix(self, row_order: Array) -> Array:
+        """U, with its columns in the order of the selected rows."""
+        if self.rows is None:
+            # C lies in the range of A, so C⁺ A A⁺ is C⁺.
+            return self.columns.left_times(self.whitening.T)[row_order].T
+        return self.rows.T.left_times((self.whitening @ self.core / self.rows.values).T).T
+
+
+def check_selection_size(shape: tuple[int, int], columns: int, rows: int) -> None:
+    n, p = shape
+    check_fits(
+        8 * (columns * rows + min(columns, n) * p + (5 * min(rows, p) ** 2 if rows < n else 0)),
+        f"A CUR of {columns:,} columns and {rows:,} rows, out of {p:,} and {n:,},",
+        "Select fewer columns or rows",
+    )
+
+
+def project(
+    matrix: Matrix, columns: Array, rows: Array | None, cutoff: float = PSEUDO_INVERSE_CUTOFF
+) -> Projection:
+    column_svd = _span(matrix, columns, cutoff)
+    if matrix.has_gram and column_svd.left_is_implicit:
+        loadings = (column_svd.right / column_svd.values).T @ matrix.gram()[columns]
+    else:
+        loadings = (matrix.T @ column_svd.left).T
+    row_svd = None if rows is None else _span(matrix.T, rows, cutoff)
+    core = loadings if row_svd is None else row_svd.onto_left(loadings.T).T
+
+    def factors() -> tuple[Array, Array]:
+        return column_svd.left, core.T if row_svd is None else row_svd.left_times(core.T)
+
+    residual = residual_squares(matrix, np.einsum("ij,ij->", core, core), factors)
+    return Projection(column_svd, row_svd, loadings, core, residual)
+
+
+def _span(matrix: Matrix, positions: Array, cutoff: float) -> Svd:
+    # With the Gram matrix at hand, the selection may never have to be read.
+    selection = matrix.select(columns=positions) if matrix.has_gram else matrix.take(columns=positions)
+    return truncated_svd(selection, cutoff=cutoff)

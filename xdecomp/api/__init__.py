@@ -1,0 +1,1 @@
+"""One module a method: check the arguments, run the algorithm, build the result."""

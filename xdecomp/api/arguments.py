@@ -1,0 +1,119 @@
+"""Checks and documentation for arguments that several methods take."""
+
+from __future__ import annotations
+
+import inspect
+import math
+from collections.abc import Callable, Sequence
+from numbers import Integral, Real
+from typing import Any, TypeVar
+
+import numpy as np
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+_SHARED = {
+    "data": """Dataset, DataArray, DataFrame, AnnData, or NumPy, SciPy sparse or dask array
+    The data, which is never modified. It may be dense, sparse or chunked.""",
+    "standardize": """bool
+    Centre each feature and divide it by its standard deviation. Sparse data stays sparse.""",
+    "dim": """str or sequence of str, optional
+    The observation dimensions; all others are features. The default is the first dimension of the
+    largest variable.""",
+    "variables": """list or slice, optional
+    The features, by name: a Dataset's variables, or labels on the feature dimension. A slice includes
+    both ends. The default is every numeric variable that is not named as a target or a weight.""",
+    "missing": """{"raise", "drop", "drop_features", "mean"}
+    What to do about scattered NaN: raise, drop those observations, drop those features, or fill in
+    the feature's mean. Features and observations that are NaN throughout are always left out.""",
+    "feature_weights": """DataArray, optional
+    Multiplied into the features after scaling, such as ``np.sqrt(np.cos(np.deg2rad(ds.lat)))``.""",
+    "random_state": """int
+    Seeds anything random, so that the same data gives the same result.""",
+    "progress": """bool, optional
+    Whether work that lasts over two seconds shows a bar. The default follows `set_options`.""",
+    "callback": """callable, optional
+    Called with a `State` at each iteration or pass. Returning True raises `Cancelled`.""",
+}
+
+
+def shared_arguments(function: Function) -> Function:
+    """Complete a docstring with the shared arguments that the function takes and does not describe."""
+    text, taken = inspect.getdoc(function) or "", inspect.signature(function).parameters
+    entries = {
+        name: f"{name} : {entry}\n"
+        for name, entry in _SHARED.items()
+        if name in taken and f"\n{name} :" not in text
+    }
+    text = text.replace("Parameters\n----------\n", "Parameters\n----------\n" + entries.pop("data", ""), 1)
+    function.__doc__ = text.replace("\n\nReturns\n", "\n" + "".join(entries.values()) + "\nReturns\n", 1)
+    return function
+
+
+def plain(value: Any) -> Any:
+    """A 0-d array, such as ``fit.k``, as the number it holds."""
+    return value.item() if getattr(value, "ndim", None) == 0 else value
+
+
+def check_count(name: str, value: Any, least: int = 1, hint: str = "") -> int:
+    value = plain(value)
+    problem = f"{name} must be a whole number of at least {least}, not {value!r}.{hint and ' ' + hint}"
+    if isinstance(value, bool) or not isinstance(value, Real):
+        raise TypeError(problem)
+    if not (isinstance(value, Integral) or float(value).is_integer()) or value < least:
+        raise ValueError(problem)
+    return math.floor(value)
+
+
+def check_number(name: str, value: Any, interval: str, hint: str = "") -> float:
+    """`interval` is written as in mathematics: ``"(0, 1]"`` or ``"[0, inf)"``."""
+    value = plain(value)
+    problem = f"{name} must be a number in {interval}, not {value!r}.{hint and ' ' + hint}"
+    if isinstance(value, bool) or not isinstance(value, Real):
+        raise TypeError(problem)
+    number, (low, high) = float(value), map(float, interval[1:-1].split(","))
+    if not (
+        low < number < high
+        or (number == low and interval[0] == "[")
+        or (number == high and interval[-1] == "]")
+    ):
+        raise ValueError(problem)
+    return number
+
+
+def check_choice(name: str, value: Any, choices: Sequence[str]) -> str:
+    value = plain(value)
+    if not isinstance(value, str) or value not in choices:
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}.")
+    return value
+
+
+def check_flag(name: str, value: Any) -> bool:
+    value = plain(value)
+    if not isinstance(value, bool | np.bool_):
+        raise TypeError(f"{name} must be True or False, not {value!r}.")
+    return bool(value)
+
+
+def check_seed(random_state: Any) -> int:
+    return check_count("random_state", random_state, least=0)
+
+
+def check_rank(k: Any) -> float:
+    """A count, or a proportion of the variance."""
+    hint = "Pass a count of components, or a proportion of the variance below 1."
+    value = check_number("k", k, "(0, inf)", hint)
+    return value if value < 1 else check_count("k", k, hint=hint)
+
+
+def check_rank_fits(k: float, shape: tuple[int, int]) -> None:
+    if k > min(shape):
+        raise ValueError(
+            f"k={k} is above the rank of the data, which has {shape[0]:,} observations and {shape[1]:,} usable "
+            f"features. Pass a k of at most {min(shape):,}."
+        )
+
+
+def rounded_up(proportion: float, total: int) -> int:
+    """A share of a count. 0.21 of 200 is 42, although the floating-point product is a little more."""
+    return max(math.ceil(proportion * total * (1 - 1e-12)), 1)

@@ -1,0 +1,196 @@
+"""What `cur` and `dcur` do alike: their shared arguments, the SVD, and the selectors that follow from it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from ..algorithms.cur.correlation import check_correlation_size, correlations
+from ..algorithms.cur.selection import METHODS, Selector, leading_svd
+from ..labels import (
+    Dim,
+    Missing,
+    Variables,
+    names_in,
+    numeric_values,
+    observation_values,
+    open_table,
+    prepare,
+)
+from ..linalg import Svd
+from ..matrix import Array
+from .arguments import (
+    check_choice,
+    check_count,
+    check_flag,
+    check_number,
+    check_rank,
+    check_rank_fits,
+    check_seed,
+    rounded_up,
+)
+
+_DEFAULT_VARIANCE = 0.8
+
+
+@dataclass(frozen=True)
+class Size:
+    """How many lines of one axis were asked for: a proportion, counts, or neither."""
+
+    name: str
+    proportion: float | None
+    counts: tuple[int, ...]
+
+    @classmethod
+    def checked(cls, name: str, proportion: Any, counts: Any, several: bool = False) -> Size:
+        if proportion is not None and counts is not None:
+            raise ValueError(
+                f"Pass {name}={proportion!r} (a proportion) or n_{name}={counts!r} (a count), not both."
+            )
+        if proportion is not None:
+            return cls(name, check_number(name, proportion, "(0, 1]", f"For a count, pass n_{name}."), ())
+        listed = (
+            list(counts)
+            if several and np.ndim(counts) == 1 and len(counts)
+            else []
+            if counts is None
+            else [counts]
+        )
+        hint = f"For a proportion, pass {name}."
+        return cls(
+            name, None, tuple(sorted({check_count(f"n_{name}", count, hint=hint) for count in listed}))
+        )
+
+    @property
+    def is_given(self) -> bool:
+        return self.proportion is not None or bool(self.counts)
+
+    def resolve(self, usable: int, present: int, default: int) -> Array:
+        """Counts, in ascending order. A proportion is of what is present, constants included."""
+        if self.counts and self.counts[-1] > usable:
+            idle = (
+                f" The other {present - usable:,} are constant or have no weight." if present > usable else ""
+            )
+            raise ValueError(
+                f"n_{self.name}={self.counts[-1]} is more than the {usable:,} {self.name} that can be selected.{idle}"
+            )
+        count = default if self.proportion is None else rounded_up(self.proportion, present)
+        return np.array(self.counts or [min(count, usable)])
+
+
+class CurProblem:
+    """Checks the arguments and surveys the data. The SVD waits until it is needed, so refusals are quick."""
+
+    def __init__(
+        self,
+        data: Any,
+        k: float | None,
+        sizes: tuple[Size, Size],
+        *,
+        method: str,
+        center: bool,
+        standardize: bool,
+        correlation: Any,
+        correlation_type: str,
+        correlation_method: str,
+        dim: Dim,
+        variables: Variables,
+        missing: Missing,
+        feature_weights: Any,
+        random_state: int,
+    ) -> None:
+        self.sizes, self.rank = sizes, check_rank(_DEFAULT_VARIANCE if k is None else k)
+        self.method, self.random_state = check_choice("method", method, METHODS), check_seed(random_state)
+        self.standardize = check_flag("standardize", standardize)
+        self.center = check_flag("center", center) or self.standardize
+        self.correlation_type = check_choice("correlation_type", correlation_type, ("partial", "semipartial"))
+        self.correlation_method = check_choice(
+            "correlation_method", correlation_method, ("pearson", "spearman", "kendall")
+        )
+        table = open_table(data, dim, variables, names_in(correlation))
+        self.target = None
+        if correlation is not None:
+            values = observation_values(table, correlation, "correlation")
+            if values.shape[1] != 1:
+                raise ValueError(f"correlation must be one variable, not {values.shape[1]}.")
+            self.target = numeric_values(values, table.layout.observations, "correlation")[:, 0]
+            if not table.store.in_memory:
+                # A lazy source is refused unread. One in memory is surveyed first, since a mask may shrink it.
+                rows, columns = table.store.shape
+                check_correlation_size(rows, min(columns, rows - 1), self.correlation_method)
+        self.prepared = prepare(
+            table,
+            center=self.center,
+            standardize=self.standardize,
+            missing=missing,
+            feature_weights=feature_weights,
+            targets=None if self.target is None else {"correlation": np.isnan(self.target)},
+            rank=self.rank if self.target is None else max(self.rank, 1),
+        )
+        self.matrix, self.layout = self.prepared.matrix, self.prepared.layout
+        check_rank_fits(self.rank, self.matrix.shape)
+        if self.target is not None:
+            check_correlation_size(*self.matrix.shape, self.correlation_method)
+
+    @cached_property
+    def _decomposition(self) -> tuple[Svd, int]:
+        return leading_svd(self.matrix, self.rank, self.method, self.random_state)
+
+    @property
+    def k(self) -> int:
+        return int(self.rank) if self.rank >= 1 else self._decomposition[1]
+
+    @property
+    def totals(self) -> tuple[int, int]:
+        """The columns and the rows that a proportion refers to."""
+        return self.layout.features.n_present, self.layout.observations.n_present
+
+    def counts(self) -> tuple[Array, Array]:
+        """The requested numbers of columns and of rows."""
+        (n, p), (columns, rows) = self.matrix.shape, self.sizes
+        return (
+            columns.resolve(p, self.totals[0], 0 if columns.is_given else self.k),
+            rows.resolve(n, self.totals[1], 0 if rows.is_given else 2 * self.k),
+        )
+
+    @cached_property
+    def correlations(self) -> Array | None:
+        if self.target is None:
+            return None
+        target = self.target[self.layout.observations.positions]
+        return correlations(
+            self.prepared.standardized(), target, self.correlation_type, self.correlation_method
+        )
+
+    @cached_property
+    def selectors(self) -> tuple[Selector, Selector]:
+        boost = None if self.correlations is None else 1 / (1 - self.correlations**2)
+        return Selector.pair(self._decomposition[0], self.method, self.random_state, boost)
+
+    def spectrum(self) -> tuple[Array, Array]:
+        """For each rank up to k, its share of the variance, and the relative error of the SVD of that rank."""
+        svd, total = self._decomposition[0].head(self.k), self.matrix.squared_norm()
+        shares = svd.values**2 / total
+        later = np.append(np.cumsum(shares[:0:-1])[::-1], 0)
+        return shares, np.sqrt(svd.residual_squares() / total + later)
+
+    def result(self, method: str, variables: Mapping[str, Any], coords: Mapping[str, Any]) -> xr.Dataset:
+        variables = dict(variables)
+        settings = {
+            "method": np.array(self.method, dtype=object),
+            "centered": self.center,
+            "standardize": self.standardize,
+        }
+        attrs: dict[str, Any] = {"random_state": self.random_state}
+        if self.correlations is not None:
+            variables["correlation"] = self.layout.features.wrap(self.correlations)
+            attrs |= {
+                "correlation_type": self.correlation_type,
+                "correlation_method": self.correlation_method,
+            }
+        return self.prepared.result(method, variables, {**coords, **settings}, **attrs)

@@ -1,0 +1,136 @@
+"""`dcur`: the error of CUR over a grid of ranks, column counts and row counts."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from ..algorithms.cur.stages import check_grid_size, stage_errors
+from ..labels import Dim, Missing, Variables
+from ..matrix import Array
+from ..runtime import Callback, running
+from .arguments import check_flag, check_number, rounded_up, shared_arguments
+from .cur_problem import CurProblem, Size
+
+_FIRST_PROPORTION = 0.01
+
+
+@shared_arguments
+def dcur(
+    data: Any,
+    k: float | None = None,
+    *,
+    columns: float | None = None,
+    rows: float | None = None,
+    n_columns: int | Sequence[int] | None = None,
+    n_rows: int | Sequence[int] | None = None,
+    dynamic_columns: bool = False,
+    dynamic_rows: bool = False,
+    skip: float = 0.05,
+    method: str = "leverage",
+    center: bool = False,
+    standardize: bool = False,
+    correlation: Any = None,
+    correlation_type: str = "partial",
+    correlation_method: str = "pearson",
+    dim: Dim = None,
+    variables: Variables = None,
+    missing: Missing = "raise",
+    feature_weights: Any = None,
+    random_state: int = 0,
+    progress: bool | None = None,
+    callback: Callback | None = None,
+) -> xr.Dataset:
+    """Dynamic CUR: the error of `cur` at every rank up to k, crossed with several selection sizes.
+
+    One SVD serves the whole grid, and the data is read no more often than for a single stage.
+
+    Parameters
+    ----------
+    k : int or float, optional
+        The largest rank, or the proportion of the variance that sets it. The default is 0.8.
+    columns, rows : float, optional
+        The largest proportions to select, in (0, 1].
+    n_columns, n_rows : int or list of int, optional
+        The same as counts. A list is that axis's grid.
+    dynamic_columns, dynamic_rows : bool
+        Also try the proportions 0.01, 0.01 + skip, ... that lie below the requested one.
+    skip : float
+        The step between those proportions.
+    method, center, correlation, correlation_type, correlation_method
+        As in `cur`.
+
+    Returns
+    -------
+    xarray.Dataset
+        `relative_error` over (`k`, `n_columns`, `n_rows`), and `svd_error` and `explained_variance_ratio`
+        over `k`. With ``method="mixture"``, `columns_kept` and `rows_kept` give the counts that each
+        cut-off leaves. Its accessor has `optimal_stage`, `refit`, `summary` and `plot`.
+    """
+    sizes = (
+        Size.checked("columns", columns, n_columns, several=True),
+        Size.checked("rows", rows, n_rows, several=True),
+    )
+    dynamic = check_flag("dynamic_columns", dynamic_columns), check_flag("dynamic_rows", dynamic_rows)
+    skip = check_number("skip", skip, "(0, 1]")
+    with running("dcur", progress, callback):
+        problem = CurProblem(
+            data,
+            k,
+            sizes,
+            method=method,
+            center=center,
+            standardize=standardize,
+            correlation=correlation,
+            correlation_type=correlation_type,
+            correlation_method=correlation_method,
+            dim=dim,
+            variables=variables,
+            missing=missing,
+            feature_weights=feature_weights,
+            random_state=random_state,
+        )
+        grids = [
+            _ladder(int(counts[0]), total, skip) if is_dynamic and len(counts) == 1 else counts
+            for counts, total, is_dynamic in zip(problem.counts(), problem.totals, dynamic, strict=True)
+        ]
+        return _fit(problem, grids[0], grids[1])
+
+
+def _ladder(top: int, total: int, skip: float) -> Array:
+    """The distinct counts that the proportions 0.01, 0.01 + skip, ... give, up to `top`."""
+    if skip * total < 1:
+        return np.arange(min(rounded_up(_FIRST_PROPORTION, total), top), top + 1)
+    counts = [rounded_up(proportion, total) for proportion in np.arange(_FIRST_PROPORTION, top / total, skip)]
+    return np.unique(np.minimum([*counts, top], top))
+
+
+def _fit(problem: CurProblem, column_counts: Array, row_counts: Array) -> xr.Dataset:
+    matrix, ranks = problem.matrix, range(1, problem.k + 1)
+    spanned_rows = 0 if row_counts[0] == matrix.shape[0] else row_counts[-1]
+    check_grid_size(
+        matrix.shape, (len(ranks), len(column_counts), len(row_counts)), column_counts[-1], spanned_rows
+    )
+    columns, rows = (
+        selector.select_each(ranks, counts, total)
+        for selector, counts, total in zip(
+            problem.selectors, (column_counts, row_counts), problem.totals, strict=True
+        )
+    )
+    shares, svd_errors = problem.spectrum()
+    variables: dict[str, Any] = {
+        "relative_error": (("k", "n_columns", "n_rows"), stage_errors(matrix, columns, rows)),
+        "svd_error": ("k", svd_errors),
+        "explained_variance_ratio": ("k", shares),
+    }
+    if problem.method == "mixture":
+        variables["columns_kept"] = ("k", "n_columns"), [selection.counts for selection in columns]
+        variables["rows_kept"] = ("k", "n_rows"), [selection.counts for selection in rows]
+    if problem.target is not None:
+        variables["correlation_target"] = replace(problem.layout.observations, kept=None).wrap(problem.target)
+    coords = {"k": np.array(ranks), "n_columns": column_counts, "n_rows": row_counts}
+    return problem.result("dcur", variables, coords)

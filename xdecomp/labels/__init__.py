@@ -1,0 +1,38 @@
+"""Labels come off here on the way in, and go back on here on the way out."""
+
+from .axis import Axis, listing
+from .convert import as_dataarray
+from .fields import Dim, Variables, locate
+from .fitted import Fitted
+from .layout import FORMAT, Layout, method_of
+from .new_data import NewData, on_axes
+from .prepare import Missing, Prepared, prepare
+from .rebuild import in_fitted_form, in_own_form
+from .table import Table, open_table
+from .targets import aligned, names_in, numeric_values, observation_values
+
+__all__ = [
+    "FORMAT",
+    "Axis",
+    "Dim",
+    "Fitted",
+    "Layout",
+    "Missing",
+    "NewData",
+    "Prepared",
+    "Table",
+    "Variables",
+    "aligned",
+    "as_dataarray",
+    "in_fitted_form",
+    "in_own_form",
+    "listing",
+    "locate",
+    "method_of",
+    "names_in",
+    "numeric_values",
+    "observation_values",
+    "on_axes",
+    "open_table",
+    "prepare",
+]

@@ -1,0 +1,189 @@
+"""New data matched to a result's features, and what can be computed from it."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Mapping
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from ..matrix import Array, Partial, Store
+from ..matrix.blocks import Block, densify
+from ..matrix.store import Recipe
+from .axis import Axis, listing
+from .fields import choose_fields
+from .fitted import Fitted
+from .frame import labelled
+from .matching import match
+from .table import Table, array_table, dataset_table
+from .values import portable_labels
+
+
+class NewData:
+    """`data`, which must hold the fitted features at the flat positions `needed`, in any order.
+
+    Its other dimensions are its observations. `store` has those features as its columns. With `whole`,
+    the other fitted features are located too, for `in_own_form`.
+    """
+
+    def __init__(self, fitted: Fitted, data: Any, needed: Array, whole: bool = False) -> None:
+        self.fitted, self.data, self.needed = fitted, data, needed
+        wanted = np.arange(fitted.features.size) if whole else needed
+        self.table = (_open_dataset if isinstance(data, xr.Dataset) else _open_array)(
+            data, fitted, needed, wanted
+        )
+        self.observations, source = self.table.layout.observations, self.table.layout.features
+        if len(source.dims) == len(fitted.features.dims) == 1 and not fitted.features.is_flat:
+            source = source.renamed(fitted.features.dims[0])
+        self.positions = match(source, fitted.features, "The data", needed)
+        columns = self.positions[needed]
+        untouched = len(columns) == source.size and np.array_equal(columns, np.arange(source.size))
+        fill = None if fitted.imputed is None else fitted.imputed[needed]
+        self.store: Store = self.table.store.apply(Recipe(columns=None if untouched else columns, fill=fill))
+
+    def project(self, weights: Array, offset: Array | float = 0.0) -> Any:
+        """``data @ weights + offset``, of shape (observations, m), for weights of shape (needed, m).
+
+        It is lazy for dask data. An observation that is NaN throughout gives NaN. So does one with
+        gaps if the fit dropped such observations; if it filled them in, so does this; else they raise.
+        """
+        describe = partial(_describe, self.fitted.features, self.needed)
+        shared = weights, offset, self.fitted.missing != "drop", describe
+        return self.store.map_rows(_project_rows, shared, weights.shape[1])
+
+    def columns(self) -> Any:
+        """The needed features as they are, of shape (observations, needed); lazy for dask data."""
+        return self.store.map_rows(_dense_rows, (), len(self.needed))
+
+    def wrap(self, values: Any, coords: Mapping[str, Any], name: Hashable = None) -> xr.DataArray:
+        """Values of shape (observations, ...) as a DataArray; `coords` labels each of the other axes."""
+        observations = self.observations
+        variable = xr.Variable(
+            (*observations.dims, *coords), values.reshape(*observations.shape, *values.shape[1:])
+        )
+        return self.fitted.layout.dataset({"values": variable}, coords, observations)["values"].rename(name)
+
+    def selection(self) -> xr.DataArray:
+        """The needed features, in their order, along their own dimension, or `feature` for a grid."""
+        features = self.fitted.features
+        dim = features.dims[0] if len(features.dims) == 1 else "feature"
+        return on_axes(
+            self.columns(), self.observations, features.subset(self.needed, dim), self.fitted.layout.name
+        )
+
+    def rows(self, positions: Array) -> Store:
+        """The fitted observations at these flat positions, found in this data by label."""
+        fitted, source = self.fitted.observations, self.observations
+        if len(source.dims) == len(fitted.dims) == 1:
+            source = source.renamed(fitted.dims[0])
+        return self.store.apply(Recipe(rows=match(source, fitted, "The data", positions)[positions]))
+
+
+def on_axes(values: Any, rows: Axis, columns: Axis, name: Hashable = None) -> xr.DataArray:
+    coords = {**rows.coords, **columns.coords}
+    return xr.DataArray(
+        values.reshape(*rows.shape, *columns.shape), coords, (*rows.dims, *columns.dims), name
+    )
+
+
+def _describe(features: Axis, needed: Array, columns: Array) -> str:
+    return features.describe(needed[columns])
+
+
+def _dense_rows(tile: Block) -> Partial:
+    return Partial(stacks=(densify(tile),))
+
+
+def _project_rows(tile: Block, weights: Array, offset: Any, strict: bool, describe: Any) -> Partial:
+    with np.errstate(invalid="ignore"):
+        product = tile @ weights + offset
+    suspects = np.flatnonzero(~np.isfinite(product).all(axis=1))
+    for start in range(0, len(suspects), 256):
+        values = densify(tile[suspects[start : start + 256]])
+        if (infinite := np.isinf(values).any(axis=0)).any():
+            raise ValueError(f"The data has infinite values in {describe(np.flatnonzero(infinite))}.")
+        absent = np.isnan(values)
+        if strict and (gappy := absent[~absent.all(axis=1)].any(axis=0)).any():
+            raise ValueError(
+                f"The data has missing values (NaN) in {describe(np.flatnonzero(gappy))}, which the fit needs. "
+                "Fill them in, or fit with missing='mean', or with missing='drop' to get NaN for those observations."
+            )
+    return Partial(stacks=(product,))
+
+
+def _open_array(data: Any, fitted: Fitted, needed: Array, wanted: Array) -> Table:
+    features = fitted.features
+    if isinstance(data, np.ndarray) and data.ndim > 1 and len(features.dims) > 1:
+        if data.shape[-1] != features.size and data.shape[1:] != features.shape:
+            raise ValueError(
+                f"The data has shape {data.shape}, but each observation must have the shape {features.shape}."
+            )
+        data = xr.DataArray(data.reshape(-1, *features.shape), dims=("observation", *features.dims))
+    source = labelled(data)
+    others: list[Hashable] = [dim for dim in features.dims if dim in source.dims]
+    if not isinstance(data, xr.DataArray):
+        transposed = others == [source.dims[0]] and isinstance(data, pd.DataFrame)
+        others = [source.dims[0 if transposed else 1]]
+    elif len(others) < len(features.dims):
+        if "feature" not in source.dims:
+            raise ValueError(
+                f"The data must have the fitted feature dimensions {listing(features.dims)}, but it has {listing(source.dims)}."
+            )
+        others = ["feature"]
+    positions = None
+    if isinstance(data, pd.DataFrame) and len(features.dims) == 1 and features.dims[0] in features.coords:
+        labels = source.frame.axis(others).labels()
+        found = labels.isin(features.labels(wanted) if len(set(data.dtypes)) > 1 else labels)
+        # Columns that are not wanted may hold anything.
+        positions = np.flatnonzero(found) if found.any() and not found.all() else None
+    table = array_table(
+        source, [dim for dim in source.dims if dim not in others], others, positions, strict=True
+    )
+    if features.is_flat and not table.layout.features.coords and table.store.shape[1] == features.size:
+        return replace(table, layout=replace(table.layout, features=features))
+    return table
+
+
+def _open_dataset(data: xr.Dataset, fitted: Fitted, needed: Array, wanted: Array) -> Table:
+    features, layout = fitted.features, fitted.layout
+    names = list(data.data_vars)
+    spread = (
+        [name for name in names if set(features.dims) <= set(data.variables[name].dims)]
+        if features.dims[0] in data.sizes
+        else []
+    )
+    if layout.form == "field" or spread:
+        chosen = [name for name in names if str(name) == layout.name] or spread
+        if len(chosen) != 1 or (layout.form == "field" and str(chosen[0]) != layout.name):
+            raise ValueError(
+                f"The data must hold the fitted field {layout.name or ''!r}, but it has {listing(names)}. "
+                "To use another, pass it as a DataArray."
+            )
+        return _open_array(data[chosen[0]], fitted, needed, wanted)
+    key = "variable" if layout.form != "array" or len(features.dims) > 1 else features.dims[0]
+    if key not in features.coords:
+        raise ValueError(f"The data must have the fitted feature dimensions {listing(features.dims)}.")
+    labels = pd.Index(portable_labels(pd.Index(names, tupleize_cols=False)))
+    required = pd.Index(pd.unique(features.flat_keys(needed)[key]))
+    if len(lacking := required[~required.isin(labels)]):
+        raise ValueError(
+            f"The data lacks {len(lacking):,} of the variables that the fit needs: {listing(lacking)}."
+        )
+    chosen = [
+        name for name, keep in zip(names, labels.isin(features.flat_keys(wanted)[key]), strict=True) if keep
+    ]
+    grid = (
+        {*features.dims, *(name for name in features.coords if features.is_flat)}
+        if len(features.dims) > 1 or features.is_flat
+        else set()
+    )
+    dims = [dim for dim in data.variables[chosen[0]].dims if dim not in grid]
+    if dims:
+        _, fields = choose_fields(data, [str(dim) for dim in dims], chosen, ())
+    else:
+        fields = {name: data.variables[name] for name in chosen}
+    return dataset_table(data, dims, fields, "flat" if features.is_flat else "stacked")

@@ -1,0 +1,76 @@
+"""What kind of thing an array holds, and the forms of it that arithmetic and files accept."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from ..matrix import Array
+
+_NUMBERS = {"integer", "floating", "mixed-integer-float", "decimal", "boolean"}
+
+
+def is_real(dtype: Any) -> bool:
+    return isinstance(dtype, np.dtype) and dtype.kind in "biuf"
+
+
+def as_numbers(values: Any, name: object) -> Any:
+    """The array with a NumPy dtype and NaN for its gaps, or None for text, dates and categories."""
+    dtype = values.dtype
+    if is_real(dtype):
+        return values
+    if dtype.kind == "c":
+        raise TypeError(f"{name!r} is complex. Pass its real and imaginary parts, or its modulus.")
+    if isinstance(dtype, np.dtype):
+        if dtype.kind != "O" or not isinstance(values, np.ndarray):
+            return None
+        if pd.api.types.infer_dtype(values.ravel(), skipna=True) not in _NUMBERS:
+            return None
+        return np.where(pd.isna(values), np.nan, values).astype(np.float64)
+    if not (pd.api.types.is_numeric_dtype(dtype) or pd.api.types.is_bool_dtype(dtype)):
+        return None
+    return values.to_numpy(dtype=np.float64, na_value=np.nan)
+
+
+def portable_labels(values: Any) -> Array:
+    """Labels that netCDF and zarr store and give back unchanged. Anything exotic becomes its text."""
+    values = np.asarray(values)
+    if values.dtype.kind in "UT":
+        return values.astype(object)
+    if values.dtype.kind != "O" or not values.size:
+        return values
+    flat = values.ravel()
+    if pd.api.types.infer_dtype(flat, skipna=False) == "string" or type(flat[0]).__module__.startswith(
+        "cftime"
+    ):
+        return values
+    kind, absent = pd.api.types.infer_dtype(flat, skipna=True), pd.isna(flat)
+    if kind in ("integer", "boolean") and not absent.any():
+        return np.array(values.tolist())
+    if kind in _NUMBERS:
+        return as_numbers(values, None)
+    if kind in ("datetime", "datetime64", "date"):
+        return pd.to_datetime(flat, utc=True).tz_localize(None).to_numpy().reshape(values.shape)
+    text = ["" if gap else str(label) for label, gap in zip(flat, absent, strict=True)]
+    return np.array(text, dtype=object).reshape(values.shape)
+
+
+def portable_attrs(attrs: Mapping[Any, Any]) -> dict[str, Any]:
+    """The attributes that netCDF accepts. CF bounds are left behind, so their pointers go too."""
+    return {
+        name: value
+        for name, value in attrs.items()
+        if isinstance(name, str)
+        and name not in ("bounds", "climatology")
+        and isinstance(value, str | int | float | np.number)
+        and not isinstance(value, bool)
+    }
+
+
+def portable(variable: xr.Variable) -> xr.Variable:
+    values = portable_labels(variable.values)
+    return xr.Variable(variable.dims, values, portable_attrs(variable.attrs), fastpath=values.ndim > 0)

@@ -1,0 +1,99 @@
+"""Orthonormal bases of dense arrays."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import blas, lapack
+
+from ..matrix import Array
+
+# A bound in the Frobenius norm, up to which one Cholesky pass is orthogonal to about 1e-10.
+_CHOLESKY_CONDITION = 3e3
+_DEPENDENT_SHARE = 1e-11
+_WINDOW = 64
+
+
+def cholesky_inverse(gram: Array, condition_limit: float) -> Array | None:
+    """R⁻¹ for ``gram = R.T @ R``, or None unless R's condition number is surely under the limit."""
+    factor, failed = lapack.dpotrf(gram)
+    if failed:
+        return None
+    inverse, failed = lapack.dtrtri(factor, overwrite_c=True)
+    with np.errstate(over="ignore"):
+        bound = gram.trace() * np.einsum("ij,ij->", inverse, inverse)
+    return inverse if not failed and bound < condition_limit**2 else None
+
+
+def orthonormalize(columns: Array) -> Array:
+    """Q of the QR factorisation, with R's diagonal positive. Cholesky is many times faster on tall arrays."""
+    gram = columns.T @ columns
+    norms = np.sqrt(gram.diagonal())
+    if norms.size and norms.min() > 0:
+        inverse = cholesky_inverse(gram / norms / norms[:, None], 1e5)
+        if inverse is not None:
+            basis = columns @ (inverse / norms[:, None])
+            # One pass leaves an error of eps times the squared condition number.
+            return basis if np.abs(inverse).max() < 4 else orthonormalize(basis)
+    basis, triangle = np.linalg.qr(columns)
+    return basis * np.where(triangle.diagonal() < 0, -1, 1)
+
+
+class NestedBasis(NamedTuple):
+    """Orthonormal vectors whose first ``sizes[i]`` span the prefix that stage ``stages[i]`` asked for."""
+
+    vectors: Array
+    sizes: Array
+    stages: Array
+
+
+def nested_bases(columns: Array, counts: Array, cutoff: float) -> list[NestedBasis]:
+    """Bases of the first `counts` columns, without directions under `cutoff` times the largest.
+
+    One ordered orthogonalisation serves every prefix whose rank is clear. A prefix with a singular
+    value anywhere near the cutoff gets an SVD of its own, so that it agrees with a pseudo-inverse.
+    """
+    stages = np.arange(len(counts))
+    if columns.shape[1] <= len(columns):
+        inverse = cholesky_inverse(columns.T @ columns, _CHOLESKY_CONDITION)
+        if inverse is not None:
+            return [NestedBasis(blas.dtrmm(1.0, inverse, columns, side=1), counts, stages)]
+    squares = np.einsum("ij,ij->j", columns, columns)
+    basis, kept = _skipping_dependent(columns, _DEPENDENT_SHARE * np.sqrt(np.maximum.accumulate(squares)))
+    sizes = np.searchsorted(kept, counts)
+    inverse = lapack.dtrtri(np.triu(basis.T @ columns[:, kept]))[0] if kept.size else np.empty((0, 0))
+    with np.errstate(over="ignore"):
+        bounds = np.cumsum(squares)[counts - 1] * np.append(0, np.cumsum((inverse**2).sum(axis=0)))[sizes]
+    clear = bounds < (0.1 / cutoff) ** 2
+    bases = [NestedBasis(basis, sizes[clear], stages[clear])] if clear.any() else []
+    for stage in stages[~clear]:
+        vectors, values, _ = np.linalg.svd(columns[:, : counts[stage]], full_matrices=False)
+        size = np.count_nonzero(values > cutoff * values[0])
+        bases.append(NestedBasis(vectors[:, :size], np.array([size]), np.array([stage])))
+    return bases
+
+
+def _skipping_dependent(columns: Array, floors: Array) -> tuple[Array, Array]:
+    """Blocked Gram-Schmidt, in order. A column whose residual is under its floor adds nothing."""
+    dimension, count = columns.shape
+    basis, kept, start = np.empty((min(dimension, count), dimension)), list[int](), 0
+    while start < count and len(kept) < dimension:
+        known, window = basis[: len(kept)], columns[:, start : start + _WINDOW]
+        stop = start + window.shape[1]
+        residuals = window - known.T @ (known @ window)
+        fresh = np.flatnonzero(np.linalg.norm(residuals, axis=0) > floors[start:stop])[
+            : dimension - len(kept)
+        ]
+        if not fresh.size:
+            start = stop
+            continue
+        vectors, triangle = np.linalg.qr(residuals[:, fresh])
+        good = max(int(np.argmin(np.append(np.abs(triangle.diagonal()) > floors[start + fresh], False))), 1)
+        vectors = vectors[:, :good]
+        basis[len(kept) : len(kept) + good] = (
+            orthonormalize(vectors - known.T @ (known @ vectors)).T if kept else vectors.T
+        )
+        kept += (start + fresh[:good]).tolist()
+        start = kept[-1] + 1
+    return basis[: len(kept)].T, np.array(kept, dtype=np.intp)

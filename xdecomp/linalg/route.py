@@ -1,0 +1,55 @@
+"""The choice between the Gram route and the block Krylov route, from shape, sparsity and storage.
+
+Costs are in dense floating-point operations, with constants measured on ordinary hardware.
+"""
+
+from __future__ import annotations
+
+from ..matrix import Matrix
+from ..matrix.blocks import DENSE_GRAM_DENSITY
+from ..runtime import memory_budget
+
+# Accumulators, the eigensolver's copy and its vectors.
+_GRAM_COPIES = 5
+_ALWAYS_GRAM_SIDE = 256
+_TYPICAL_RANK = 40
+_TYPICAL_PASSES = 8
+
+
+def gram_bytes(matrix: Matrix) -> int:
+    return _GRAM_COPIES * 8 * min(matrix.shape) ** 2
+
+
+def gram_cost(matrix: Matrix) -> float:
+    """Infinite where the Gram matrix of the shorter side does not fit the budget."""
+    side, length = sorted(matrix.shape)
+    if gram_bytes(matrix) > memory_budget():
+        return float("inf")
+    sparse = matrix.n_values < DENSE_GRAM_DENSITY * side * length
+    products = 400 * matrix.n_values**2 / length if sparse else length * side**2
+    return products + 4 * side**3 + pass_cost(matrix, 0)
+
+
+def pass_cost(matrix: Matrix, width: int) -> float:
+    """One product with ``A.T @ A``."""
+    per_vector = 50 if matrix.store.is_sparse else 3.5
+    reading = (35 if matrix.in_memory else 500) * (4 if matrix.store.is_sparse else 1)
+    return matrix.n_values * (reading + per_vector * width)
+
+
+def block_width(matrix: Matrix, count: int | None) -> int:
+    """Narrow blocks need the fewest products, and wide ones the fewest reads."""
+    count = count or _TYPICAL_RANK
+    if not matrix.in_memory:
+        return count + 12
+    return 8 if matrix.store.is_sparse else min(max(count // 2 + 6, 8), 64)
+
+
+def prefers_gram(matrix: Matrix, rank: float | None) -> bool:
+    """Whether the SVD of this rank (a count, a proportion of variance, or None for all) takes the Gram route."""
+    side = min(matrix.shape)
+    tall = matrix if matrix.shape[1] == side else matrix.T
+    if rank is None or side <= _ALWAYS_GRAM_SIDE or 6 * rank > side or tall.has_gram:
+        return True
+    width = (int(rank) if rank >= 1 else _TYPICAL_RANK) + 12
+    return gram_cost(matrix) <= _TYPICAL_PASSES * pass_cost(matrix, width)

@@ -1,0 +1,179 @@
+"""Running tasks on the active dask scheduler. Dask is imported only when there are tasks to run."""
+
+from __future__ import annotations
+
+import sys
+import uuid
+import weakref
+from collections.abc import Callable, Sequence
+from concurrent.futures import CancelledError
+from contextlib import ExitStack, suppress
+from typing import Any
+
+import numpy as np
+
+from ..runtime import memory_budget, on_finish, report_reading, set_options, single_threaded
+
+# Larger operands go straight to the workers, since a graph passes through the scheduler.
+_GRAPH_OPERAND_BYTES = 2**21
+_ATTEMPTS = 3
+_POLL_SECONDS = 0.1
+
+Send = Callable[..., Any]
+
+
+def active_client() -> Any:
+    """The `distributed.Client` that dask would use, or None."""
+    if "distributed" not in sys.modules:
+        return None
+    from dask.base import get_scheduler
+
+    owner = getattr(get_scheduler(), "__self__", None)
+    return owner if isinstance(owner, sys.modules["distributed"].Client) else None
+
+
+def capacity() -> tuple[int, int, int]:
+    """The number of processes that run tasks, the threads in each, and the memory budget of each."""
+    import dask
+    from dask.system import CPU_COUNT
+
+    if (client := active_client()) is None:
+        return 1, dask.config.get("num_workers", None) or CPU_COUNT, memory_budget()
+    workers = list(client.scheduler_info(n_workers=-1)["workers"].values())
+    limit = min((worker["memory_limit"] or 0 for worker in workers), default=0)
+    threads = max((worker["nthreads"] for worker in workers), default=1)
+    return max(len(workers), 1), threads, memory_budget(limit)
+
+
+def task(function: Callable[..., Any], *arguments: Any) -> Any:
+    import dask
+
+    return dask.delayed(function, pure=False)(*arguments)
+
+
+def in_graph(operand: Any, everywhere: bool = False) -> Any:
+    """One node of the graph, which dask neither hashes nor looks into."""
+    import dask
+
+    return dask.delayed(Parcel(operand), name=f"operand-{uuid.uuid4().hex}", traverse=False)
+
+
+class Parcel:
+    """An operand on its way to a task."""
+
+    def __init__(self, content: Any) -> None:
+        self.content = content
+
+
+def _size(operand: Any) -> int:
+    if isinstance(operand, list | tuple):
+        return sum(map(_size, operand))
+    if hasattr(operand, "nbytes"):
+        return int(operand.nbytes)
+    return sum(
+        value.nbytes for value in getattr(operand, "__dict__", {}).values() if isinstance(value, np.ndarray)
+    )
+
+
+def compute(build: Callable[[Send], list[Any]], threads: int | None = None) -> list[Any]:
+    """Run the tasks that ``build(send)`` returns.
+
+    ``send(operand, everywhere=False)`` gives a handle that arrives in a task as a `Parcel`. On a cluster
+    an operand travels once to each worker that needs it, and is released when the tasks end.
+    """
+    if (client := active_client()) is None:
+        return _compute_locally(build(in_graph), threads)
+    for _ in range(_ATTEMPTS - 1):
+        # Operands sent straight to a worker die with it, which cancels their tasks.
+        with suppress(CancelledError), ExitStack() as cleanup:
+            return _wait(client, _submit(client, build, cleanup))
+    with ExitStack() as cleanup:
+        return _wait(client, _submit(client, build, cleanup))
+
+
+def keep_on_workers(build: Callable[[Send], list[Any]]) -> list[Any]:
+    """Start the tasks, and hold their outcomes on the cluster while they are in use, or until the fit ends."""
+    from distributed import futures_of
+
+    client = active_client()
+    # Operands stay in the graph, so that dask can recompute what a lost worker held.
+    kept = client.persist(build(in_graph))
+    references = [weakref.ref(future) for future in futures_of(kept)]
+    on_finish(lambda: _release(client, [future for reference in references if (future := reference())]))
+    return list(kept)
+
+
+def _release(client: Any, futures: list[Any]) -> None:
+    if futures and client.status == "running":
+        client.cancel(futures)
+
+
+def _submit(client: Any, build: Callable[[Send], list[Any]], cleanup: ExitStack) -> list[Any]:
+    held: list[Any] = []
+    cleanup.callback(_release, client, held)
+    graph_bytes = 0
+
+    def send(operand: Any, everywhere: bool = False) -> Any:
+        nonlocal graph_bytes
+        size = _size(operand)
+        if graph_bytes + size <= _GRAPH_OPERAND_BYTES or size < 1024:
+            graph_bytes += size
+            return in_graph(operand)
+        held.extend(client.scatter([Parcel(operand)], broadcast=everywhere, hash=False))
+        return held[-1]
+
+    futures = client.compute(build(send))
+    held.extend(futures)
+    return list(futures)
+
+
+def _wait(client: Any, futures: list[Any]) -> list[Any]:
+    from distributed import wait
+
+    while True:
+        try:
+            wait(futures, timeout=_POLL_SECONDS)
+        except TimeoutError:
+            if any(future.status == "error" for future in futures):
+                break
+            report_reading(sum(future.done() for future in futures), len(futures))
+        else:
+            break
+    return list(client.gather(futures))
+
+
+def _compute_locally(tasks: list[Any], threads: int | None) -> list[Any]:
+    import dask
+    from dask.callbacks import Callback
+
+    def after_task(key: Any, outcome: Any, graph: Any, state: dict[str, Any], worker: Any) -> None:
+        done = len(state["finished"])
+        report_reading(done, done + sum(len(state[name]) for name in ("ready", "waiting", "running")))
+
+    # Passed to this call alone: entering a Callback would attach it to every thread's work.
+    callbacks = [*Callback.active, (None, None, None, after_task, None)]
+    return list(dask.compute(*tasks, callbacks=callbacks, num_workers=threads))
+
+
+def _run_item(job: Parcel, item: Parcel) -> Any:
+    function, budget, shared = job.content
+    with single_threaded(), ExitStack() as stack:
+        if budget != memory_budget():
+            stack.enter_context(set_options(memory_budget=budget))
+        return function(item.content, *shared)
+
+
+def parallel_map(function: Callable[..., Any], items: Sequence[Any], *shared: Any) -> list[Any]:
+    """``[function(item, *shared) for item in items]`` on the active dask scheduler.
+
+    The tasks of a process share one copy of `shared`. A streamed matrix among them already keeps the
+    scheduler busy with its own passes, so there the items run in turn.
+    """
+    if len(items) < 2 or not all(getattr(operand, "in_memory", True) for operand in shared):
+        return [function(item, *shared) for item in items]
+
+    def build(send: Send) -> list[Any]:
+        job = send((function, capacity()[2], shared), everywhere=True)
+        return [task(_run_item, job, send(item)) for item in items]
+
+    return compute(build)

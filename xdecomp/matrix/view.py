@@ -1,0 +1,306 @@
+"""The matrix that algorithms see: a store behind scaling and a low-rank correction."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..runtime import memory_budget
+from . import blocks
+from .blocks import SMALL_CELLS, TILE_CELLS, Array, Block, scale_rows
+from .memory import Dense, InMemory, in_memory
+from .store import Partial, Recipe, Store, pick
+
+
+class Response(NamedTuple):
+    """What `Matrix.sweep` takes from each block of rows, and gives back merged.
+
+    `back` has one row for each row of the block, and returns as ``A.T @ back``. `totals` are added up,
+    and `stacks` are joined along their first axis.
+    """
+
+    back: Any = None
+    totals: tuple[Any, ...] = ()
+    stacks: tuple[Array, ...] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class Matrix:
+    """``diag(row_scale) @ B @ diag(column_scale) - left @ right.T``, where B is a store or its transpose.
+
+    Centring, scaling, weighting and deflation change this view and never the storage. Every product
+    costs one read. Returned arrays may be shared, so treat them as read-only.
+    """
+
+    store: Store
+    flipped: bool = False
+    row_scale: Array | None = None
+    column_scale: Array | None = None
+    left: Array | None = None
+    right: Array | None = None
+    # Gram matrices and squared norms already computed, by name and store axis; shared with the transpose.
+    known: dict[tuple[str, int], Array] = field(default_factory=dict, repr=False)
+
+    @classmethod
+    def of(cls, array: Any) -> Matrix:
+        """A view of a two-dimensional dense or sparse array."""
+        return cls(in_memory(blocks.as_block(array)))
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.store.shape[::-1] if self.flipped else self.store.shape
+
+    @property
+    def T(self) -> Matrix:
+        return Matrix(
+            self.store, not self.flipped, self.column_scale, self.row_scale, self.right, self.left, self.known
+        )
+
+    @property
+    def n_values(self) -> int:
+        """The stored values: the cost of one product with a vector."""
+        return self.store.n_values
+
+    @property
+    def nbytes(self) -> int:
+        return self.store.nbytes
+
+    @property
+    def in_memory(self) -> bool:
+        """False where every pass reads a lazy source, or is a round trip to a cluster."""
+        return self.store.in_memory
+
+    @property
+    def fuses(self) -> bool:
+        """Whether `sweep` costs one read. Otherwise it costs two."""
+        return self.store.can_sweep(self._row_axis)
+
+    @property
+    def _row_axis(self) -> int:
+        return int(self.flipped)
+
+    def scaled(self, columns: Array) -> Matrix:
+        """``A @ diag(columns)``."""
+        scale = columns if self.column_scale is None else columns * self.column_scale
+        return replace(
+            self,
+            column_scale=scale,
+            right=None if self.right is None else scale_rows(self.right, columns),
+            known={},
+        )
+
+    def minus(self, left: Array, right: Array) -> Matrix:
+        """``A - left @ right.T``; two vectors give a rank-one correction."""
+        left, right = left.reshape(len(left), -1), right.reshape(len(right), -1)
+        if self.left is not None and self.right is not None:
+            left, right = np.hstack([self.left, left]), np.hstack([self.right, right])
+        return replace(self, left=left, right=right, known={})
+
+    def knowing(self, squares: Array, gram: Array | None = None) -> Matrix:
+        """The same matrix, told its `column_squares` and perhaps its `gram`."""
+        known = {("squares", self._row_axis): squares}
+        if gram is not None:
+            known["gram", self._row_axis] = gram
+        return replace(self, known=self.known | known)
+
+    def select(self, rows: Array | None = None, columns: Array | None = None) -> Matrix:
+        """A view of these distinct positions, in this order. Use `take` for one that is read often."""
+        known = {}
+        for (name, axis), value in self.known.items():
+            summed, kept = (rows, columns) if axis == self._row_axis else (columns, rows)
+            if summed is None:
+                whole = kept is None or name == "squares"
+                known[name, axis] = pick(value, kept) if whole else value[kept][:, kept]
+        return Matrix(
+            self.store.apply(Recipe(columns, rows) if self.flipped else Recipe(rows, columns)),
+            self.flipped,
+            pick(self.row_scale, rows),
+            pick(self.column_scale, columns),
+            pick(self.left, rows),
+            pick(self.right, columns),
+            known,
+        )
+
+    def take(self, rows: Array | None = None, columns: Array | None = None) -> Matrix:
+        """`select`, and really shrink: the remainder is copied or gathered once that is affordable."""
+        chosen = self.select(rows, columns)
+        chosen = replace(chosen, store=chosen.store.settle())
+        adjusted = not (chosen.row_scale is None and chosen.column_scale is None and chosen.left is None)
+        if adjusted and isinstance(chosen.store, Dense) and chosen.n_values <= SMALL_CELLS:
+            values = chosen.to_dense()
+            return Matrix(Dense(values.T if self.flipped else values), self.flipped, known=chosen.known)
+        return chosen
+
+    def to_dense(self) -> Array:
+        """Every entry. For small matrices and selections."""
+        if self.store.natural_axis != self._row_axis:
+            return self.T.to_dense().T
+        along, shared = (self.row_scale, self.left), (self.column_scale, self.right)
+        return self.store.sweep(self._row_axis, _dense_step, along, shared).stacks[0]
+
+    def to_block(self) -> tuple[Block, Array | None, Array | None]:
+        """``(B, left, right)`` with ``A = B - left @ right.T``, for compiled kernels. Sparse B stays sparse."""
+        if not isinstance(self.store, InMemory) or not self.store.is_sparse:
+            return self.to_dense(), None, None
+        block = self.store.block().astype(np.float64, copy=False)
+        block = scale_rows(block.T if self.flipped else block, self.row_scale)
+        return scale_rows(block.T, self.column_scale).T, self.left, self.right
+
+    def __matmul__(self, operand: Array) -> Array:
+        if self.store.natural_axis == self._row_axis:
+            return self._fused(operand, _stack_product).stacks[0]
+        return self.T._fused(None, _send_back, operand).back
+
+    def sweep(self, operand: Array, respond: Callable[..., Response], *per_row: Array | None) -> Response:
+        """Merge ``respond(rows @ operand, *per_row)`` over blocks of rows: a loss and its gradient in one read.
+
+        `respond` may run on another thread or machine, on any split of the rows. It must not change
+        its arguments, or hold large arrays of its own.
+        """
+        if self.fuses:
+            return self._fused(operand, respond, *per_row)
+        response = respond(self @ operand, *per_row)
+        return response if response.back is None else response._replace(back=self.T @ response.back)
+
+    def normal(self, operand: Array) -> Array:
+        """``A.T @ (A @ operand)``."""
+        return self.sweep(operand, Response).back
+
+    def _fused(self, operand: Array | None, respond: Callable[..., Response], *per_row: Any) -> Response:
+        sized = per_row[0] if operand is None else operand
+        forward = correction = None
+        if operand is not None:
+            forward = scale_rows(operand, self.column_scale)
+            correction = None if self.right is None else self.right.T @ operand
+        totals, stacks = self.store.sweep(
+            self._row_axis,
+            _fused_step,
+            (self.row_scale, self.left, *per_row),
+            (forward, correction, respond),
+            width=sized.shape[1] if sized.ndim == 2 else 1,
+        )
+        back, low_rank, *others = totals
+        if np.ndim(back) == 0:
+            return Response(None, tuple(others), stacks)
+        back = scale_rows(back, self.column_scale)
+        return Response(back if self.right is None else back - self.right @ low_rank, tuple(others), stacks)
+
+    @property
+    def has_gram(self) -> bool:
+        return ("gram", self._row_axis) in self.known
+
+    def gram(self) -> Array:
+        """``A.T @ A``, computed once."""
+        if not self.has_gram:
+            self.known["gram", self._row_axis] = self._gram()
+        return self.known["gram", self._row_axis]
+
+    def _gram(self) -> Array:
+        rows, columns = self.shape
+        if not self.fuses and not self.in_memory:
+            # No band spans a row, so build it from products, as many columns at a time as fit.
+            batches = min(-(-32 * rows * columns // memory_budget()), columns)
+            return np.hstack([self.normal(part) for part in np.array_split(np.eye(columns), batches, axis=1)])
+        along = self.row_scale, self.left
+        gram, cross = self.store.sweep(self._row_axis, _gram_step, along, width=columns).totals
+        if self.column_scale is not None:
+            gram = gram * self.column_scale * self.column_scale[:, None]
+        if self.left is not None and self.right is not None:
+            cross = scale_rows(cross, self.column_scale) - self.right @ (self.left.T @ self.left) / 2
+            update = cross @ self.right.T
+            gram = gram - update - update.T
+        return gram
+
+    def column_squares(self) -> Array:
+        """Each column's sum of squares, computed once."""
+        key = "squares", self._row_axis
+        if key not in self.known:
+            ones = np.ones((self.shape[0], 1))
+            self.known[key] = self.gram().diagonal() if self.has_gram else self.moments(ones)[1][:, 0]
+        return self.known[key]
+
+    def moments(self, weights: Array) -> tuple[Array, Array]:
+        """``A.T @ weights`` and ``(A * A).T @ weights`` in one read, for weights of shape (rows, m)."""
+        rows, sets = weights.shape
+        left = np.ones((rows, 1)) if self.left is None else np.hstack([np.ones((rows, 1)), self.left])
+        operand = scale_rows((left[:, :, None] * weights[:, None, :]).reshape(rows, -1), self.row_scale)
+        operands = operand, scale_rows(operand[:, :sets], self.row_scale)
+        if self.store.natural_axis == self._row_axis:
+            products, squares = self.store.sweep(self._row_axis, _moments_by_rows, operands).totals
+        else:
+            products, squares = self.store.sweep(1 - self._row_axis, _moments_by_columns, (), operands).stacks
+        products = scale_rows(products, self.column_scale).reshape(len(products), -1, sets)
+        sums, squares = products[:, 0], scale_rows(scale_rows(squares, self.column_scale), self.column_scale)
+        if self.left is None or self.right is None:
+            return sums, squares
+        inner = np.einsum("ia,ib,im->abm", self.left, self.left, weights, optimize=True)
+        cross = 2 * products[:, 1:] - np.tensordot(self.right, inner, 1)
+        squares = squares - np.einsum("ja,jam->jm", self.right, cross)
+        return sums - self.right @ (self.left.T @ weights), np.maximum(squares, 0)
+
+    def squared_norm(self, entrywise: bool = False) -> float:
+        """The sum of squares. `entrywise` forms each entry, for a residual that the shortcuts would cancel."""
+        if not entrywise:
+            side = self.T if ("squares", 1 - self._row_axis) in self.known else self
+            return float(side.column_squares().sum())
+        if self.store.natural_axis != self._row_axis:
+            return self.T.squared_norm(entrywise)
+        along, shared = (self.row_scale, self.left), (self.column_scale, self.right)
+        return float(self.store.sweep(self._row_axis, _norm_step, along, shared).totals[0])
+
+
+def _stack_product(product: Array) -> Response:
+    return Response(stacks=(product,))
+
+
+def _send_back(product: None, operand: Array) -> Response:
+    return Response(operand)
+
+
+def _fused_step(tile: Block, row_scale: Array | None, left: Array | None, *operands: Any) -> Partial:
+    *per_row, forward, correction, respond = operands
+    product = None
+    if forward is not None:
+        product = scale_rows(tile @ forward, row_scale)
+        if left is not None:
+            product -= left @ correction
+    back, totals, stacks = respond(product, *per_row)
+    if back is None:
+        return Partial((0, 0, *totals), stacks)
+    return Partial(
+        (tile.T @ scale_rows(back, row_scale), 0 if left is None else left.T @ back, *totals), stacks
+    )
+
+
+def _gram_step(tile: Block, row_scale: Array | None, left: Array | None) -> Partial:
+    tile = scale_rows(tile, row_scale)
+    return Partial((blocks.gram(tile), 0 if left is None else tile.T @ left))
+
+
+def _moments_by_rows(tile: Block, operand: Array, weights: Array) -> Partial:
+    return Partial(totals=(tile.T @ operand, blocks.squared(tile).T @ weights))
+
+
+def _moments_by_columns(tile: Block, operand: Array, weights: Array) -> Partial:
+    return Partial(stacks=(tile @ operand, blocks.squared(tile) @ weights))
+
+
+def _entries(tile: Block, row_scale: Any, left: Any, column_scale: Any, right: Any) -> Array:
+    entries = scale_rows(scale_rows(blocks.densify(tile), row_scale).T, column_scale).T
+    return entries if left is None else entries - left @ right.T
+
+
+def _dense_step(tile: Block, *view: Any) -> Partial:
+    return Partial(stacks=(_entries(tile, *view),))
+
+
+def _norm_step(tile: Block, row_scale: Any, left: Any, column_scale: Any, right: Any) -> Partial:
+    total, step = 0.0, max(TILE_CELLS // tile.shape[1], 1)
+    for start in range(0, tile.shape[0], step):
+        rows = slice(start, start + step)
+        entries = _entries(tile[rows], pick(row_scale, rows), pick(left, rows), column_scale, right)
+        total += np.einsum("ij,ij->", entries, entries)
+    return Partial((total,))

@@ -1,0 +1,160 @@
+"""The verbs of a `cur` result."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from ..api.arguments import check_choice
+from ..labels import Axis, Fitted, NewData, in_fitted_form, in_own_form, on_axes
+from ..matrix import Array, Matrix
+from ..runtime import running
+from .summary import Summary, describe_scaling
+
+__all__ = ["factors", "predict", "reconstruct", "selected", "summary", "transform"]
+
+
+class Factors(NamedTuple):
+    """``xr.dot(C, U, R, dim=["selected_column", "selected_row"])`` approximates the centred, scaled data."""
+
+    C: xr.DataArray
+    U: xr.DataArray
+    R: xr.DataArray
+
+
+def _picks(fitted: Fitted, name: str) -> Array:
+    """The flat positions of the selected columns or rows, best first."""
+    axis = fitted.features if name == "column" else fitted.observations
+    order = axis.flatten(fitted.single(f"{name}_order"))
+    positions = np.flatnonzero(order > 0)
+    return positions[np.argsort(order[positions])]
+
+
+def _complete_picks(fitted: Fitted, name: str) -> Array:
+    picks = _picks(fitted, name)
+    if len(picks) != fitted.result.sizes.get(f"selected_{name}"):
+        raise ValueError(
+            f"This result has lost some of its selected {name}s. Use the whole result, as cur returned it."
+        )
+    return picks
+
+
+def selected(fit: xr.Dataset, axis: str = "columns") -> pd.DataFrame:
+    """The selected features, or with ``axis="rows"`` the observations, by label and best first."""
+    name, fitted = check_choice("axis", axis, ("columns", "rows"))[:-1], Fitted(fit)
+    lines, picks = fitted.features if name == "column" else fitted.observations, _picks(fitted, name)
+    shown = {"order": f"{name}_order", "leverage": f"{name}_leverage"}
+    if name == "column" and "correlation" in fit.data_vars:
+        shown["correlation"] = "correlation"
+    columns = {title: lines.flatten(fit.variables[variable])[picks] for title, variable in shown.items()}
+    return pd.DataFrame(columns, lines.labels(picks))
+
+
+def summary(fit: xr.Dataset) -> Summary:
+    """The size and the error of the approximation, beside the SVD's, and the best columns."""
+    fitted, table = Fitted(fit), selected(fit)
+    k, scaling = int(fit["k"]), describe_scaling(bool(fit["centered"]), bool(fit["standardize"]))
+    n, p = int(fit["row_leverage"].count()), np.count_nonzero(~np.isnan(fitted.center))
+    facts = {
+        "data": f"{n:,} observations × {p:,} features, {scaling}",
+        "k": f"{k}, which explains {float(fit['explained_variance_ratio'].sum()):.1%} of the variance",
+        "selected": f"{len(table):,} columns and {int(fit['n_rows']):,} rows",
+        "relative error": f"{float(fit['relative_error']):.4g}",
+        "SVD's error": f"{float(fit['svd_error']):.4g}, the least for rank {k}",
+    }
+    if "correlation" in fit.data_vars:
+        facts["adjusted by"] = (
+            f"{fit.attrs['correlation_type']} {fit.attrs['correlation_method'].title()} correlation"
+        )
+    for name in ("column", "row") if "column_cutoff" in fit.data_vars else ():
+        variances = "equal" if fit[f"{name}_mixture_model"].item() == "E" else "free"
+        size, cutoff = int(fit[f"{name}_mixture_size"]), float(fit[f"{name}_cutoff"])
+        facts[f"{name} mixture"] = f"{size} components with {variances} variances, cut at {cutoff:.4g}"
+    return Summary(f"CUR decomposition ({fit['method'].item()})", facts, table)
+
+
+def transform(fit: xr.Dataset, data: Any) -> xr.DataArray:
+    """The selected features of `data`, best first and in their own units. Lazy for dask input."""
+    fitted = Fitted(fit)
+    with running("transform"):
+        return NewData(fitted, data, _picks(fitted, "column")).selection()
+
+
+def _from_columns(fitted: Fitted, new: NewData, weights: Array) -> Any:
+    """C @ weights for new data, where C is its selected columns, centred and scaled as in the fit."""
+    return new.project(*fitted.onto_data(weights, new.needed))
+
+
+def predict(fit: xr.Dataset, data: Any) -> xr.DataArray:
+    """Estimate every feature of new observations from the selected columns alone, by least squares.
+
+    `data` needs only the selected features, and may be what `transform` returned. The answer is in the
+    data's units, and lazy for dask input.
+    """
+    fitted = Fitted(fit)
+    with running("predict"):
+        new = NewData(fitted, data, _complete_picks(fitted, "column"))
+        scores = _from_columns(fitted, new, fit["basis_weights"].transpose("selected_column", ...).values)
+        return in_fitted_form(fitted, new.observations, scores, fitted.by_feature("basis_loadings"))
+
+
+def _selected_rows(fitted: Fitted, data: Any) -> tuple[Matrix, Array]:
+    """R over the features that vary, centred and scaled, and those features' flat positions."""
+    used = fitted.used_by(
+        np.vstack([fitted.by_feature("basis_loadings"), fitted.by_feature("column_leverage")]).T
+    )
+    new = NewData(fitted, data, used)
+    rows = Matrix(new.rows(_complete_picks(fitted, "row")))
+    return rows.minus(np.ones(rows.shape[0]), fitted.center[used]).scaled(fitted.multiplier[used]), used
+
+
+def _over_all_features(fitted: Fitted, values: Array, used: Array) -> Array:
+    if not np.isfinite(values).all():
+        raise ValueError(
+            "The data has missing or infinite values in the selected rows. Pass the data that was fitted."
+        )
+    full = np.tile(fitted.center * 0, (len(values), 1))
+    full[:, used] = values
+    return full
+
+
+def factors(fit: xr.Dataset, data: Any) -> Factors:
+    """Labelled C, U and R, centred and scaled as the fit was. `data` must hold the selected rows."""
+    fitted, linking = Fitted(fit), fit["U"].reset_coords(drop=True)
+    with running("factors"):
+        new = NewData(fitted, data, _complete_picks(fitted, "column"))
+        columns = (new.columns() - fitted.center[new.needed]) * fitted.multiplier[new.needed]
+        rows, used = _selected_rows(fitted, data)
+        rows_values = _over_all_features(fitted, rows.to_dense(), used)
+    column_axis, row_axis = (
+        Axis((str(dim),), (linking.sizes[dim],), {str(dim): linking[dim].variable}, {})
+        for dim in ("selected_column", "selected_row")
+    )
+    return Factors(
+        on_axes(columns, new.observations, column_axis, "C"),
+        linking,
+        on_axes(rows_values, row_axis, fitted.features, "R"),
+    )
+
+
+def reconstruct(fit: xr.Dataset, data: Any) -> Any:
+    """C U R, in the form, order and units of `data`, which must hold the selected rows. Lazy for dask input.
+
+    For observations that were not fitted, use `predict`.
+    """
+    fitted = Fitted(fit)
+    with running("reconstruct"):
+        new = NewData(fitted, data, _complete_picks(fitted, "column"), whole=True)
+        weights = fit["basis_weights"].transpose("selected_column", ...).values
+        if fit.sizes["selected_row"] == int(fit["row_leverage"].count()):
+            # With every row kept, U R is C⁺A, which the result holds.
+            loadings = fitted.by_feature("basis_loadings")
+        else:
+            rows, used = _selected_rows(fitted, data)
+            # The columns of `weights` are orthogonal, and span those of U.
+            core = (weights / (weights**2).sum(axis=0)).T @ fit["U"].transpose("selected_column", ...).values
+            loadings = _over_all_features(fitted, (rows.T @ core.T).T, used)
+        return in_own_form(new, _from_columns(fitted, new, weights), loadings)

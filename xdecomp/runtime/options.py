@@ -1,0 +1,93 @@
+"""Process-wide options, and the memory budget that follows from them."""
+
+from __future__ import annotations
+
+from functools import cache
+from numbers import Real
+from typing import Any
+
+OPTIONS: dict[str, Any] = {"memory_budget": None, "progress": True}
+
+# Leaves room for the caller's own data and for the chunks that dask holds in flight.
+DEFAULT_BUDGET_SHARE = 0.25
+
+
+class set_options:
+    """Set options for the whole process, or inside a ``with`` block.
+
+    Parameters
+    ----------
+    memory_budget : int, str or None
+        The working memory that a fit may use in each process, in bytes or as text such as ``"2GB"``.
+        Chunked data that needs more than half of it is streamed. None, the default, means a quarter
+        of the machine's memory, and on a cluster a quarter of each worker's.
+    progress : bool
+        Whether work that lasts over two seconds shows a progress bar. The default is True.
+
+    Examples
+    --------
+    >>> with xdecomp.set_options(memory_budget="512MB", progress=False):
+    ...     fit = data.decomp.cur(k=5)
+    """
+
+    def __init__(self, **options: Any) -> None:
+        if unknown := sorted(options.keys() - OPTIONS.keys()):
+            raise ValueError(f"Unknown option {unknown[0]!r}. The options are {', '.join(OPTIONS)}.")
+        if options.get("memory_budget") is not None:
+            options["memory_budget"] = _parse_budget(options["memory_budget"])
+        if not isinstance(options.get("progress", True), bool):
+            raise TypeError(f"progress must be True or False, not {options['progress']!r}.")
+        self._previous = {name: OPTIONS[name] for name in options}
+        OPTIONS.update(options)
+
+    def __enter__(self) -> None:
+        return None
+
+    def __exit__(self, *exception: object) -> None:
+        OPTIONS.update(self._previous)
+
+    def __repr__(self) -> str:
+        return f"xdecomp.set_options(**{OPTIONS})"
+
+
+def _parse_budget(budget: Any) -> int:
+    from dask.utils import parse_bytes
+
+    problem = f"memory_budget must be a positive number of bytes, or text such as '2GB', not {budget!r}."
+    if isinstance(budget, bool) or not isinstance(budget, str | Real):
+        raise TypeError(problem)
+    try:
+        size = parse_bytes(budget)
+    except (ValueError, OverflowError):
+        raise ValueError(problem) from None
+    if size <= 1:
+        raise ValueError(problem)
+    return int(size)
+
+
+@cache
+def machine_memory() -> int:
+    import psutil
+
+    return int(psutil.virtual_memory().total)
+
+
+def memory_budget(process_memory: int | None = None) -> int:
+    """The bytes that a fit may use in a process with this much memory; by default, in this one."""
+    return OPTIONS["memory_budget"] or int(DEFAULT_BUDGET_SHARE * (process_memory or machine_memory()))
+
+
+def format_bytes(size: float) -> str:
+    from dask.utils import format_bytes
+
+    return str(format_bytes(int(size)))
+
+
+def check_fits(size: float, what: str, remedy: str) -> None:
+    """Refuse work whose arrays would take more than the budget."""
+    if size > memory_budget():
+        raise ValueError(
+            f"{what} needs {format_bytes(size)}, which is over the memory budget of "
+            f"{format_bytes(memory_budget())}. {remedy}, or raise the budget with "
+            "xdecomp.set_options(memory_budget=...)."
+        )
