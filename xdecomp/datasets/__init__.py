@@ -4,6 +4,7 @@ Every function returns an :class:`xarray.Dataset` whose data variables are the f
 truth are coordinates, so no method takes them for features. AASP alone keeps its authors' table as it is.
 """
 
+from xdecomp.datasets.downloads import fetch_aasp, fetch_dexter, fetch_gisette
 from xdecomp.datasets.field import make_ocean_field
 from xdecomp.datasets.offline import load_breast_cancer, load_digits
 from xdecomp.datasets.simulators import (
@@ -14,6 +15,9 @@ from xdecomp.datasets.simulators import (
 )
 
 __all__ = [
+    "fetch_aasp",
+    "fetch_dexter",
+    "fetch_gisette",
     "load_breast_cancer",
     "load_digits",
     "make_correlated",

@@ -1,0 +1,265 @@
+import json
+import pickle
+import shutil
+import tracemalloc
+from pathlib import Path
+
+import anndata
+import h5py
+import numcodecs
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.sparse as sp
+import sparse
+import xarray as xr
+import zarr
+from zarr.codecs import BytesCodec, GzipCodec, ZstdCodec
+
+from xdecomp.io import open_sparse, to_sparse_zarr
+from xdecomp.io.containers import read
+from xdecomp.runtime import set_options
+
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning:anndata", "ignore::UserWarning:zarr")
+
+CONTAINERS = ["h5ad", "zarr2", "zarr3", "sharded"]
+
+
+def dense(array):
+    return array.compute().data.todense()
+
+
+def save(adata, folder, container):
+    if container == "h5ad":
+        adata.write_h5ad(folder / "cells.h5ad", compression="gzip")
+        return folder / "cells.h5ad"
+    version = 2 if container == "zarr2" else 3
+    override = anndata.settings.override
+    with override(zarr_write_format=version), override(auto_shard_zarr_v3=container == "sharded"):
+        adata.write_zarr(folder / "cells.zarr")
+    return folder / "cells.zarr"
+
+
+def save_in_chunks(matrix, path):
+    group = zarr.create_group(path, zarr_format=2)
+    anndata.io.write_elem(group, "X", matrix, dataset_kwargs={"chunks": (16,)})
+    return path
+
+
+@pytest.mark.parametrize("layout", ["csr", "csc"])
+@pytest.mark.parametrize("container", CONTAINERS)
+def test_opens_what_anndata_writes(matrix, tmp_path, container, layout):
+    obs = pd.DataFrame(
+        {
+            "kind": pd.Categorical(["β", "α", None] * 20),
+            "total": np.arange(60.0),
+            "batch": pd.array([1, None] * 30, dtype="Int64"),
+            "doublet": np.zeros(60, bool),
+        },
+        index=pd.Index([f"célula {i}" for i in range(60)], name="barcode"),
+    )
+    var = pd.DataFrame({"total": np.arange(40)}, index=[f"g{i}" for i in range(40)])
+    adata = anndata.AnnData(matrix.asformat(layout), obs=obs, var=var, layers={"counts": 2 * matrix})
+    path = save(adata, tmp_path, container)
+
+    opened = open_sparse(path, block_size=1000)
+
+    assert (opened.dims, opened.name) == (("observation", "variable"), None)
+    assert [len(sizes) > 1 for sizes in opened.chunks] == [layout == "csr", layout == "csc"]
+    np.testing.assert_array_equal(dense(opened), matrix.toarray())
+    assert opened.indexes["observation"].tolist() == obs.index.tolist()
+    assert opened.indexes["variable"].tolist() == var.index.tolist()
+    assert opened.kind.fillna("?").values.tolist() == ["β", "α", "?"] * 20
+    np.testing.assert_array_equal(opened.batch, [1, np.nan] * 30)
+    assert not opened.doublet.any()
+    assert (opened.total.dims, opened.var_total.dims) == (("observation",), ("variable",))
+    np.testing.assert_array_equal(dense(open_sparse(path, layer="counts")), 2 * matrix.toarray())
+    with pytest.raises(ValueError, match=r"no layer 'raw'.*\['counts'\]"):
+        open_sparse(path, layer="raw")
+
+
+@pytest.mark.parametrize("layout", ["csr", "csc"])
+def test_xarray_operations_match_dense_ones(matrix, tmp_path, layout):
+    opened = open_sparse(save(anndata.AnnData(matrix.asformat(layout)), tmp_path, "h5ad"), block_size=3000)
+    plain = opened.copy(data=matrix.toarray())
+    assert isinstance(opened.data.blocks[0, 0].compute(), sparse.GCXS)
+    for operation in (
+        lambda x: x * x,
+        lambda x: x.mean("observation"),
+        lambda x: x.sel(observation="7"),
+        lambda x: x.isel(variable=[9, 2], observation=slice(5, 50)).T,
+    ):
+        xr.testing.assert_allclose(operation(opened).compute().as_numpy(), operation(plain))
+
+
+def test_unsorted_repeated_and_narrow_indices(tmp_path):
+    messy = sp.csr_array(([1, 2, 4, 8], [2, 0, 2, 1], [0, 3, 4]), shape=(2, 3))
+    with h5py.File(tmp_path / "m.h5ad", "w") as file:
+        group = file.create_group("X")
+        group.attrs.update({"encoding-type": "csr_matrix", "shape": (2, 3)})
+        group.update(
+            data=messy.data.astype(">f2"),
+            indices=messy.indices.astype("u1"),
+            indptr=messy.indptr.astype("u8"),
+        )
+    np.testing.assert_array_equal(dense(open_sparse(tmp_path / "m.h5ad")), [[2, 0, 5], [0, 8, 0]])
+
+
+@pytest.mark.parametrize(
+    "storage",
+    [
+        {"zarr_format": 2, "dtype": ">i4", "compressors": None},
+        {"zarr_format": 2, "dtype": "<f8", "filters": [numcodecs.Delta("<f8")]},
+        {"dtype": "i4", "serializer": BytesCodec(endian="big")},
+        {"dtype": "u1", "compressors": [ZstdCodec(checksum=True)]},
+        {"dtype": "f4", "compressors": [GzipCodec()]},
+        {"dtype": "f4", "shards": (20,)},
+    ],
+)
+def test_any_stretch_of_any_zarr_encoding(tmp_path, storage):
+    array = zarr.create_array(tmp_path, name="values", shape=(47,), chunks=(10,), **storage)
+    array[:] = np.arange(47)
+    for start, stop in [(0, 47), (3, 7), (10, 30), (9, 41), (15, 15), (47, 47)]:
+        assert read(array, start, stop, complete=True).tolist() == list(range(start, stop))
+
+
+def test_chunks_that_anndata_leaves_out_for_being_zero(tmp_path):
+    column = sp.csr_array(np.r_[np.zeros(40), np.arange(1, 41)][:, None])
+    path = save_in_chunks(column, tmp_path / "m.zarr")
+    assert not (path / "X/indices/0").exists()
+    np.testing.assert_array_equal(dense(open_sparse(path)), column.toarray())
+    np.testing.assert_array_equal(dense(open_sparse(path / "X")), column.toarray())
+
+
+def test_blocks_are_bounded_by_stored_values_and_follow_the_budget(tmp_path):
+    rng = np.random.default_rng(0)
+    skewed = sp.vstack(
+        [sp.random_array((500, 400), density=density, rng=rng) for density in (0.001, 0.9, 0.01)]
+    )
+    to_sparse_zarr(skewed, tmp_path / "m.zarr")
+    with set_options(memory_budget=16 * 100_000):
+        opened = open_sparse(tmp_path / "m.zarr")
+    sizes = [block.compute().nbytes for block in opened.data.blocks]
+    assert 80_000 < min(sizes) <= max(sizes) < 110_000
+
+
+def test_a_pass_holds_a_few_blocks_only(tmp_path, monkeypatch):
+    monkeypatch.setattr("xdecomp.io.containers.ArrayWriter.CHUNK_LENGTH", 2**14)
+    to_sparse_zarr(np.ones((4000, 1000)), tmp_path / "m.zarr")
+    counts = open_sparse(tmp_path / "m.zarr", block_size="1MB").data.map_blocks(
+        lambda block: np.array([[block.nnz]]), chunks=(1, 1), meta=np.empty((0, 0), int)
+    )
+    counts.blocks[0].compute()
+    tracemalloc.start()
+    total = counts.sum().compute(num_workers=2)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert total == 4_000_000
+    assert peak < 12 * total / 5
+
+
+@pytest.mark.parametrize("container", ["h5ad", "zarr3"])
+def test_graph_pickles_and_survives_a_change_of_directory(matrix, tmp_path, monkeypatch, container):
+    monkeypatch.chdir(tmp_path)
+    opened = open_sparse(save(anndata.AnnData(matrix), Path(), container))
+    monkeypatch.chdir(tmp_path.parent)
+    np.testing.assert_array_equal(dense(pickle.loads(pickle.dumps(opened))), matrix.toarray())
+
+
+@pytest.mark.parametrize("damage", ["delete", "halve", "trim", "empty", "flip"])
+def test_damage_to_any_file_of_our_store_is_an_error(matrix, tmp_path, damage, monkeypatch):
+    monkeypatch.setattr("xdecomp.io.containers.ArrayWriter.CHUNK_LENGTH", 256)
+    path = tmp_path / "m.zarr"
+    coords = {"cell": np.arange(60), "gene": [f"g{i}" for i in range(40)], "age": ("cell", np.arange(60))}
+    to_sparse_zarr(xr.DataArray(matrix.toarray(), dims=("cell", "gene"), coords=coords), path)
+    files = [file for file in path.rglob("*") if file.is_file() and file.parent.name != "uns"]
+    assert len(files) > 15
+    for file in files:
+        content = file.read_bytes()
+        if damage == "delete":
+            file.unlink()
+        elif damage == "flip":
+            file.write_bytes(content[:20] + bytes([content[20] ^ 0xFF]) + content[21:])
+        else:
+            file.write_bytes(content[: {"halve": len(content) // 2, "trim": -1, "empty": 0}[damage]])
+        with pytest.raises(ValueError, match=r"Cannot read .*m\.zarr"):
+            open_sparse(path).compute()
+        file.write_bytes(content)
+
+
+@pytest.mark.parametrize("chunk", ["data/3", "indices/3", "indptr/0", "indptr/1", "indptr/3"])
+@pytest.mark.parametrize("cause", ["missing", "truncated"])
+def test_lost_chunks_of_anndata_stores_are_not_read_as_zeros(matrix, tmp_path, chunk, cause):
+    file = save_in_chunks(matrix, tmp_path / "m.zarr") / "X" / chunk
+    if cause == "missing":
+        file.unlink()
+    else:
+        file.write_bytes(file.read_bytes()[:-1])
+    with pytest.raises(ValueError, match=rf"m\.zarr.*{cause}"):
+        open_sparse(tmp_path / "m.zarr").compute()
+
+
+def test_lost_names_are_an_error(matrix, tmp_path):
+    path = save(anndata.AnnData(matrix), tmp_path, "zarr2")
+    (path / "var/_index/0").unlink()
+    with pytest.raises(ValueError, match="var/_index/0 is missing"):
+        open_sparse(path)
+    shutil.rmtree(path / "obs")
+    with pytest.raises(ValueError, match="obs is missing"):
+        open_sparse(path)
+
+
+@pytest.mark.parametrize(
+    ("key", "change", "message"),
+    [
+        ("X/indices", lambda old: np.r_[old[:-1], 40], "holds 40, but the matrix has 40 columns"),
+        ("X/indices", lambda old: np.r_[-1, old[1:]], "holds -1"),
+        ("X/indices", lambda old: np.r_[2**32 + 1, old[1:].astype("i8")], "holds 4294967297"),
+        ("X/indices", lambda old: old + 0.5, "cannot have type float64"),
+        ("X/indices", lambda old: old[:-1], "but indices has"),
+        ("X/data", lambda old: old[:-1], "and data has"),
+        ("X/indptr", lambda old: old[:-1], "indptr has 60 entries"),
+        ("X/indptr", lambda old: np.r_[old[:9], 10**6, old[10:]], "indptr decreases"),
+        ("X/indptr", lambda old: np.r_[-3, old[1:]], "runs from -3"),
+        ("obs/_index", lambda old: old[:-1], "obs has 59 values"),
+    ],
+)
+def test_inconsistent_stores(matrix, tmp_path, key, change, message):
+    path = save(anndata.AnnData(matrix), tmp_path, "h5ad")
+    with h5py.File(path, "r+") as file:
+        changed = change(file[key][:])
+        del file[key]
+        file[key] = changed
+    with pytest.raises(ValueError, match=rf"cells\.h5ad.*{message}"):
+        open_sparse(path).compute()
+
+
+def test_other_files(matrix, tmp_path):
+    with pytest.raises(FileNotFoundError, match=r"nothing\.zarr"):
+        open_sparse(tmp_path / "nothing.zarr")
+    with pytest.raises(ValueError, match="not a zarr group"):
+        open_sparse(tmp_path)
+    path = save(anndata.AnnData(matrix.toarray()), tmp_path, "h5ad")
+    with pytest.raises(ValueError, match="X is dense"):
+        open_sparse(path)
+    with pytest.raises(ValueError, match=r"block_size .* got 'large'"):
+        open_sparse(path, block_size="large")
+    path.write_bytes(path.read_bytes()[:5000])
+    with pytest.raises(ValueError, match=r"cells\.h5ad.*truncated"):
+        open_sparse(path)
+
+
+def test_pickled_chunks_are_refused(matrix, tmp_path):
+    description = save_in_chunks(matrix, tmp_path / "m.zarr") / "X/data/.zarray"
+    description.write_text(json.dumps(json.loads(description.read_text()) | {"compressor": {"id": "pickle"}}))
+    with pytest.raises(ValueError, match=r"m\.zarr: .*pickle"):
+        open_sparse(tmp_path / "m.zarr")
+
+
+def test_a_store_that_changes_after_opening_is_not_misread(matrix, tmp_path):
+    to_sparse_zarr(matrix, tmp_path / "m.zarr")
+    before = open_sparse(tmp_path / "m.zarr")
+    to_sparse_zarr(2 * matrix, tmp_path / "m.zarr", overwrite=True)
+    assert before.data.name != open_sparse(tmp_path / "m.zarr").data.name
+    with pytest.raises(ValueError, match="changed since it was opened"):
+        before.compute()

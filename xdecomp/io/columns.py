@@ -1,0 +1,112 @@
+"""One coordinate as one column of AnnData's ``obs`` or ``var``, and back."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Hashable, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from xdecomp.io.containers import encoding, is_group, member, read, write
+from xdecomp.matrix.blocks import Array
+
+# The attribute that holds what AnnData's layout has no place for.
+NOTES = "xdecomp"
+
+
+def plain_attrs(attrs: Mapping[Any, Any], owner: str) -> dict[str, Any]:
+    """Attributes as JSON's types, with NumPy values as numbers and lists."""
+    plain = {}
+    for key, value in attrs.items():
+        try:
+            plain[str(key)] = json.loads(json.dumps(value, default=lambda numpy_value: numpy_value.tolist()))
+        except (TypeError, AttributeError):
+            raise TypeError(
+                f"Attribute {key!r} of {owner} is a {type(value).__name__}, which cannot be stored. "
+                "Convert it to text or numbers, or delete it."
+            ) from None
+    return plain
+
+
+def write_column(group: Any, key: str, name: Hashable, coordinate: xr.Variable) -> None:
+    notes: dict[str, Any] = {
+        "name": str(name),
+        "attrs": plain_attrs(coordinate.attrs, f"coordinate {name!r}"),
+    }
+    values = pd.Index(
+        coordinate.data if coordinate.ndim else coordinate.values.reshape(1), tupleize_cols=False
+    )
+    if values.dtype == object:
+        values = values.infer_objects()
+    if values.dtype.kind in "mM":
+        zone = getattr(values, "tz", None)
+        instants = (values.tz_convert(None) if zone else values).to_numpy()
+        notes |= {"dtype": str(instants.dtype), "zone": zone and str(zone)}
+        values = pd.Index(instants.view(np.int64))
+    elif len(values) and hasattr(values[0], "calendar"):
+        encoded = xr.coders.CFDatetimeCoder().encode(xr.Variable("time", values.to_numpy()))
+        notes["calendar"], values = encoded.attrs, pd.Index(encoded.values)
+    _write_values(group, key, name, values).attrs[NOTES] = notes
+
+
+def _write_values(group: Any, key: str, name: Hashable, values: pd.Index) -> Any:
+    present = values.dropna()
+    is_text = present.inferred_type == "string" or (present.empty and values.dtype.kind == "O")
+    if isinstance(values.dtype, pd.CategoricalDtype) or (is_text and values.hasnans):
+        categorical = pd.Categorical(values)
+        element = group.create_group(
+            key, attributes={**encoding("categorical"), "ordered": bool(categorical.ordered)}
+        )
+        _write_values(element, "codes", name, pd.Index(categorical.codes))
+        _write_values(element, "categories", name, categorical.categories)
+        return element
+    if is_text:
+        return write(group, key, values.to_numpy(object), str).update_attributes(encoding("string-array"))
+    if values.dtype.kind not in "biufc" and present.inferred_type != "boolean":
+        raise TypeError(
+            f"Coordinate {name!r} holds {values.inferred_type} values, but a store takes numbers, text or "
+            "times. Convert it with .astype(str), or leave it out with .drop_vars."
+        )
+    has_gaps = values.hasnans and not (isinstance(values.dtype, np.dtype) and values.dtype.kind in "fc")
+    numbers = values.astype("Float64").to_numpy(float, na_value=np.nan) if has_gaps else values.to_numpy()
+    return write(group, key, numbers, numbers.dtype).update_attributes(encoding("array"))
+
+
+def read_column(group: Any, key: str, *, complete: bool) -> tuple[str, Any, dict[str, Any]]:
+    """A column's name, values and attributes. Missing values are NaN."""
+    element = member(group, key)
+    notes = element.attrs.get(NOTES, {})
+    # Another tool may have added the column to a store of ours.
+    values: Any = _read_values(element, complete and bool(notes))
+    if "dtype" in notes:
+        values = values.view(notes["dtype"])
+        if notes["zone"]:
+            values = pd.DatetimeIndex(values, tz="UTC").tz_convert(notes["zone"])
+    elif "calendar" in notes:
+        values = (
+            xr.coders.CFDatetimeCoder(use_cftime=True)
+            .decode(xr.Variable("time", values, notes["calendar"]))
+            .values
+        )
+    return notes.get("name", key), values, notes.get("attrs", {})
+
+
+def _read_values(element: Any, complete: bool) -> Array:
+    if not is_group(element):
+        values = read(element, complete=complete)
+        return values.astype(object, copy=False) if values.dtype.kind in "TUS" else values
+    kind = element.attrs.get("encoding-type")
+    if kind == "categorical":
+        codes, categories = (
+            _read_values(member(element, part), complete) for part in ("codes", "categories")
+        )
+        if codes.size and not -1 <= codes.min() <= codes.max() < len(categories):
+            raise ValueError(f"{element.name} has codes beyond its {len(categories)} categories.")
+        return np.asarray(pd.api.extensions.take(categories, codes, allow_fill=True))
+    if kind in ("nullable-integer", "nullable-boolean", "nullable-string-array"):
+        values, mask = (_read_values(member(element, part), complete) for part in ("values", "mask"))
+        return np.where(mask, np.nan, values) if mask.any() else values
+    raise ValueError(f"{element.name} has the unknown encoding-type {kind!r}.")

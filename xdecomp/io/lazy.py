@@ -1,0 +1,112 @@
+"""What the readers share: files that must not change, block sizes, and dask arrays of sparse blocks."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from numbers import Integral
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from xdecomp.matrix.blocks import Block
+from xdecomp.runtime import memory_budget
+
+PathLike: TypeAlias = str | os.PathLike[str]
+
+DIMS = ("observation", "variable")
+
+_LARGEST_BLOCK_BYTES = 32 * 2**20
+_BLOCKS_PER_BUDGET = 16
+
+
+def local_path(path: PathLike) -> Path:
+    """An absolute path, which means the same on a worker and after a change of directory."""
+    if not isinstance(path, str | os.PathLike):
+        raise TypeError(f"path must be a str or a pathlib.Path, got {type(path).__name__}.")
+    if "://" in str(path):
+        raise ValueError(f"path must be on a local or mounted file system, got {path!r}.")
+    return Path(path).expanduser().absolute()
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """A file as it was when opened. Offsets taken then would misread any later version."""
+
+    path: Path
+    size: int
+    modified: int
+
+    @classmethod
+    def of(cls, path: Path) -> Snapshot:
+        status = path.stat()
+        return cls(path, status.st_size, status.st_mtime_ns)
+
+    def check(self) -> None:
+        if not self.path.exists():
+            raise FileNotFoundError(
+                f"{self.path} is missing. It is read lazily, so it must stay where every worker sees it."
+            )
+        if self != Snapshot.of(self.path):
+            raise ValueError(f"{self.path} has changed since it was opened. Open it again.")
+
+
+def block_bytes(block_size: int | str | None) -> int:
+    """The bytes to aim for in one block."""
+    from dask.utils import parse_bytes
+
+    if block_size is None:
+        return max(1, min(_LARGEST_BLOCK_BYTES, memory_budget() // _BLOCKS_PER_BUDGET))
+    try:
+        size = parse_bytes(block_size) if isinstance(block_size, str) else block_size
+    except ValueError:
+        size = 0
+    if isinstance(size, bool) or not isinstance(size, Integral) or size < 1:
+        raise ValueError(f"block_size must be a number of bytes, or text such as '32MB', got {block_size!r}.")
+    return int(size)
+
+
+def index_dtype(largest: int) -> np.dtype[Any]:
+    """The index type that SciPy takes without a copy."""
+    return np.dtype(np.int32 if largest < 2**31 else np.int64)
+
+
+def sparse_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    """The nearest value type that SciPy supports: native byte order, and no float16."""
+    return np.promote_types(dtype, np.float32 if dtype.kind == "f" else dtype).newbyteorder("=")
+
+
+def lazy_matrix(
+    loaders: Sequence[Callable[[], Block]],
+    lengths: Sequence[int],
+    *,
+    axis: int,
+    breadth: int,
+    dtype: np.dtype[Any],
+    name: str,
+) -> Any:
+    """A dask array whose i-th block along `axis` has ``lengths[i]`` lines and comes from ``loaders[i]``."""
+    import dask.array as da
+    import scipy.sparse as sp
+
+    step = -1 if axis else 1
+    graph = {(name, *(number, 0)[::step]): (_as_chunk, (loader,)) for number, loader in enumerate(loaders)}
+    meta = _as_chunk((sp.csc_array if axis else sp.csr_array)((0, 0), dtype=dtype))
+    return da.Array(graph, name, chunks=(tuple(lengths), (breadth,))[::step], meta=meta)
+
+
+def _as_chunk(block: Block) -> Any:
+    """xarray computes correctly with pydata-sparse, not with SciPy. The two share their memory."""
+    import sparse
+    from dask.array.dispatch import concatenate_lookup
+
+    # Registered here so that it happens in every process that holds chunks.
+    concatenate_lookup.register(sparse.GCXS, _concatenate_chunks)
+    return sparse.GCXS.from_scipy_sparse(block)
+
+
+def _concatenate_chunks(chunks: Sequence[Any], axis: int = 0) -> Any:
+    """Dask also joins along the axis that has one chunk, for which pydata-sparse would re-sort it twice."""
+    return chunks[0] if len(chunks) == 1 else np.concatenate(chunks, axis=axis)

@@ -1,0 +1,166 @@
+"""Writing a matrix as a sparse zarr store, all or nothing."""
+
+from __future__ import annotations
+
+import shutil
+import tempfile
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+import xarray as xr
+
+from xdecomp.io.annotations import write_labels
+from xdecomp.io.containers import FORMAT, ArrayWriter, encoding, marker_file, write
+from xdecomp.io.lazy import PathLike, block_bytes, index_dtype, local_path, sparse_dtype
+from xdecomp.labels import as_dataarray
+from xdecomp.matrix.blocks import Array, as_block, concatenate, is_sparse
+
+# Consecutive lines of a compressed matrix: data, indices and indptr.
+_Band = tuple[Array, Array, Array]
+
+
+def to_sparse_zarr(data: Any, path: PathLike, *, overwrite: bool = False) -> None:
+    """Write a matrix as a sparse zarr store in AnnData's layout, block by block.
+
+    The store is built beside `path` and moved there once complete, so a failed or interrupted write leaves
+    `path` as it was. It is CSR, or CSC for dask data with more chunks along the columns than along the rows.
+
+    Parameters
+    ----------
+    data : DataArray, Dataset, DataFrame, AnnData or array
+        Two-dimensional numbers: dense, sparse or dask. A Dataset holds one matrix, or 1-D variables.
+        Dimension names, coordinates, the name and attributes are kept.
+    path : str or pathlib.Path
+        The folder to create.
+    overwrite : bool
+        Whether to replace a zarr store at `path`. Nothing else is ever replaced.
+    """
+    import zarr
+
+    path, matrix = local_path(path).resolve(), _as_matrix(data)
+    _check_target(path, overwrite)
+    with _workspace(path) as workspace:
+        root = zarr.create_group(workspace / "new", zarr_format=3)
+        write_labels(root, matrix)
+        if matrix.chunks is None:
+            axis, bands = 0, _memory_bands(matrix.data)
+        else:
+            axis = int(len(matrix.chunks[1]) > len(matrix.chunks[0]))
+            bands = _dask_bands(matrix.data, axis, workspace)
+        group = root.create_group("X")
+        _write_bands(group, bands, sparse_dtype(matrix.dtype), matrix.shape[1 - axis])
+        root.update_attributes({**encoding("anndata", "0.1.0"), "xdecomp_format": FORMAT})
+        # Last, because no reader takes the group for a matrix without it.
+        group.update_attributes(
+            {**encoding(("csr_matrix", "csc_matrix")[axis], "0.1.0"), "shape": list(matrix.shape)}
+        )
+        _check_target(path, overwrite)
+        if path.exists():
+            path.rename(workspace / "previous")
+        (workspace / "new").rename(path)
+
+
+def _as_matrix(data: Any) -> xr.DataArray:
+    matrix = as_dataarray(data)
+    if isinstance(data, xr.Dataset):
+        matrix = matrix.assign_attrs(data.attrs | matrix.attrs)
+    if matrix.ndim != 2:
+        raise ValueError(f"data must have two dimensions, got {matrix.dims}. Combine some with .stack first.")
+    if matrix.dtype.kind not in "biufc":
+        raise TypeError(f"data must hold numbers, got {matrix.dtype}. Make text and dates coordinates first.")
+    if np.isnan(matrix.shape).any():
+        raise ValueError(
+            "data has chunks of unknown size. Call compute_chunk_sizes() on the dask array first."
+        )
+    return matrix
+
+
+def _check_target(path: Path, overwrite: bool) -> None:
+    if path.suffix == ".h5ad":
+        raise ValueError(f"to_sparse_zarr writes zarr, so path should end in .zarr, got {path}.")
+    if not path.exists() or (path.is_dir() and not any(path.iterdir())):
+        return
+    if not path.is_dir() or marker_file(path) is None:
+        raise FileExistsError(
+            f"{path} exists and is not a zarr store, so it is never replaced. Choose another path."
+        )
+    if not overwrite:
+        raise FileExistsError(f"{path} already exists. Pass overwrite=True to replace it.")
+
+
+@contextmanager
+def _workspace(path: Path) -> Iterator[Path]:
+    """A scratch folder on the file system of `path`. A store moved out of the way is put back on failure."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    workspace = Path(tempfile.mkdtemp(prefix=f".{path.name}.", suffix=".partial", dir=path.parent))
+    try:
+        yield workspace
+    finally:
+        if (workspace / "previous").exists() and (workspace / "new").exists():
+            (workspace / "previous").rename(path)
+        shutil.rmtree(workspace, ignore_errors=True)
+
+
+def _compress(chunks: Sequence[Any], axis: int) -> _Band:
+    """The chunks that hold some whole rows (axis 0) or whole columns (axis 1), as one band."""
+    blocks = (as_block(chunk).T if axis else as_block(chunk) for chunk in chunks)
+    parts = [sp.csr_array(block.astype(sparse_dtype(block.dtype), copy=False)) for block in blocks]
+    band = concatenate(parts, axis=1)
+    return band.data, band.indices, band.indptr
+
+
+def _memory_bands(values: Any) -> Iterator[_Band]:
+    if is_sparse(values):
+        yield _compress([values], 0)
+        return
+    step = max(1, block_bytes(None) // max(values[:1].nbytes, 1))
+    for start in range(0, max(len(values), 1), step):
+        yield _compress([values[start : start + step]], 0)
+
+
+def _dask_bands(values: Any, axis: int, folder: Path) -> Iterator[_Band]:
+    """Compute the bands in one pass, in whatever order dask likes, then hand them over in order.
+
+    A band's place in the store depends on all earlier bands, so each waits in a file and not in memory.
+    """
+    import dask
+
+    grid = values.to_delayed().T if axis else values.to_delayed()
+    files = [folder / f"band-{number}" for number in range(len(grid))]
+    dask.compute(
+        *(dask.delayed(_park)(list(chunks), axis, file) for chunks, file in zip(grid, files, strict=True))
+    )
+    for file in files:
+        with file.open("rb") as stream:
+            band = np.load(stream), np.load(stream), np.load(stream)
+        file.unlink()
+        yield band
+
+
+def _park(chunks: Sequence[Any], axis: int, file: Path) -> None:
+    band = _compress(chunks, axis)
+    with file.open("wb") as stream:
+        for part in band:
+            np.save(stream, part)
+
+
+def _write_bands(group: Any, bands: Iterable[_Band], dtype: np.dtype[Any], breadth: int) -> None:
+    data_writer = ArrayWriter(group, "data", dtype)
+    index_writer = ArrayWriter(group, "indices", index_dtype(breadth))
+    pointers, total = [np.zeros(1, np.int64)], 0
+    for data, indices, indptr in bands:
+        if not np.can_cast(data.dtype, dtype):
+            raise TypeError(
+                f"data is declared as {dtype}, but a chunk holds {data.dtype}. Correct its dtype."
+            )
+        data_writer.append(data)
+        index_writer.append(indices)
+        pointers.append(indptr[1:].astype(np.int64) + total)
+        total += len(data)
+    data_writer.finish()
+    index_writer.finish()
+    write(group, "indptr", np.concatenate(pointers), index_dtype(max(total, breadth)))
