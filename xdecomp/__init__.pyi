@@ -18,6 +18,8 @@ from .io import read_svmlight as read_svmlight
 from .io import to_sparse_zarr as to_sparse_zarr
 from .labels import as_dataarray as as_dataarray
 from .runtime import Cancelled as Cancelled
+from .runtime import ConvergenceWarning as ConvergenceWarning
+from .runtime import Reuse as Reuse
 from .runtime import State as State
 from .runtime import set_options as set_options
 

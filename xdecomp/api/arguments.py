@@ -62,7 +62,7 @@ def check_count(name: str, value: Any, least: int = 1, hint: str = "") -> int:
         raise TypeError(problem)
     if not (isinstance(value, Integral) or float(value).is_integer()) or value < least:
         raise ValueError(problem)
-    return math.floor(value)
+    return int(value) if isinstance(value, Integral) else int(float(value))
 
 
 def check_number(name: str, value: Any, interval: str, hint: str = "") -> float:

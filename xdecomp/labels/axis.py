@@ -86,7 +86,7 @@ class Axis:
     def flat_keys(self, positions: Array | None = None) -> dict[str, Array]:
         """The labels at flat positions, by coordinate. A dimension without any is labelled by position."""
         flat = np.arange(self.size) if positions is None else positions
-        keys = {}
+        keys: dict[str, Array] = {}
         for dim, index in zip(
             self.dims, np.unravel_index(flat, self.shape) if self.dims else (), strict=True
         ):

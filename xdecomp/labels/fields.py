@@ -177,6 +177,7 @@ def _flat_axis(names: Array, axes: Sequence[Axis]) -> Axis:
     points = [axis.subset(np.arange(axis.size), "feature") if axis.dims else axis for axis in axes]
     coords = {"variable": xr.Variable("feature", np.repeat(names, sizes))}
     for name, example in {name: coord for point in points for name, coord in point.coords.items()}.items():
+        kind: Any
         if example.dtype.kind == "O" and not all(name in point.coords for point in points):
             blank, kind = np.array("", dtype=object), np.frompyfunc(str, 1, 1)
         else:

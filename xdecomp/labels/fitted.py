@@ -69,9 +69,8 @@ class Fitted:
     def labelled(self, name: str) -> xr.DataArray:
         """A variable as an argument for another fit, with any MultiIndex restored."""
         array, levels = self.result[name], {**self.observations.levels, **self.features.levels}
-        return array.set_index(
-            {dim: list(levels[dim]) for dim in array.dims if dim in levels and not self.features.is_flat}
-        )
+        indexes: Any = {dim: list(levels[dim]) for dim in array.dims if dim in levels}
+        return array if self.features.is_flat else array.set_index(indexes)
 
     def variables_in(self, data: Any) -> Any:
         """The `variables` argument that picks the fitted features from `data`."""

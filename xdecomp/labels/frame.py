@@ -51,7 +51,8 @@ def frame_of(data: xr.Dataset | xr.DataArray) -> Frame:
 
 def frame_of_indexes(*indexes: pd.Index) -> Frame:
     sizes: dict[str, int] = {}
-    coords, levels = {}, {}
+    coords: dict[str, xr.Variable] = {}
+    levels = {}
     for index, default in zip(indexes, ("observation", "variable"), strict=False):
         named = isinstance(index.name, str) and index.name not in sizes
         dim = str(index.name) if named else default + "_" * (default in sizes)
@@ -109,9 +110,9 @@ def _from_anndata(data: Any) -> Labelled:
         raise TypeError("This AnnData has no X in memory. Open its file with xdecomp.open_sparse(path).")
     frame = frame_of_indexes(data.obs_names, data.var_names)
     coords = dict(frame.coords)
-    for dim, annotations in zip(frame.sizes, (data.obs, data.var), strict=True):
-        for name in annotations.columns:
-            coords.setdefault(name, xr.Variable(dim, np.asarray(annotations[name])))
+    for dim, table in zip(frame.sizes, (data.obs, data.var), strict=True):
+        for name in table.columns:
+            coords.setdefault(name, xr.Variable(dim, np.asarray(table[name])))
     return Labelled(data.X, Frame(frame.sizes, coords))
 
 

@@ -131,7 +131,8 @@ def _open_array(data: Any, fitted: Fitted, needed: Array, wanted: Array) -> Tabl
     elif len(others) < len(features.dims):
         if "feature" not in source.dims:
             raise ValueError(
-                f"The data must have the fitted feature dimensions {listing(features.dims)}, but it has {listing(source.dims)}."
+                f"The data must have the fitted feature dimensions {listing(features.dims)}, "
+                f"but it has {listing(source.dims)}."
             )
         others = ["feature"]
     positions = None

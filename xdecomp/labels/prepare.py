@@ -13,7 +13,7 @@ import xarray as xr
 from ..linalg import prefers_gram
 from ..matrix import Array, Matrix, Store, Survey, survey
 from ..matrix.store import Recipe, pick
-from ..runtime import report
+from ..runtime import report, reusable
 from .layout import Layout
 from .table import Table
 from .targets import feature_values
@@ -61,6 +61,7 @@ class Prepared:
         return result
 
 
+@partial(reusable, hints=("rank",))
 def prepare(
     table: Table,
     *,
@@ -102,7 +103,7 @@ def prepare(
     if weights is not None:
         if (unweighted := np.flatnonzero(present & np.isnan(weights))).size:
             raise ValueError(
-                f"feature_weights is NaN at {features.describe(unweighted)}. Give every feature a weight; 0 leaves it out."
+                f"feature_weights is NaN at {features.describe(unweighted)}. Use 0 to leave a feature out."
             )
         usable &= weights != 0
     if not usable.any():
@@ -148,7 +149,8 @@ def _resolve_missing(
     gappy = present & (facts.count < np.count_nonzero(rows))
     if gaps.any() and missing == "raise":
         raise ValueError(
-            f"The data has {gaps.sum():,} missing values (NaN), in the features {features.describe(np.flatnonzero(gappy))} "
+            f"The data has {gaps.sum():,} missing values (NaN), "
+            f"in the features {features.describe(np.flatnonzero(gappy))} "
             f"and the observations {observations.describe(np.flatnonzero(gaps))}. Pass missing='drop' to drop those "
             "observations, missing='drop_features' to drop those features, or missing='mean' to fill in the mean."
         )

@@ -108,7 +108,8 @@ def _as_array(
 
 
 def _as_dataset(new: NewData, data: xr.Dataset, values: Any, positions: Array) -> xr.Dataset:
-    start, variables, indexers, sizes = 0, {}, {}, dict(data.sizes)
+    start, variables, sizes = 0, {}, dict(data.sizes)
+    indexers: dict[Hashable, Array] = {}
     for name, dims in new.table.fields.items():
         shape = tuple(sizes[dim] for dim in dims)
         first, last = np.searchsorted(positions, [start, start + math.prod(shape)])

@@ -12,6 +12,7 @@ import xarray as xr
 
 from ..matrix import Array, Store, open_store
 from ..matrix.store import Recipe
+from ..runtime import reusable
 from .axis import Axis, listing
 from .fields import Dim, Variables, choose_fields, feature_axis, locate, not_numeric, observation_dims
 from .frame import Labelled, frame_of, labelled, table_numbers, warn_left_out
@@ -32,6 +33,7 @@ class Table:
     fields: Mapping[Hashable, tuple[Hashable, ...]] = field(default_factory=dict)
 
 
+@reusable
 def open_table(
     data: Any, dim: Dim = None, variables: Variables = None, reserved: Collection[Hashable] = ()
 ) -> Table:

@@ -82,12 +82,12 @@ def _onto(index: pd.Index, axis: Axis) -> Axis:
 
 def _from_dataarray(spec: xr.DataArray, axis: Axis, argument: str) -> tuple[Axis, pd.DataFrame]:
     frame = frame_of(spec)
-    shared = [dim for dim in spec.dims if dim in axis.dims]
+    shared: list[Hashable] = [dim for dim in spec.dims if dim in axis.dims]
     if not shared and (len(axis.dims) > 1 or not spec.ndim):
         raise ValueError(
             f"{argument} must lie along {listing(axis.dims)}, but its dimensions are {listing(spec.dims) or 'none'}."
         )
-    along = shared or [spec.dims[0]]
+    along = shared or list(spec.dims[:1])
     others = [dim for dim in spec.dims if dim not in along]
     source = frame.axis(along) if shared else frame.axis(along).renamed(axis.dims[0])
     values = spec.variable.transpose(*along, *others).compute().data

@@ -25,7 +25,7 @@ class Goal:
         """How many of these descending eigenvalues to take from this solve."""
         trusted = np.count_nonzero(eigenvalues > max(TRUSTED_SHARE * eigenvalues[0], self.floor))
         enough = np.count_nonzero(np.cumsum(eigenvalues) < self.energy) + 1
-        return int(min(trusted, enough, self.count))
+        return min(int(trusted), int(enough), self.count)
 
     def after(self, eigenvalues: Array) -> Goal:
         return Goal(self.count - len(eigenvalues), self.energy - eigenvalues.sum(), self.floor)

@@ -9,7 +9,7 @@ import numpy as np
 import scipy.linalg
 
 from ..matrix import Array, Matrix, Response
-from ..runtime import blas_threads, check_fits, report
+from ..runtime import blas_threads, check_fits, report, reusable
 from .goal import TRUSTED_SHARE, Goal
 from .krylov import GramIsCheaper, leading_eigenpairs
 from .orthogonal import orthonormalize
@@ -113,6 +113,11 @@ def truncated_svd(
     `rank` is a count, a proportion of the sum of squares in (0, 1), or None for all. Values under
     `cutoff` times the largest count as zero and are left out, so fewer than `rank` may come back.
     """
+    # Whole decompositions are of passing selections, which would only push out what is worth keeping.
+    return (_solve if rank is None else _solve_or_reuse)(matrix, rank, cutoff, random_state)
+
+
+def _solve(matrix: Matrix, rank: float | None, cutoff: float, random_state: int) -> Svd:
     is_tall = matrix.shape[0] >= matrix.shape[1]
     tall = matrix if is_tall else matrix.T
     goal = Goal(tall.shape[1])
@@ -129,6 +134,9 @@ def truncated_svd(
         levels = list(_gram_levels(tall, goal, cutoff))
     eigenvalues, vectors = zip(*levels, strict=True)
     return Svd(matrix, np.sqrt(np.concatenate(eigenvalues)), np.hstack(vectors), is_tall)
+
+
+_solve_or_reuse = reusable(_solve)
 
 
 def _advance(goal: Goal, eigenvalues: Array, cutoff: float) -> Goal:

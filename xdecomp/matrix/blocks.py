@@ -167,7 +167,7 @@ class Joined:
         bounds = np.searchsorted(ordered, self.edges)
         pieces = [
             self._piece(part, ordered[bounds[part] : bounds[part + 1]] - self.edges[part], across)
-            for part in np.flatnonzero(np.diff(bounds))
+            for part in np.flatnonzero(np.diff(bounds)).tolist()
         ]
         tile = concatenate(pieces, self.axis)
         return tile if np.array_equal(ordered, along) else tile.take(np.argsort(order), axis=self.axis)

@@ -55,7 +55,7 @@ def survey(store: Store, with_gram: bool = False) -> Survey:
     totals, (missing,) = store.sweep(0, _row_tile, shared=(with_gram,), width=columns if with_gram else 1)
     moments = totals[0]
     count, stored = np.broadcast_to(moments.count, columns), np.broadcast_to(moments.stored, columns)
-    gram = _centred_gram(*totals[1:], moments.mean) if with_gram else None
+    gram = _centred_gram(totals[1], totals[2], moments.mean) if with_gram else None
     return Survey(count, moments.mean, moments.scatter, stored, missing, gram)
 
 
@@ -72,6 +72,7 @@ def _column_tile(tile: Block) -> Partial:
 
 def _measure(tile: Block, with_gram: bool) -> tuple[_Moments, Any, tuple[Any, ...]]:
     """Deviations are taken from a value of the column itself, so a constant one gives exactly zero."""
+    stored: Any
     with np.errstate(invalid="ignore", over="ignore"):
         if sp.issparse(tile):
             count, stored, missing, anchor, sums, squares = _sparse_sums(tile)

@@ -98,7 +98,7 @@ def summary(stages: xr.Dataset) -> Summary:
     svd_error = stages["svd_error"].sel(k=k) if "k" in stages.dims else stages["svd_error"]
     facts = {
         "data": describe_scaling(bool(stages["centered"]), bool(stages["standardize"])),
-        "stages": f"{errors.size:,}: {errors.shape[0]} ranks × {errors.shape[1]} column counts × {errors.shape[2]} row counts",
+        "stages": "{:,}: {} ranks × {} column counts × {} row counts".format(errors.size, *errors.shape),
         "optimal stage": f"k = {k}, {int(best['n_columns']):,} columns, {int(best['n_rows']):,} rows",
         "relative error": f"{float(best['relative_error']):.4g}",
         "SVD's error": f"{float(svd_error):.4g}, the least for rank {k}",

@@ -1,12 +1,26 @@
 """What surrounds any fit: options, threads, progress, cancelling and clean-up."""
 
-from .monitor import Callback, Cancelled, State, on_finish, report, report_reading, running, warn
+from .monitor import (
+    Callback,
+    Cancelled,
+    ConvergenceWarning,
+    State,
+    on_finish,
+    report,
+    report_reading,
+    running,
+    warn,
+    warn_not_converged,
+)
 from .options import check_fits, format_bytes, machine_memory, memory_budget, set_options
+from .reuse import Reuse, reusable
 from .threads import blas_threads, map_threads, single_threaded, thread_count
 
 __all__ = [
     "Callback",
     "Cancelled",
+    "ConvergenceWarning",
+    "Reuse",
     "State",
     "blas_threads",
     "check_fits",
@@ -17,9 +31,11 @@ __all__ = [
     "on_finish",
     "report",
     "report_reading",
+    "reusable",
     "running",
     "set_options",
     "single_threaded",
     "thread_count",
     "warn",
+    "warn_not_converged",
 ]

@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from .options import OPTIONS
+from .reuse import is_reusing
 from .threads import hold_blas
 
 _BAR_DELAY_SECONDS = 2.0
@@ -110,8 +111,11 @@ def report_reading(done: int, total: int) -> None:
 
 
 def on_finish(release: Callable[[], object]) -> None:
-    """Run `release` when the fit ends, however it ends. A traceback would keep mere references alive."""
-    if monitor := _current.get():
+    """Run `release` when the fit ends, however it ends. A traceback would keep mere references alive.
+
+    What a `Reuse` may keep for later fits is freed with it instead.
+    """
+    if (monitor := _current.get()) and not is_reusing():
         monitor.cleanup.callback(release)
 
 
@@ -121,3 +125,11 @@ def warn(message: str, category: type[Warning] = UserWarning) -> None:
     while frame and frame.f_globals.get("__name__", "").partition(".")[0] == "xdecomp":
         level, frame = level + 1, frame.f_back
     warnings.warn(message, category, stacklevel=level)
+
+
+class ConvergenceWarning(UserWarning):
+    """An iterative method reached its limit of steps before its tolerance."""
+
+
+def warn_not_converged(method: str, n_iter: int, remedy: str) -> None:
+    warn(f"{method} did not converge in {n_iter:,} iterations. {remedy}", ConvergenceWarning)

@@ -25,7 +25,8 @@ def check_grid_size(shape: tuple[int, int], grid: tuple[int, int, int], columns:
     spans = min(columns, n) * (p + columns) + (min(rows, p) * (rows + 5 * min(rows, p)) if rows else 0)
     check_fits(
         8 * (3 * ranks * column_stages * row_stages + ranks * (n + p) + spans),
-        f"A grid of {ranks:,} × {column_stages:,} × {row_stages:,} stages, over {columns:,} columns and {rows or n:,} rows,",
+        f"A grid of {ranks:,} × {column_stages:,} × {row_stages:,} stages, "
+        f"over {columns:,} columns and {rows or n:,} rows,",
         "Lower k, columns or rows, pass a larger skip",
     )
 
@@ -43,7 +44,7 @@ def stage_errors(matrix: Matrix, columns: Sequence[Selection], rows: Sequence[Se
     projection = project(matrix, column_union, row_union, ZERO_SHARE)
     core, row_coordinates = projection.core, None
     if projection.rows is None:
-        core = np.linalg.qr(core.T, mode="r").T
+        core = np.transpose(np.linalg.qr(core.T, mode="r"))
     else:
         row_coordinates = projection.rows.right * projection.rows.values
     shared = core, projection.columns.right * projection.columns.values, row_coordinates

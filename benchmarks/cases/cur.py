@@ -1,0 +1,189 @@
+"""CUR and dynamic CUR, and the time that importing takes."""
+
+from __future__ import annotations
+
+import subprocess
+import sys
+from collections.abc import Iterator
+from itertools import product
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+import xarray as xr
+
+import xdecomp
+from xdecomp.datasets import make_spectral
+
+from ..harness import Row, case, compare, read_table, timed
+
+LARGE = {"k": 20, "n_columns": 50, "n_rows": 200, "center": True}
+
+
+def _aasp() -> tuple[xr.Dataset, np.ndarray]:
+    table = read_table("aasp").loc[:, "hoessem":"notabachillerato"]
+    return xr.Dataset.from_dataframe(table), ((table - table.mean()) / table.std()).to_numpy()
+
+
+def _leverage_gap(fit: xr.Dataset, components: Any) -> str:
+    theirs = (np.asarray(components)[: int(fit.k)] ** 2).mean(axis=0)
+    return f"error {float(fit.relative_error):.4f}; leverages within {np.abs(fit.column_leverage.values - theirs).max():.0e}"
+
+
+def _pca(values: Any, **options: Any) -> np.ndarray:
+    from sklearn.decomposition import PCA
+
+    return PCA(20, random_state=0, **options).fit(values).components_
+
+
+def _eof(data: xr.DataArray) -> np.ndarray:
+    import xeofs
+
+    return (
+        xeofs.single.EOF(n_modes=20, random_state=0)
+        .fit(data, "observation")
+        .components()
+        .transpose("mode", ...)
+        .values
+    )
+
+
+@case("cur-aasp")
+def aasp() -> Iterator[Row]:
+    data, values = _aasp()
+    for method, target in (("leverage", 2), ("mixture", 1 / 4)):
+        yield from compare(
+            f'`cur(method="{method}")`, AASP, k=20, 20% of columns',
+            lambda method=method: data.decomp.cur(20, columns=0.2, standardize=True, method=method),
+            {"`numpy.linalg.svd` alone": (lambda: np.linalg.svd(values, full_matrices=False)[2], target)},
+            _leverage_gap,
+        )
+
+
+@case("cur-tall")
+def tall() -> Iterator[Row]:
+    from sklearn.utils.extmath import randomized_svd
+
+    data = make_spectral(100_000, 1000).X
+    peers = {
+        "scikit-learn `PCA`": (lambda: _pca(data.values), 1),
+        "`randomized_svd`": (lambda: randomized_svd(data.values, 20, random_state=0)[2], None),
+        "xeofs `EOF`": (lambda: _eof(data), None),
+    }
+    yield from compare(
+        "`cur`, spectral 100,000 × 1,000", lambda: data.decomp.cur(**LARGE), peers, _leverage_gap, data.nbytes
+    )
+
+
+@case("cur-dask")
+def chunked() -> Iterator[Row]:
+    import dask.array as da
+
+    data = make_spectral(100_000, 1000).X.chunk(observation=10_000)
+
+    def compressed() -> np.ndarray:
+        return da.linalg.svd_compressed(data.data, 20, n_power_iter=4, iterator="QR", seed=0)[2].compute()
+
+    def streamed() -> xr.Dataset:
+        with xdecomp.set_options(memory_budget="512MB"):
+            return data.decomp.cur(**LARGE)
+
+    work, peers = "`cur`, the same as 10 dask chunks", {"`svd_compressed`": (compressed, 2)}
+    eof = {"xeofs `EOF`": (lambda: _eof(data), 5)}
+    yield from compare(work, lambda: data.decomp.cur(**LARGE), peers | eof, _leverage_gap, data.nbytes)
+    yield from compare(f"{work}, streamed under 512 MB", streamed, peers, _leverage_gap, data.nbytes)
+
+
+def _beside_pca(rows: int, columns: int) -> Iterator[Row]:
+    data = make_spectral(rows, columns).X
+    peers = {"scikit-learn `PCA`": (lambda: _pca(data.values), 2)}
+    work = f"`cur`, spectral {rows:,} × {columns:,}"
+    return compare(work, lambda: data.decomp.cur(**LARGE), peers, _leverage_gap, data.nbytes)
+
+
+@case("cur-square")
+def square() -> Iterator[Row]:
+    return _beside_pca(20_000, 5000)
+
+
+@case("cur-wide")
+def wide() -> Iterator[Row]:
+    return _beside_pca(1000, 100_000)
+
+
+@case("cur-sparse")
+def sparse() -> Iterator[Row]:
+    rng = np.random.default_rng(0)
+    uniform = sp.random_array((200_000, 20_000), density=0.002, format="csr", rng=rng)
+    for kind, values in (
+        ("uniform", uniform),
+        ("uneven columns", (uniform * rng.lognormal(0, 0.5, 20_000)).tocsr()),
+    ):
+        data = xdecomp.as_dataarray(values)
+        yield from compare(
+            f"`cur`, sparse 200,000 × 20,000, 8M values, {kind}, centred",
+            lambda data=data: data.decomp.cur(**LARGE),
+            {"scikit-learn `PCA` (arpack)": (lambda values=values: _pca(values, svd_solver="arpack"), 2)},
+            _leverage_gap,
+            data.nbytes,
+        )
+
+
+@case("cur-greedy")
+def greedy() -> Iterator[Row]:
+    from skmatter.feature_selection import CUR
+
+    data = make_spectral(5000, 1000).X
+    values = data.values - data.values.mean(axis=0)
+
+    def error(columns: np.ndarray) -> float:
+        basis = np.linalg.qr(values[:, columns])[0]
+        return np.linalg.norm(values - basis @ (basis.T @ values)) / np.linalg.norm(values)
+
+    yield from compare(
+        '`cur(method="greedy")`, spectral 5,000 × 1,000, 50 columns',
+        lambda: data.decomp.cur(50, n_columns=50, rows=1, center=True, method="greedy"),
+        {"skmatter `CUR`": (lambda: CUR(n_to_select=50).fit(values).selected_idx_, 20)},
+        lambda fit, theirs: f"error {float(fit.relative_error):.4f} against {error(theirs):.4f}",
+        data.nbytes,
+    )
+
+
+@case("dcur-aasp")
+def dynamic() -> Iterator[Row]:
+    (data, values), columns, rows = _aasp(), [2, 22, 43, 50], [7, 71, 134, 160]
+
+    def loop() -> np.ndarray:
+        left, _, right = np.linalg.svd(values, full_matrices=False)
+        errors = []
+        for k, c, r in product(range(1, 16), columns, rows):
+            C = values[:, np.argsort(-(right[:k] ** 2).sum(axis=0), kind="stable")[:c]]
+            R = values[np.argsort(-(left[:, :k] ** 2).sum(axis=1), kind="stable")[:r]]
+            U = np.linalg.pinv(C, 1.5e-8) @ values @ np.linalg.pinv(R, 1.5e-8)
+            errors.append(np.linalg.norm(values - C @ U @ R) / np.linalg.norm(values))
+        return np.array(errors)
+
+    yield from compare(
+        "`dcur`, AASP, 240 stages",
+        lambda: data.decomp.dcur(15, n_columns=columns, n_rows=rows, standardize=True),
+        {"a NumPy loop with `pinv`": (loop, 50)},
+        lambda stages, theirs: (
+            f"errors within {np.abs(stages.relative_error.values.ravel() - theirs).max():.0e}"
+        ),
+    )
+
+
+@case("import")
+def importing() -> Iterator[Row]:
+    ours, theirs = (
+        timed(lambda name=name: subprocess.run([sys.executable, "-c", f"import {name}"], check=True), 3)[0]
+        for name in ("xdecomp", "xarray")
+    )
+    yield Row(
+        "`import xdecomp`",
+        ours,
+        "`import xarray`",
+        theirs,
+        theirs / (theirs + 0.1),
+        f"{ours - theirs:+.3f} s",
+    )
