@@ -27,7 +27,8 @@ def _aasp() -> tuple[xr.Dataset, np.ndarray]:
 
 def _leverage_gap(fit: xr.Dataset, components: Any) -> str:
     theirs = (np.asarray(components)[: int(fit.k)] ** 2).mean(axis=0)
-    return f"error {float(fit.relative_error):.4f}; leverages within {np.abs(fit.column_leverage.values - theirs).max():.0e}"
+    gap = np.abs(fit.column_leverage.values - theirs).max()
+    return f"error {float(fit.relative_error):.4f}; leverages within {gap:.0e}"
 
 
 def _pca(values: Any, **options: Any) -> np.ndarray:

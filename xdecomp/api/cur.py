@@ -142,6 +142,7 @@ def _fit(problem: CurProblem, max_error: float | None) -> xr.Dataset:
         "n_columns": len(columns.order),
         "n_rows": len(rows.order),
         "component": np.arange(1, problem.k + 1),
+        "basis": np.arange(1, projection.columns.rank + 1),
         "selected_column": _pick_labels(layout.features, columns.order),
         "selected_row": _pick_labels(layout.observations, rows.order),
     }
@@ -165,6 +166,7 @@ def _selection_variables(name: str, selection: Selection, axis: Axis) -> dict[st
     variables: dict[str, Any] = {
         f"{name}_leverage": axis.wrap(selection.leverage),
         f"{name}_order": axis.wrap(order),
+        f"selected_{name}_order": (f"selected_{name}", order[selection.order]),
     }
     if (mixture := selection.mixture) is not None and selection.cutoffs is not None:
         padding = np.full(MAX_COMPONENTS - len(mixture.weights), np.nan)

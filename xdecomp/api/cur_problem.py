@@ -163,9 +163,9 @@ class CurProblem:
         if self.target is None:
             return None
         target = self.target[self.layout.observations.positions]
-        return correlations(
-            self.prepared.standardized(), target, self.correlation_type, self.correlation_method
-        )
+        # Ranks come from the raw values, since centring can round close ones together.
+        matrix = self.prepared.unweighted(self.correlation_method == "pearson")
+        return correlations(matrix, target, self.correlation_type, self.correlation_method)
 
     @cached_property
     def selectors(self) -> tuple[Selector, Selector]:

@@ -53,7 +53,9 @@ def _match_grid(source: Axis, target: Axis, what: str, one_to_one: bool) -> Arra
 
 
 def _match_dim(source: Axis, target: Axis, dim: str, what: str, one_to_one: bool) -> Array:
-    have, want = source.keys(dim), target.keys(dim)
+    have, want, names = source.keys(dim), target.keys(dim), target.key_names(dim)
+    if names and all(name in source.coords and source.coords[name].dims == (dim,) for name in names):
+        have = [source.coords[name].values for name in names]
     size, wanted_size = source.shape[source.dims.index(dim)], target.shape[target.dims.index(dim)]
     if not want and one_to_one and len(have) == 1 and _are_positions(have[0], wanted_size):
         # A selection from an unlabelled dimension carries its positions as labels.
@@ -65,10 +67,6 @@ def _match_dim(source: Axis, target: Axis, dim: str, what: str, one_to_one: bool
                 "both sides, entries are matched by position."
             )
         return np.arange(size)
-    if set(names := target.key_names(dim)) <= set(source.coords) and all(
-        source.coords[n].dims == (dim,) for n in names
-    ):
-        have = [source.coords[name].values for name in names]
     if len(have) != len(want):
         raise ValueError(
             f"{what} is labelled by {listing(source.key_names(dim))}, but must be by {listing(names)}."

@@ -31,7 +31,7 @@ class Prepared:
     """``matrix = (data - center) / scale * weights``, over the observations and features that `layout` keeps.
 
     `center`, `scale`, `weights` and `fill` (what replaced scattered NaN) run over all the features.
-    `standardized()` gives the same columns standardised and unweighted, with no second survey.
+    `unweighted(standardized)` gives the same columns, standardised or raw, with no second survey.
     """
 
     matrix: Matrix
@@ -41,7 +41,7 @@ class Prepared:
     weights: Array | None
     fill: Array | None
     missing: str
-    standardized: Callable[[], Matrix]
+    unweighted: Callable[[bool], Matrix]
 
     def result(
         self, method: str, variables: Mapping[str, Any], coords: Mapping[str, Any], **attrs: Any
@@ -71,12 +71,13 @@ def prepare(
     feature_weights: Any = None,
     targets: Mapping[str, Array] | None = None,
     rank: float | None = 0,
+    ignored: Array | None = None,
 ) -> Prepared:
     """Survey the table in one read, and leave out what is missing or can contribute nothing.
 
     `targets` marks, by argument, the observations where a target is missing: `missing="drop"` drops
     them, and otherwise they are an error. `rank` announces a truncated SVD (0 for none), whose Gram
-    matrix can then come from the same read.
+    matrix can then come from the same read. `ignored` marks observations to leave out, whatever they hold.
     """
     if missing not in get_args(Missing):
         raise ValueError(f"missing must be one of {get_args(Missing)}, not {missing!r}.")
@@ -84,7 +85,7 @@ def prepare(
     weights = None if feature_weights is None else feature_values(feature_weights, features)
     store = table.store.settle()
     with_gram = rank != 0 and store.shape[0] >= store.shape[1] and prefers_gram(Matrix(store), rank)
-    facts = survey(store, with_gram)
+    facts = _survey_without(store, with_gram, ignored)
     report("statistics", 1, 1)
     store = store.counted(facts.stored)
     rows, present, scattered = _resolve_missing(facts, table.layout, missing, targets or {})
@@ -121,15 +122,27 @@ def prepare(
     )
     matrix = adjust(center, multiplier if standardize or weights is not None else None)
 
-    def standardized() -> Matrix:
-        return matrix if standardize and weights is None else adjust(True, varies / deviation)
+    def unweighted(standardized: bool) -> Matrix:
+        if standardized == standardize == center and weights is None:
+            return matrix
+        return adjust(standardized, varies / deviation if standardized else None)
 
     centre, scale, fill = (
         np.where(present, values, np.nan) for values in (facts.mean * center, scale, facts.mean)
     )
     return Prepared(
-        matrix, layout, centre, scale, weights, fill if missing == "mean" else None, missing, standardized
+        matrix, layout, centre, scale, weights, fill if missing == "mean" else None, missing, unweighted
     )
+
+
+def _survey_without(store: Store, with_gram: bool, ignored: Array | None) -> Survey:
+    """Ignored observations are not read, and count as NaN throughout."""
+    if ignored is None or not ignored.any():
+        return survey(store, with_gram)
+    facts = survey(store.apply(Recipe(rows=np.flatnonzero(~ignored))), with_gram)
+    missing_per_row = np.full(len(ignored), store.shape[1])
+    missing_per_row[~ignored] = facts.missing_per_row
+    return replace(facts, missing_per_row=missing_per_row)
 
 
 def _resolve_missing(

@@ -33,13 +33,27 @@ def _picks(fitted: Fitted, name: str) -> Array:
     return positions[np.argsort(order[positions])]
 
 
-def _complete_picks(fitted: Fitted, name: str) -> Array:
-    picks = _picks(fitted, name)
-    if len(picks) != fitted.result.sizes.get(f"selected_{name}"):
-        raise ValueError(
-            f"This result has lost some of its selected {name}s. Use the whole result, as cur returned it."
+def _in_pick_order(fit: xr.Dataset) -> Fitted:
+    """Undo what sorting, or `concat`'s outer join, does to the selections' own dimensions."""
+    fitted, indexers = Fitted(fit), {}
+    for name in ("column", "row"):
+        order, count = (
+            fitted.single(f"selected_{name}_order", f"selected_{name}").values,
+            int(fit[f"n_{name}s"]),
         )
-    return picks
+        if not np.count_nonzero(order > 0) == len(_picks(fitted, name)) == count:
+            raise ValueError(f"This result has lost some of its selected {name}s. Use the whole result.")
+        if not np.array_equal(order, np.arange(1, count + 1)):
+            indexers[f"selected_{name}"] = np.argsort(order)[:count]
+    if not (
+        defined := ~np.isnan(fit.variables["basis_weights"].transpose("basis", ...).values).all(axis=1)
+    ).all():
+        indexers["basis"] = np.flatnonzero(defined)
+    return Fitted(fit.isel(indexers)) if indexers else fitted
+
+
+def _basis_weights(fitted: Fitted) -> Array:
+    return fitted.result.variables["basis_weights"].transpose("selected_column", ...).values
 
 
 def selected(fit: xr.Dataset, axis: str = "columns") -> pd.DataFrame:
@@ -94,10 +108,10 @@ def predict(fit: xr.Dataset, data: Any) -> xr.DataArray:
     `data` needs only the selected features, and may be what `transform` returned. The answer is in the
     data's units, and lazy for dask input.
     """
-    fitted = Fitted(fit)
+    fitted = _in_pick_order(fit)
     with running("predict"):
-        new = NewData(fitted, data, _complete_picks(fitted, "column"))
-        scores = _from_columns(fitted, new, fit["basis_weights"].transpose("selected_column", ...).values)
+        new = NewData(fitted, data, _picks(fitted, "column"))
+        scores = _from_columns(fitted, new, _basis_weights(fitted))
         return in_fitted_form(fitted, new.observations, scores, fitted.by_feature("basis_loadings"))
 
 
@@ -107,7 +121,7 @@ def _selected_rows(fitted: Fitted, data: Any) -> tuple[Matrix, Array]:
         np.vstack([fitted.by_feature("basis_loadings"), fitted.by_feature("column_leverage")]).T
     )
     new = NewData(fitted, data, used)
-    rows = Matrix(new.rows(_complete_picks(fitted, "row")))
+    rows = Matrix(new.rows(_picks(fitted, "row")))
     return rows.minus(np.ones(rows.shape[0]), fitted.center[used]).scaled(fitted.multiplier[used]), used
 
 
@@ -123,9 +137,10 @@ def _over_all_features(fitted: Fitted, values: Array, used: Array) -> Array:
 
 def factors(fit: xr.Dataset, data: Any) -> Factors:
     """Labelled C, U and R, centred and scaled as the fit was. `data` must hold the selected rows."""
-    fitted, linking = Fitted(fit), fit["U"].reset_coords(drop=True)
+    fitted = _in_pick_order(fit)
+    linking = fitted.result["U"].reset_coords(drop=True)
     with running("factors"):
-        new = NewData(fitted, data, _complete_picks(fitted, "column"))
+        new = NewData(fitted, data, _picks(fitted, "column"))
         columns = (new.columns() - fitted.center[new.needed]) * fitted.multiplier[new.needed]
         rows, used = _selected_rows(fitted, data)
         rows_values = _over_all_features(fitted, rows.to_dense(), used)
@@ -145,16 +160,18 @@ def reconstruct(fit: xr.Dataset, data: Any) -> Any:
 
     For observations that were not fitted, use `predict`.
     """
-    fitted = Fitted(fit)
+    fitted = _in_pick_order(fit)
     with running("reconstruct"):
-        new = NewData(fitted, data, _complete_picks(fitted, "column"), whole=True)
-        weights = fit["basis_weights"].transpose("selected_column", ...).values
-        if fit.sizes["selected_row"] == int(fit["row_leverage"].count()):
+        new = NewData(fitted, data, _picks(fitted, "column"), whole=True)
+        weights = _basis_weights(fitted)
+        if int(fit["n_rows"]) == int(fit["row_leverage"].count()):
             # With every row kept, U R is C⁺A, which the result holds.
             loadings = fitted.by_feature("basis_loadings")
         else:
             rows, used = _selected_rows(fitted, data)
             # The columns of `weights` are orthogonal, and span those of U.
-            core = (weights / (weights**2).sum(axis=0)).T @ fit["U"].transpose("selected_column", ...).values
+            core = (weights / (weights**2).sum(axis=0)).T @ fitted.result["U"].transpose(
+                "selected_column", ...
+            ).values
             loadings = _over_all_features(fitted, (rows.T @ core.T).T, used)
         return in_own_form(new, _from_columns(fitted, new, weights), loadings)

@@ -79,6 +79,7 @@ class _Monitor:
 
 
 _current: ContextVar[_Monitor | None] = ContextVar("monitor", default=None)
+_collected: ContextVar[list[str] | None] = ContextVar("warnings", default=None)
 
 
 @contextmanager
@@ -103,6 +104,12 @@ def report(stage: str, iteration: int, total: int | None = None, **values: Any) 
         monitor.report(stage, iteration, total, values)
 
 
+def has_callback() -> bool:
+    """Whether anything will look at the values given to `report`."""
+    monitor = _current.get()
+    return monitor is not None and monitor.callback is not None
+
+
 def report_reading(done: int, total: int) -> None:
     """Report from inside a pass, rarely enough to cost nothing, so that a long pass can be cancelled."""
     monitor = _current.get()
@@ -119,8 +126,21 @@ def on_finish(release: Callable[[], object]) -> None:
         monitor.cleanup.callback(release)
 
 
+@contextmanager
+def collect_warnings() -> Iterator[list[str]]:
+    """Gather this thread's warnings in place of issuing them. `warnings.catch_warnings` takes every thread's."""
+    messages: list[str] = []
+    token = _collected.set(messages)
+    try:
+        yield messages
+    finally:
+        _collected.reset(token)
+
+
 def warn(message: str, category: type[Warning] = UserWarning) -> None:
     """Warn at the user's own line, however deep the call."""
+    if (messages := _collected.get()) is not None:
+        return messages.append(message)
     level, frame = 1, inspect.currentframe()
     while frame and frame.f_globals.get("__name__", "").partition(".")[0] == "xdecomp":
         level, frame = level + 1, frame.f_back

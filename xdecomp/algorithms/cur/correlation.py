@@ -37,18 +37,18 @@ def check_correlation_size(rows: int, columns: int, method: str) -> None:
         )
 
 
-def correlations(standardized: Matrix, target: Array, kind: str, method: str) -> Array:
-    """ρ for each column. One that the others span has no residual, so its ρ is 0."""
+def correlations(matrix: Matrix, target: Array, kind: str, method: str) -> Array:
+    """ρ for each column, which for Pearson must be standardised. A column that the others span gets 0."""
     if target.min() == target.max():
         raise ValueError(
             "correlation names a constant variable, which correlates with nothing. Pass one that varies."
         )
     if method == "pearson":
         target = target - target.mean()
-        return _given_the_others(standardized, target / np.abs(target).max(), kind)
+        return _given_the_others(matrix, target / np.abs(target).max(), kind)
     from scipy.stats import rankdata
 
-    values = standardized.to_dense()
+    values = matrix.to_dense()
     ranks = np.empty((len(target), values.shape[1] + 1), order="F")
     for position, column in enumerate((*values.T, target)):
         ranks[:, position] = rankdata(column) - (len(target) + 1) / 2
