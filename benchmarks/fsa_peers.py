@@ -1,0 +1,105 @@
+"""The data and the peers that FSA's speed and quality are measured with."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from xdecomp.datasets import make_correlated
+
+from .harness import DATA
+
+_ABESS = {
+    "gaussian": "LinearRegression",
+    "binomial": "LogisticRegression",
+    "poisson": "PoissonRegression",
+    "multinomial": "MultinomialRegression",
+    "mgaussian": "MultiTaskRegression",
+    "cox": "CoxPHSurvivalAnalysis",
+}
+FAMILIES = tuple(_ABESS)
+
+
+def fit_abess(
+    family: str, X: Any, y: Any, sizes: list[int], event: Any = None, folds: Any = None, **options: Any
+) -> Any:
+    import abess
+
+    target = np.column_stack([y, event]) if family == "cox" else y
+    if folds is not None:
+        options |= {"cv": len(np.unique(folds)), "thread": 0}
+    model = getattr(abess, _ABESS[family])(support_size=sorted(sizes), **options)
+    return model.fit(X, target, cv_fold_id=folds)
+
+
+def support(coef: Any) -> set[int]:
+    coef = np.asarray(coef)
+    return set(np.flatnonzero(coef.reshape(len(coef), -1).any(axis=1)).tolist())
+
+
+def dexter(split: str) -> tuple[Any, np.ndarray]:
+    """The word counts, and labels of 0 and 1."""
+    counts = sp.dok_array((300, 20_000))
+    for row, line in enumerate((DATA / f"dexter/dexter_{split}.data").read_text().splitlines()):
+        for index, value in (pair.split(":") for pair in line.split()):
+            counts[row, int(index) - 1] = float(value)
+    return sp.csr_matrix(counts), (np.loadtxt(DATA / f"dexter/dexter_{split}.labels") > 0).astype(int)
+
+
+def planted(
+    family: str, n: int = 1000, p: int = 1000, k: int = 10, seed: int = 0
+) -> tuple[Any, Any, Any, set[int]]:
+    """The paper's correlated features, with a target of this family: X, y, the Cox status and the true set."""
+    data, rng = make_correlated(n, p, k=k, random_state=seed), np.random.default_rng(seed + 1)
+    X, true = data.X.values, np.flatnonzero(data.true_coef)
+    signal, several = (
+        X[:, true].sum(axis=1),
+        X[:, true] @ rng.choice([-1.0, 0.0, 1.0], (k, 3), p=[0.45, 0.1, 0.45]),
+    )
+    targets = {
+        "gaussian": data.y.values,
+        "binomial": (signal + rng.logistic(size=n) > 0).astype(int),
+        "poisson": rng.poisson(np.exp(1 + signal / signal.std())),
+        "multinomial": (several + rng.gumbel(size=(n, 3))).argmax(axis=1),
+        "mgaussian": several + rng.standard_normal((n, 3)),
+        "cox": rng.exponential(np.exp(-signal / 2)),
+    }
+    return X, targets[family], rng.random(n) < 0.7 if family == "cox" else None, set(true.tolist())
+
+
+def lasso_path(family: str, X: Any, y: Any, event: Any, largest: int) -> Callable[[], list[Any]] | None:
+    """skglm's warm-started path of ten penalties, from an empty model to one of about `largest` features."""
+    import skglm
+    from skglm import datafits, penalties, solvers
+
+    if family == "multinomial":
+        return None
+    X, target = np.asfortranarray(X), np.column_stack([y, event]) if family == "cox" else y.astype(float)
+
+    def fits(alphas: Any) -> Any:
+        if family == "poisson":
+            solver = solvers.ProxNewton(warm_start=True)
+            model = skglm.GeneralizedLinearEstimator(datafits.Poisson(), penalties.L1(1.0), solver)
+        elif family == "cox":
+            model = skglm.CoxEstimator(l1_ratio=1.0, method="breslow")
+        else:
+            kind = {"gaussian": skglm.Lasso, "binomial": skglm.SparseLogisticRegression}.get(
+                family, skglm.MultiTaskLasso
+            )
+            model = kind(warm_start=True)
+        for alpha in alphas:
+            (model.penalty if family == "poisson" else model).alpha = alpha
+            coef = model.fit(X, target).coef_
+            yield support(np.atleast_2d(coef).T)
+
+    grid = np.geomspace(30, 1e-4, 90)
+    sizes = []
+    for found in fits(grid):
+        sizes.append(len(found))
+        if len(found) >= largest:
+            break
+    alphas = np.geomspace(grid[np.flatnonzero(sizes)[0]], grid[len(sizes) - 1], 10)
+    return lambda: list(fits(alphas))

@@ -1,0 +1,1 @@
+"""Feature Selection with Annealing (Barbu, She, Ding and Gramajo 2017)."""

@@ -1,0 +1,200 @@
+"""The annealing loop: a gradient step with momentum, then the removal of the smallest coefficients."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ...matrix import Array
+from .objective import Objective
+from .ranking import lowest, magnitudes
+from .settings import Settings
+
+# Up to this many features, iterations are cheap and their overhead is what counts.
+_NARROW = 128
+# A Gram matrix this wide costs less than the reads of a lazy source that it saves.
+_LAZY_GRAM_WIDTH = 2048
+_CHECK_EVERY = 8
+# A loss this many times the constant model's means that the steps are too long.
+_DIVERGED = 1.5
+_MAX_BACKOFFS = 60
+
+
+@dataclass(frozen=True)
+class Model:
+    """Coefficients on the coordinates `support` of the whole design, and the objective on just those."""
+
+    objective: Objective
+    support: Array
+    coef: Array
+
+
+class Annealer:
+    """One run down to a size. The design's columns have unit mean square.
+
+    `units` takes a coefficient from the scale on which it is stepped, ranked and penalised to the design's.
+    `ridge` is the penalty's second derivative on the design's scale, and `protected` is never removed.
+    `null` is the constant model's intercept and loss.
+    """
+
+    def __init__(
+        self,
+        start: Model,
+        units: Array,
+        ridge: Array,
+        protected: Array,
+        null: tuple[Array, float],
+        settings: Settings,
+        rng: np.random.Generator,
+    ) -> None:
+        self.objective, self.support, self.coef = start.objective, start.support, start.coef.copy()
+        self.settings, self.rng, (self.null_intercept, self.null_value) = settings, rng, null
+        # A removed feature has units of 0 until the design is next shrunk.
+        self.units, self.ridge = units.copy(), ridge
+        self.immunity = np.where(protected, np.inf, 0)
+        self.velocity, self.safe = np.zeros_like(self.coef), start.coef
+        self.size, self.measured_size, self.backoffs = len(units) - 1, 0, 0
+        self.eta, self.steps, self.leading = math.nan, np.empty(0), np.empty(0)
+        self._rank_scale = 1 / units
+        loss = self.objective.loss
+        self._batch_rows = np.flatnonzero(loss.weights) if 0 < settings.minibatch < loss.count else None
+        self._wary = loss.unbounded or settings.eta is not None or self._batch_rows is not None
+
+    def run(self, sizes: Sequence[int], observe: Callable[[Annealer], None]) -> None:
+        """Take one step for each size, and keep that many features after it."""
+        settings, penalised, final = self.settings, bool(self.ridge.any()), sizes[-1]
+        momentum, nesterov = np.array(settings.mom), settings.nesterov
+        self._condense(final)
+        for iteration, size in enumerate(sizes):
+            point = self.coef + momentum * self.velocity if nesterov else self.coef
+            if self._wary or self.size > _NARROW or iteration % _CHECK_EVERY == 0:
+                point, gradient = self._checked_gradient(point)
+            else:
+                gradient = self.objective.evaluate(point, False)[1]
+            if penalised:
+                gradient += self.ridge * point
+            if not self.measured_size or (settings.adapt and 2 * self.size <= self.measured_size):
+                self._measure(gradient)
+            gradient *= self.steps
+            self.velocity *= momentum
+            self.velocity -= gradient
+            self.coef += self.velocity
+            if size < self.size:
+                self._remove(self.size - size)
+                if size + 1 <= self.objective.shrinks_at * self.objective.width:
+                    self._shrink()
+                    self._condense(final)
+            observe(self)
+
+    def model(self) -> Model:
+        self._shrink()
+        return Model(self.objective, self.support, self.coef.copy())
+
+    def survivors(self) -> tuple[Array, Array]:
+        """The coordinates still in play, in the whole design, and their coefficients."""
+        alive = np.flatnonzero(self.units)
+        return self.support[alive], self.coef[..., alive]
+
+    def _remove(self, count: int) -> None:
+        scores = magnitudes(self.coef)
+        scores *= self._rank_scale
+        scores += self.immunity
+        dropped = lowest(scores, count)
+        self.units[dropped] = self.steps[dropped] = self.coef.T[dropped] = self.velocity.T[dropped] = 0
+        self.immunity[dropped] = np.inf
+        self.size -= count
+
+    def _shrink(self) -> None:
+        (alive,) = self.units.nonzero()
+        if len(alive) == len(self.units):
+            return
+        for name in (
+            "support",
+            "coef",
+            "velocity",
+            "safe",
+            "units",
+            "ridge",
+            "immunity",
+            "steps",
+            "leading",
+            "_rank_scale",
+        ):
+            setattr(self, name, getattr(self, name).take(alive, axis=-1))
+        self.objective = self.objective.take(alive)
+
+    def _condense(self, final: int) -> None:
+        objective = self.objective
+        if type(objective) is Objective and self._batch_rows is None:
+            design = objective.design
+            widest = min(max(_NARROW, 3 * final), design.height) if design.in_memory else _LAZY_GRAM_WIDTH
+            if self.size <= max(min(widest, _LAZY_GRAM_WIDTH), _NARROW):
+                self.objective = objective.condensed()
+
+    def _checked_gradient(self, point: Array) -> tuple[Array, Array]:
+        """The gradient at the point or, if the steps have diverged, at one further back."""
+        objective, ceiling = self.objective, self.null_value
+        if self._batch_rows is not None:
+            rows = self.rng.choice(self._batch_rows, self.settings.minibatch, replace=False, shuffle=False)
+            objective = objective.on_rows(np.sort(rows))
+            constant = self.null_intercept[..., None] + np.zeros(len(rows))
+            ceiling = max(ceiling, objective.loss.value(constant))
+        for _ in range(_MAX_BACKOFFS):
+            value, gradient = objective.evaluate(point, True)
+            if value <= _DIVERGED * ceiling + 1e-300:
+                self.safe = point.copy()
+                return point, gradient
+            point = self._back_off(gradient)
+        raise FloatingPointError("The gradient steps diverge at any length. Rescale y and the offset.")
+
+    def _back_off(self, gradient: Array) -> Array:
+        self.safe = self.safe * (self.units > 0) / 2
+        self.safe[..., 0] += self.null_intercept / 2
+        self.coef, self.velocity = self.safe.copy(), np.zeros_like(self.safe)
+        if self.measured_size:
+            self.backoffs += 1
+            # What blew up lies along the direction that the last estimate missed.
+            self.leading, self.measured_size = self._strongest(gradient), 0
+        return self.coef
+
+    def _strongest(self, gradient: Array) -> Array:
+        rows = gradient.reshape(-1, gradient.shape[-1])
+        return self.units * rows[np.abs(rows).sum(axis=1).argmax()]
+
+    def _measure(self, gradient: Array) -> None:
+        """Set the step from L, the largest eigenvalue of the curvature, by power iteration."""
+        settings, units = self.settings, self.units
+        # The intercept moves as the widest feature does, so it never limits the step.
+        units[0] = units[1:].max()
+        # Heavy-ball steps are stable up to 2(1 + mom) / L, so a rough L will do. Nesterov's need a close one.
+        rounds = (
+            8
+            if settings.nesterov or settings.mom < 0.5
+            else 1 + (self.size <= _NARROW or not self.measured_size)
+        )
+        vector = self.leading * (units > 0) if len(self.leading) else self._strongest(gradient)
+        if not 0 < (norm := math.sqrt(vector.dot(vector))) < math.inf:
+            vector, norm = np.sign(units), math.sqrt(self.size + 1)
+        for _ in range(rounds):
+            vector = vector * (units / (norm or 1))
+            vector = units * (self.objective.step_product(vector) + self.ridge * vector)
+            norm = math.sqrt(vector.dot(vector))
+        squares, curvature = units * units, self.objective.loss.step_curvature.sum()
+        largest = max(norm, (squares * (curvature + self.ridge)).max())
+        if self._batch_rows is not None:
+            # A batch's own curvature scatters about the mean, and momentum adds that noise up.
+            noise = 1 / settings.minibatch - 1 / len(self._batch_rows)
+            largest += curvature * squares.sum() * noise / (1 - settings.mom) / 2
+        self.eta = self._step_length(largest)
+        self.steps, self.leading, self.measured_size = self.eta * squares, vector, self.size
+
+    def _step_length(self, largest: float) -> float:
+        settings, natural = self.settings, 1 / largest
+        if settings.eta is None or self.backoffs:
+            return min(natural, settings.eta or natural) / 2**self.backoffs
+        # Half of the stable limit, because L is estimated from below.
+        limit = natural if settings.nesterov else (1 + settings.mom) * natural
+        return min(settings.eta, limit) if settings.cap else settings.eta

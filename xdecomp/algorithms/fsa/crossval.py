@@ -1,0 +1,103 @@
+"""Cross-validation. A fold is the whole matrix with no weight on the held-out rows, so nothing is copied."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ...matrix import Array, Matrix, parallel_map
+from .losses import Loss
+from .measures import HIGHER_IS_BETTER, fold_scores
+from .path import fit_path
+from .problem import Roles
+from .settings import Settings
+
+
+@dataclass(frozen=True)
+class Trial:
+    """What every fold fits and measures. `folds` numbers each row's fold from 0."""
+
+    family: str
+    measure: str
+    loss: Loss
+    sizes: Sequence[int]
+    roles: Roles
+    settings: Settings
+    folds: Array
+
+
+@dataclass(frozen=True)
+class Validation:
+    """`mean` and `error`, its standard error, have shape (sizes, ridges). The rest is at the best ridge.
+
+    `best`, `within_one_error` and `best_ridge` are positions. `predictor` holds each row's held-out one.
+    """
+
+    mean: Array
+    error: Array
+    best: int
+    within_one_error: int
+    best_ridge: int
+    predictor: Array
+
+
+def split(count: int, nfolds: int, strata: Array | None, groups: Array | None, random_state: int) -> Array:
+    """Each row's fold. Groups stay whole, and each stratum is spread evenly as far as that allows."""
+    from sklearn import model_selection
+
+    if strata is not None and np.bincount(strata).max() < nfolds:
+        strata = None
+    kind = ("" if strata is None else "Stratified") + ("" if groups is None else "Group") + "KFold"
+    splitter = getattr(model_selection, kind)(nfolds, shuffle=True, random_state=random_state % 2**32)
+    folds = np.empty(count, np.intp)
+    with warnings.catch_warnings():
+        # A class with fewer members than folds is missing from some held-out parts, which does no harm.
+        warnings.filterwarnings("ignore", "The least populated class")
+        for number, (_, rows) in enumerate(splitter.split(folds, strata, groups)):
+            folds[rows] = number
+    return np.unique(folds, return_inverse=True)[1]
+
+
+def cross_validate(matrix: Matrix, trial: Trial, ridges: Sequence[float]) -> Validation:
+    nfolds = int(trial.folds.max()) + 1
+    items = [(s, fold) for s in ridges for fold in range(nfolds)]
+    outcomes = parallel_map(_run_fold, items, matrix, trial)
+    scores = np.array([scores for scores, _ in outcomes]).reshape(len(ridges), nfolds, -1).transpose(2, 0, 1)
+    # A fold without a pair to compare has no AUC or C.
+    scored = ~np.isnan(scores).all(axis=(0, 1))
+    if scored.sum() < 2:
+        raise ValueError(
+            f"measure={trial.measure!r} needs pairs to compare within a fold, and fewer than two folds have any. "
+            "Use fewer folds, or measure='deviance'."
+        )
+    scores, shares = scores[..., scored], np.bincount(trial.folds, trial.loss.weights)[scored]
+    with np.errstate(over="ignore", invalid="ignore"):
+        mean = np.average(scores, axis=-1, weights=shares)
+        error = np.sqrt(
+            np.average((scores - mean[..., None]) ** 2, axis=-1, weights=shares) / (len(shares) - 1)
+        )
+    badness = np.nan_to_num(-mean if trial.measure in HIGHER_IS_BETTER else mean, nan=np.inf)
+    # Of equally good models, the smallest, and then the one with the strongest ridge.
+    tied = np.argwhere(badness <= badness.min() + 1e-10 * abs(badness.min()))
+    best, best_ridge = max(tied.tolist(), key=lambda cell: (cell[0], ridges[cell[1]]))
+    close = np.flatnonzero(badness[:, best_ridge] <= badness[best, best_ridge] + error[best, best_ridge])
+    predictor = np.empty((len(trial.sizes), *trial.loss.responses, len(trial.folds)))
+    for fold in range(nfolds):
+        predictor[..., trial.folds == fold] = outcomes[best_ridge * nfolds + fold][1]
+    return Validation(mean, error, best, int(close.max(initial=best)), best_ridge, predictor)
+
+
+def _run_fold(item: tuple[float, int], matrix: Matrix, trial: Trial) -> tuple[list[float], Array]:
+    s, fold = item
+    held_out = trial.folds == fold
+    training = trial.loss.weighted(trial.loss.weights * ~held_out)
+    settings = replace(trial.settings, s=s, keep_trace=False)
+    predictors = fit_path(matrix, training, trial.sizes, trial.roles, settings).predictor
+    rows = np.flatnonzero(held_out)
+    with np.errstate(over="ignore"):
+        return fold_scores(trial.measure, trial.family, trial.loss, training, rows, predictors), predictors[
+            ..., rows
+        ]

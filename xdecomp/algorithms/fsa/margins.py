@@ -1,0 +1,178 @@
+"""The binomial losses, as functions of the margin u: the linear predictor times a label of ±1."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+
+import numpy as np
+
+from ...matrix import Array
+
+SVM_WIDTH = 0.1
+# In log-likelihood. Correct labels reach it by chance less than once in a thousand fits.
+_FLIP_EVIDENCE = 7.0
+
+
+class Margin(ABC):
+    """`bound` limits the second derivative, and so sets the gradient step."""
+
+    bound: float
+
+    @property
+    def resolution(self) -> float:
+        """The change in the margin over which the curvature changes."""
+        return 1.0
+
+    @abstractmethod
+    def value(self, u: Array) -> Array: ...
+
+    @abstractmethod
+    def pull(self, u: Array) -> Array:
+        """Minus the first derivative."""
+
+    @abstractmethod
+    def curvature(self, u: Array) -> Array:
+        """The second derivative, or a positive stand-in for it that keeps Newton's steps downhill."""
+
+    def smooth(self) -> Margin:
+        """A version whose quadratic model is good enough to compare supports."""
+        return self
+
+    def approach(self) -> list[Margin]:
+        """The losses to minimise in turn, each from the last one's solution, to minimise this one."""
+        return [self]
+
+
+@dataclass(frozen=True)
+class Logistic(Margin):
+    """log(1 + e⁻ᵘ)."""
+
+    bound = 0.25
+
+    def value(self, u: Array) -> Array:
+        return np.log1p(np.exp(-np.abs(u))) - np.minimum(u, 0)
+
+    def pull(self, u: Array) -> Array:
+        return 1 / (1 + np.exp(u))
+
+    def curvature(self, u: Array) -> Array:
+        odds = np.exp(-np.abs(u))
+        return odds / (1 + odds) ** 2
+
+
+@dataclass(frozen=True)
+class NoisyLogistic(Margin):
+    """Minus the log-likelihood of a logistic model whose labels are flipped with probability `flips`."""
+
+    flips: float
+    bound = 0.25
+
+    def _chances(self, u: Array) -> tuple[Array, Array]:
+        clean = 1 / (1 + np.exp(-u))
+        return self.flips + (1 - 2 * self.flips) * clean, (1 - 2 * self.flips) * clean * (1 - clean)
+
+    def value(self, u: Array) -> Array:
+        return -np.log(self._chances(u)[0])
+
+    def pull(self, u: Array) -> Array:
+        chance, slope = self._chances(u)
+        return slope / chance
+
+    def curvature(self, u: Array) -> Array:
+        """Fisher's information."""
+        chance, slope = self._chances(u)
+        return slope * slope / (chance * (1 - chance))
+
+
+@dataclass(frozen=True)
+class Lorenz(Margin):
+    """log(1 + (u − 1)²) below 1, else 0."""
+
+    bound = 2.0
+
+    def value(self, u: Array) -> Array:
+        return np.log1p(np.maximum(1 - u, 0) ** 2)
+
+    def pull(self, u: Array) -> Array:
+        gap = np.maximum(1 - u, 0)
+        return 2 * gap / (1 + gap * gap)
+
+    def curvature(self, u: Array) -> Array:
+        square = (1 - u) ** 2
+        return np.maximum((u < 1) * 2 * (1 - square) / (1 + square) ** 2, 1e-6)
+
+
+@dataclass(frozen=True)
+class RoundedHinge(Margin):
+    """The hyperbola of this `width` whose asymptotes are the hinge. Curved everywhere, it suits Newton."""
+
+    width: float
+    bound = 0.5 / SVM_WIDTH
+
+    @property
+    def resolution(self) -> float:
+        return max(self.width, 1e-4)
+
+    def value(self, u: Array) -> Array:
+        return (1 - u + np.sqrt((1 - u) ** 2 + self.width**2)) / 2
+
+    def pull(self, u: Array) -> Array:
+        return (1 + (1 - u) / np.sqrt((1 - u) ** 2 + self.width**2)) / 2
+
+    def curvature(self, u: Array) -> Array:
+        square = (1 - u) ** 2 + self.width**2
+        return self.width**2 / 2 / (square * np.sqrt(square))
+
+
+@dataclass(frozen=True)
+class Hinge(Margin):
+    """(1 − u)₊, and (1 + h − u)² / 4h where |1 − u| ≤ h. With h = 0 it is the plain hinge."""
+
+    h: float = 0.0
+    bound = 0.5 / SVM_WIDTH
+
+    def value(self, u: Array) -> Array:
+        if not self.h:
+            return np.maximum(1 - u, 0)
+        return np.where(np.abs(1 - u) <= self.h, (1 + self.h - u) ** 2 / (4 * self.h), np.maximum(1 - u, 0))
+
+    def pull(self, u: Array) -> Array:
+        return np.clip((1 + self.h - u) / (2 * self.h), 0, 1) if self.h else (u < 1).astype(np.float64)
+
+    def curvature(self, u: Array) -> Array:
+        return np.maximum((np.abs(1 - u) <= self.h) / (2 * self.h), 1e-6)
+
+    def smooth(self) -> Margin:
+        return RoundedHinge(0.3)
+
+    def approach(self) -> list[Margin]:
+        if self.h:
+            return [RoundedHinge(self.h), self]
+        return [RoundedHinge(0.1 / 4**step) for step in range(11)]
+
+
+def flip_rate(u: Array, counts: Array) -> float:
+    """The share of flipped labels that the margins of a logistic fit point to, or 0 without firm evidence.
+
+    Wrong labels flatten the fit, so each rate is tried with steeper margins too. The evidence is the
+    likelihood ratio, with `counts` as each row's weight.
+    """
+    plain = Logistic().value(u) @ counts
+    best, rate = plain - _FLIP_EVIDENCE, 0.0
+    if u.min() > 0:
+        return rate
+    for steepness in (1.5, 3.0):
+        clean = 1 / (1 + np.exp(-steepness * u))
+        for flips in (0.01, 0.03, 0.06, 0.12):
+            value = -np.log(flips + (1 - 2 * flips) * clean) @ counts
+            if value < best:
+                best, rate = value, flips
+    return rate
+
+
+MARGIN_LOSSES = ("logistic", "lorenz", "svm", "hinge")
+
+
+def margin_loss(name: str, h: float = SVM_WIDTH) -> Margin:
+    return {"logistic": Logistic(), "lorenz": Lorenz(), "svm": Hinge(h), "hinge": Hinge()}[name]

@@ -1,0 +1,200 @@
+"""One annealed pass through a list of model sizes, with an exact solve at each."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ...matrix import Array, Matrix
+from ...runtime import report
+from .anneal import Annealer, Model
+from .exchange import Search, chance_gain
+from .losses import Binomial, Loss
+from .objective import Objective
+from .problem import Problem, Roles
+from .schedule import later_sizes, model_sizes
+from .settings import Settings
+from .solve import ROUGH, Solution, solve
+from .trace import Observer, Trace
+
+# Ridge terms, per observation, for losses that can separate. The first is a normal prior of variance 10
+# on each standardised coefficient. The second, which is multiplied by k, acts only while annealing: a
+# wide design fits any labels, and coefficients that chase the last few rows rank features badly.
+WEAK_RIDGE = 0.05
+ANNEALING_RIDGE = 1.0
+
+
+@dataclass(frozen=True)
+class Path:
+    """One entry for each size, largest first, on the scale of the matrix that was given.
+
+    `columns` is the largest support. `coef` (sizes, [responses,] columns) and `selected` (sizes, columns)
+    run over it. `predictor` (sizes, [responses,] rows) leaves out the offset.
+    """
+
+    columns: Array
+    selected: Array
+    coef: Array
+    intercept: Array
+    predictor: Array
+    null_predictor: Array
+    separated: Array
+    converged: Array
+    n_swaps: Array
+    n_iter: int
+    n_backoffs: int
+    trace: Trace | None
+
+
+def fit_path(matrix: Matrix, loss: Loss, sizes: Sequence[int], roles: Roles, settings: Settings) -> Path:
+    """`sizes` fall. One above the number of usable features, which can happen in a fold, gives them all."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        return _Pass(Problem.of(matrix, loss, roles, settings), settings).run(sizes)
+
+
+class _Pass:
+    def __init__(self, problem: Problem, settings: Settings) -> None:
+        self.problem, self.settings, self.loss = problem, settings, problem.loss
+        self.selecting = self.loss.balanced() if settings.balance else self.loss
+        self.ridge = problem.ridge(settings.s)
+        self.null = self._null_model(self.selecting)
+        self.rng = np.random.default_rng(settings.random_state)
+        self.observer = Observer(problem, settings)
+        self.backoffs = 0
+
+    def run(self, sizes: Sequence[int]) -> Path:
+        problem = self.problem
+        whole = Objective(problem.design, self.selecting)
+        coef = np.zeros((*self.loss.responses, whole.width))
+        coef[..., 0] = self.null[0]
+        wider, annealed_yet = Model(whole, np.arange(whole.width), coef), False
+        models, solutions, swaps = [], [], []
+        for number, size in enumerate(sizes):
+            size, annealed = min(size, whole.width - 1), wider
+            if size < len(wider.support) - 1:
+                annealed = self._anneal(wider, size, first=not annealed_yet, last=number == len(sizes) - 1)
+                annealed_yet = True
+            chosen = self._exchange(wider, annealed) if self.settings.exchange else annealed
+            entered = (
+                np.setdiff1d(chosen.support, annealed.support, assume_unique=True)
+                if chosen.support is not annealed.support
+                else ()
+            )
+            solutions.append(self._finish(chosen))
+            models.append(chosen)
+            swaps.append(len(entered))
+            report("solve", number + 1, len(sizes))
+            wider = self._resumed(annealed, chosen) if number + 1 < len(sizes) else chosen
+        return self._gather(models, solutions, swaps)
+
+    def _null_model(self, loss: Loss) -> tuple[Array, float]:
+        design = self.problem.design.take(np.zeros(1, np.intp))
+        coef = np.reshape(loss.intercept_guess() * float(self.settings.intercept), (*loss.responses, 1))
+        if self.settings.intercept and not loss.guess_is_exact:
+            coef = solve(Objective(design, loss), np.zeros(1), coef).coef
+        return coef[..., 0], loss.value(design.predict(coef))
+
+    def _stabilised(self, strength: float) -> Array:
+        """The user's ridge, plus this much per observation on the standardised scale."""
+        ridge = self.ridge + 2 * strength / self.loss.count
+        ridge[0] = 0
+        return ridge
+
+    def _anneal(self, start: Model, size: int, first: bool, last: bool) -> Model:
+        settings, problem, support = self.settings, self.problem, start.support
+        width = len(support) - 1
+        if first:
+            schedule = model_sizes(
+                width, size, settings.niter, settings.mu, settings.schedule, settings.perc_exp
+            )
+            sizes = [width] * settings.nwarm + schedule.tolist()
+        else:
+            sizes = later_sizes(width, size, settings.niter).tolist()
+        ridge = self._stabilised(ANNEALING_RIDGE * size * self.loss.separates)[support]
+        start = replace(start, objective=start.objective.with_loss(self.selecting))
+        annealer = Annealer(
+            start, problem.units[support], ridge, problem.protected[support], self.null, settings, self.rng
+        )
+        # Once the size is reached no step can change the selection, and the exact solve takes over.
+        needed = sizes.index(size) + 1
+        self.observer.expect(needed)
+        annealer.run(sizes[:needed], self.observer)
+        model = annealer.model()
+        self.backoffs += annealer.backoffs
+        if settings.keep_trace and last and needed < len(sizes):
+            annealer.run(sizes[needed:], self.observer.record)
+        return model
+
+    def _exchange(self, wider: Model, annealed: Model) -> Model:
+        if wider is annealed:
+            return annealed
+        loss, problem = self.selecting.smooth(), self.problem
+        search = Search(
+            wider.objective.with_loss(loss),
+            wider.support,
+            self._stabilised(WEAK_RIDGE * (loss.separates or loss.unbounded)),
+            problem.protected,
+            chance_gain(loss.count, problem.design.width - 1, int(np.prod(loss.responses))),
+            self.null[1] or 1.0,
+        )
+        fit = search.improve(search.fit(annealed.objective, annealed.support, annealed.coef))
+        if (robust := self._tolerant(fit.model)) is not None:
+            search = replace(search, candidates=search.candidates.with_loss(robust))
+            fit = search.improve(search.fit(fit.model.objective, fit.model.support, fit.model.coef))
+        return fit.model
+
+    def _tolerant(self, model: Model) -> Loss | None:
+        loss = model.objective.loss
+        return (
+            loss.tolerant(model.objective.design.predict(model.coef)) if isinstance(loss, Binomial) else None
+        )
+
+    def _resumed(self, annealed: Model, chosen: Model) -> Model:
+        """Where annealing goes on from: for a loss that separates, a point that its own ridge would reach."""
+        if not self.loss.separates:
+            return chosen
+        objective = chosen.objective.with_loss(self.selecting.smooth())
+        if chosen.support is annealed.support and annealed.coef[..., 1:].any():
+            return replace(chosen, coef=annealed.coef)
+        ridge = self._stabilised(ANNEALING_RIDGE * (len(chosen.support) - 1))[chosen.support]
+        return replace(
+            chosen,
+            coef=solve(objective, ridge, annealed.coef * (chosen.support == annealed.support), ROUGH).coef,
+        )
+
+    def _finish(self, model: Model) -> Solution:
+        """The optimum under the user's own weights and ridge or, where there is none, under a weak prior."""
+        objective = model.objective.with_loss(self.loss)
+        solution = solve(objective, self.ridge[model.support], model.coef)
+        if not solution.unbounded:
+            return solution
+        return replace(
+            solve(objective, self._stabilised(WEAK_RIDGE)[model.support], model.coef), unbounded=True
+        )
+
+    def _gather(self, models: list[Model], solutions: list[Solution], swaps: list[int]) -> Path:
+        problem, largest, responses = self.problem, models[0], self.loss.responses
+        width = len(largest.support)
+        coef, selected = np.zeros((len(models), *responses, width)), np.zeros((len(models), width), bool)
+        for number, (model, solution) in enumerate(zip(models, solutions, strict=True)):
+            inside = largest.support.searchsorted(model.support)
+            coef[number][..., inside], selected[number, inside] = solution.coef, True
+        predictor = largest.objective.design.predict(coef.reshape(-1, width)).reshape(*coef.shape[:-1], -1)
+        null = self.null if self.selecting is self.loss else self._null_model(self.loss)
+        columns, slopes, intercept = problem.restore(largest.support, coef)
+        return Path(
+            columns,
+            selected[:, 1:],
+            slopes,
+            intercept + problem.level,
+            predictor + problem.level[..., None],
+            (null[0] + problem.level)[..., None] + np.zeros(predictor.shape[-1]),
+            np.array([solution.unbounded for solution in solutions]),
+            np.array([solution.converged for solution in solutions]),
+            np.array(swaps),
+            self.observer.count,
+            self.backoffs,
+            self.observer.trace,
+        )

@@ -1,0 +1,104 @@
+"""From the caller's matrix to a design whose columns have unit mean square under the weights, and back."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ...matrix import Array, Matrix
+from .cox import Cox
+from .design import Design, design_of
+from .losses import Gaussian, Loss
+from .settings import Settings
+
+# A variance this small beside the mean square is what rounding leaves of a constant.
+_CONSTANT = 1e-11
+
+
+@dataclass(frozen=True)
+class Roles:
+    """What is known of each column of the matrix.
+
+    `scale` takes the column back to the data's units. `centred` tells that the columns have mean 0 without
+    weights. `included` is always kept. `positions` identifies the columns to a callback.
+    """
+
+    scale: Array
+    centred: bool
+    included: Array
+    positions: Array
+
+
+@dataclass(frozen=True)
+class Problem:
+    """``design = (matrix[:, columns] - center) / spread``, after a constant column.
+
+    `units` and `protected` run over the design's coordinates. `level` has been taken off the targets.
+    """
+
+    design: Design
+    loss: Loss
+    roles: Roles
+    columns: Array
+    center: Array
+    spread: Array
+    units: Array
+    protected: Array
+    level: Array
+
+    @classmethod
+    def of(cls, matrix: Matrix, loss: Loss, roles: Roles, settings: Settings) -> Problem:
+        rows, width = matrix.shape
+        weights, columns = loss.weights, np.arange(width)
+        if roles.centred and weights.min() == weights.max():
+            center = np.zeros(width)
+            variance = squares = matrix.column_squares() / rows
+        else:
+            center, squares = (part[:, 0] for part in matrix.moments(weights[:, None]))
+            variance = squares - center**2
+            hidden = 0 if matrix.right is None else (matrix.right**2).sum(axis=1)
+            usable = (variance if roles.centred or settings.standardize else squares) > _CONSTANT * (
+                squares + hidden
+            )
+            if not usable.any():
+                raise ValueError("Every feature is constant over the observations that have weight.")
+            if not usable.all():
+                columns = np.flatnonzero(usable)
+                matrix, center, squares, variance = (
+                    matrix.take(columns=columns),
+                    center[usable],
+                    squares[usable],
+                    variance[usable],
+                )
+            if roles.centred:
+                matrix = _centred(matrix, center)
+            else:
+                center = np.zeros(len(columns))
+        spread = np.sqrt(variance if roles.centred else squares)
+        units = np.ones(1 + len(columns))
+        units[1:] = spread / np.sqrt(variance) if settings.standardize else spread * roles.scale[columns]
+        level = np.zeros(loss.responses)
+        if isinstance(loss, Gaussian) and settings.intercept:
+            # Squares of targets far from 0 would lose the residual's digits.
+            level = np.asarray(loss.intercept_guess())
+            loss = Gaussian(loss.target - level[..., None], weights)
+        design = design_of(matrix.scaled(1 / spread), float(settings.intercept and not isinstance(loss, Cox)))
+        protected = np.concatenate([[True], roles.included[columns]])
+        return cls(design, loss, roles, columns, center, spread, units, protected, level)
+
+    def ridge(self, s: float) -> Array:
+        """The second derivative of s·‖β‖² by each of the design's coefficients."""
+        ridge = 2 * s / self.units**2
+        ridge[0] = 0
+        return ridge
+
+    def restore(self, support: Array, coef: Array) -> tuple[Array, Array, Array]:
+        """The matrix's columns at a support, their coefficients, and the intercept less `level`."""
+        features = support[1:] - 1
+        slopes = coef[..., 1:] / self.spread[features]
+        return self.columns[features], slopes, coef[..., 0] - slopes @ self.center[features]
+
+
+def _centred(matrix: Matrix, center: Array) -> Matrix:
+    return matrix.minus(np.ones(matrix.shape[0]), center)

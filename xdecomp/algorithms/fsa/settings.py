@@ -1,0 +1,29 @@
+"""The arguments of a fit, once they have been checked."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Settings:
+    """Each field is the argument of `xdecomp.fsa` that has its name."""
+
+    s: float
+    niter: int
+    mu: float
+    eta: float | None
+    mom: float
+    nesterov: bool
+    minibatch: int
+    schedule: str
+    perc_exp: float
+    standardize: bool
+    intercept: bool
+    nwarm: int
+    adapt: bool
+    cap: bool
+    balance: bool
+    exchange: bool
+    keep_trace: bool
+    random_state: int | None

@@ -1,0 +1,144 @@
+"""The exact solve on one support."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg.lapack import dpotrf, dpotrs
+
+from ...matrix import Array
+from .design import Design
+from .losses import Loss, Multinomial, Product
+from .objective import Objective, Quadratic
+
+# Tolerances on Newton's step, as the most that it moves any linear predictor. The step is then taken too,
+# which squares the error.
+EXACT, ROUGH = 1e-5, 0.1
+
+_MAX_STEPS = 200
+_MAX_HALVINGS = 60
+_MAX_INNER_STEPS = 100
+# Below this share of its own variance, what a column adds to the others is rounding.
+_DEPENDENT = 1e-12
+# A step that moves predictors far while it gains under this much log-likelihood is on its way to infinity.
+_FLAT_GAIN, _FLAT_MOVE = 1e-7, 0.3
+
+
+@dataclass(frozen=True)
+class Solution:
+    """`value` includes the ridge term. With `unbounded` there is no optimum, and `coef` is where it stopped."""
+
+    coef: Array
+    value: float
+    converged: bool = True
+    unbounded: bool = False
+
+
+def solve(objective: Objective, ridge: Array, start: Array, tolerance: float = EXACT) -> Solution:
+    """Minimise the loss plus ``Σ ridge · coef² / 2``. Dependent columns share their effect evenly."""
+    objective = objective.condensed()
+    if isinstance(objective, Quadratic):
+        coef = _inverse(objective.gram, ridge)(objective.moments)
+        return Solution(coef, max(objective.square - np.vdot(coef, objective.moments), 0) / 2)
+    for loss in objective.loss.approach():
+        solution = _newton(objective.design, loss, ridge, start, tolerance)
+        if solution.unbounded:
+            break
+        start = solution.coef
+    return solution
+
+
+def _inverse(gram: Array, ridge: Array) -> Callable[[Array], Array]:
+    """The pseudo-inverse of ``gram + diag(ridge)``, as a function of row vectors."""
+    hessian = gram.copy()
+    diagonal = hessian.reshape(-1)[:: len(gram) + 1]
+    diagonal += ridge
+    # A coordinate with no curvature, such as an absent intercept, has no gradient either.
+    diagonal += diagonal <= 0
+    factor, failed = dpotrf(hessian, clean=False)
+    if not failed and (factor.diagonal() ** 2 / diagonal).min() > 100 * _DEPENDENT:
+        return lambda rows: dpotrs(factor, rows.T)[0].T
+    scale = 1 / np.sqrt(diagonal)
+    values, vectors = np.linalg.eigh(hessian * scale * scale[:, None])
+    kept = values > _DEPENDENT
+    root = vectors[:, kept] * scale[:, None] / np.sqrt(values[kept])
+    return lambda rows: rows @ root @ root.T
+
+
+def _newton(design: Design, loss: Loss, ridge: Array, coef: Array, tolerance: float) -> Solution:
+    def penalised(eta: Array, coef: Array) -> float:
+        return loss.value(eta) + float(np.vdot(coef * ridge, coef)) / 2
+
+    eta = design.predict(coef)
+    value, free = penalised(eta, coef), design.width > 1 and not ridge.any()
+    counted = None if loss.count == design.height else loss.weights > 0
+    tolerance *= loss.resolution
+    for _ in range(_MAX_STEPS):
+        if free and loss.classes_apart(eta):
+            return Solution(coef, value, unbounded=True)
+        gradient = design.correlate(loss.slope(eta)) + ridge * coef
+        step = _newton_step(design, loss, ridge, eta, gradient)
+        change, gain = design.predict(step), np.vdot(gradient, step)
+        move = np.abs(change if counted is None else change * counted).max()
+        if move < tolerance:
+            return Solution(coef - step, value - gain / 2)
+        if free and move > _FLAT_MOVE and gain * loss.count < _FLAT_GAIN and loss.is_likelihood:
+            return Solution(coef, value, unbounded=True)
+        for _ in range(_MAX_HALVINGS):
+            next_eta, next_coef = eta - change, coef - step
+            next_value = penalised(next_eta, next_coef)
+            if next_value <= value - 1e-4 * gain:
+                break
+            step, change, gain = step / 2, change / 2, gain / 2
+        if not next_value < value:
+            # The gain is lost in rounding.
+            return Solution(coef, value, unbounded=free and move > _FLAT_MOVE and loss.is_likelihood)
+        eta, coef, value = next_eta, next_coef, next_value
+    return Solution(coef, value, converged=False)
+
+
+def _newton_step(design: Design, loss: Loss, ridge: Array, eta: Array, gradient: Array) -> Array:
+    curvature, product = loss.curvature(eta), loss.hessian_product(eta)
+    if product is None:
+        return _inverse(design.gram(curvature), ridge)(gradient)
+    if isinstance(loss, Multinomial):
+        precondition = _by_class([_inverse(design.gram(weights), ridge) for weights in curvature])
+    else:
+        precondition = _inverse(design.gram(curvature), ridge)
+
+    def hessian_times(direction: Array) -> Array:
+        return design.correlate(product(design.predict(direction))) + ridge * direction
+
+    return _conjugate_gradients(hessian_times, precondition, gradient)
+
+
+def _by_class(inverses: list[Product]) -> Product:
+    def precondition(rows: Array) -> Array:
+        solved = np.array([inverse(row) for inverse, row in zip(inverses, rows, strict=True)])
+        # Adding the same to every class changes nothing, so the coefficients are kept summing to zero.
+        return solved - solved.mean(axis=0)
+
+    return precondition
+
+
+def _conjugate_gradients(hessian_times: Product, precondition: Product, gradient: Array) -> Array:
+    """Roughly while the optimum is far, and ever more closely as it nears."""
+    step, residual = np.zeros_like(gradient), gradient
+    direction = precondition(residual)
+    size = np.vdot(residual, direction)
+    goal = size * np.clip(size**0.5 if size > 0 else 0, 1e-6, 0.03)
+    for _ in range(_MAX_INNER_STEPS):
+        image = hessian_times(direction)
+        curvature = np.vdot(direction, image)
+        if not curvature > 0:
+            break
+        step += size / curvature * direction
+        residual = residual - size / curvature * image
+        preconditioned = precondition(residual)
+        previous, size = size, np.vdot(residual, preconditioned)
+        if size <= goal:
+            break
+        direction = preconditioned + size / previous * direction
+    return step

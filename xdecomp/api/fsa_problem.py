@@ -1,0 +1,274 @@
+"""What `fsa` and `cv_fsa` share: checking the arguments, reading the data and building the result."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from ..algorithms.fsa.families import FAMILIES, family_loss, inverse_link
+from ..algorithms.fsa.margins import MARGIN_LOSSES
+from ..algorithms.fsa.path import Path, fit_path
+from ..algorithms.fsa.problem import Roles
+from ..algorithms.fsa.settings import Settings
+from ..algorithms.fsa.trace import Trace
+from ..labels import Axis, aligned, locate, names_in, open_table, prepare
+from ..matrix import Array, Matrix
+from ..matrix.store import pick
+from ..runtime import ConvergenceWarning, check_fits, warn
+from .arguments import check_choice, check_count, check_flag, check_number, check_seed, plain
+from .fsa_functions import check_schedule
+from .fsa_targets import GivenTargets
+
+_FLAGS = ("nesterov", "standardize", "intercept", "adapt", "cap", "balance", "exchange", "keep_trace")
+_PER_OBSERVATION = ("y", "event", "weights", "offset", "groups", "foldid")
+_LARGEST_DEFAULT_K = 100
+_FARTHEST_BASELINE = 300
+
+
+def listed(name: str, value: Any) -> list[Any]:
+    """One value or several, as a list."""
+    value = plain(value)
+    values = list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]
+    if not values:
+        raise ValueError(f"{name} must hold at least one value, but it is empty.")
+    return values
+
+
+def _settings(arguments: Mapping[str, Any]) -> Settings:
+    flags = {name: check_flag(name, arguments[name]) for name in _FLAGS}
+    return Settings(
+        s=check_number("s", arguments["s"], "[0, inf)", "To compare several, use cv_fsa."),
+        eta=None
+        if arguments["eta"] is None
+        else check_number("eta", arguments["eta"], "(0, inf)", "None chooses it."),
+        mom=check_number("mom", arguments["mom"], "[0, 1)"),
+        minibatch=check_count("minibatch", arguments["minibatch"], least=0, hint="0 means all the rows."),
+        nwarm=check_count("nwarm", arguments["nwarm"], least=0),
+        random_state=check_seed(arguments["random_state"]),
+        **check_schedule(*(arguments[name] for name in ("niter", "mu", "schedule", "perc_exp"))),
+        **flags,
+    )
+
+
+def _loss_name(family: str, loss: Any) -> str:
+    if family == "binomial":
+        return "logistic" if loss is None else check_choice("loss", loss, MARGIN_LOSSES)
+    if loss is not None:
+        raise ValueError(f"loss={loss!r} is only for family='binomial', not {family!r}. Leave it as None.")
+    return family
+
+
+class FsaProblem:
+    """`arguments` holds every argument of `fsa` by name, and perhaps `groups` and `foldid`."""
+
+    def __init__(self, arguments: Mapping[str, Any]) -> None:
+        self.family = family = check_choice("family", arguments["family"], FAMILIES)
+        self.loss_name, self.settings = _loss_name(family, arguments["loss"]), _settings(arguments)
+        k, nk = plain(arguments["k"]), check_count("nk", arguments["nk"])
+        self.one_size = k is not None and not isinstance(k, Iterable)
+        sizes = (
+            None if k is None else sorted({check_count("k", size) for size in listed("k", k)}, reverse=True)
+        )
+
+        self.specs = {name: arguments.get(name) for name in _PER_OBSERVATION}
+        self.table = table = open_table(
+            arguments["data"], arguments["dim"], arguments["variables"], names_in(*self.specs.values())
+        )
+        self.given = GivenTargets(table, family, self.specs)
+        centred = self.settings.intercept or family == "cox"
+        self.prepared = prepare(
+            table,
+            standardize=centred or self.settings.standardize,
+            missing=arguments["missing"],
+            targets=self.given.gaps(),
+            ignored=self.given.weights == 0,
+        )
+        self.observations, self.features = self.prepared.layout.observations, self.prepared.layout.features
+        self.targets = targets = self.given.on(self.observations.positions)
+        self.loss = family_loss(family, self.loss_name, targets.y, targets.weights, targets.offset)
+        self._choose_candidates(arguments["include"], arguments["exclude"], centred)
+        self.sizes = self._checked_sizes(sizes or self._default_sizes(nk))
+        self.response_dims = ("response",) * len(self.loss.responses)
+
+    def _positions(self, name: str, spec: Any) -> Array:
+        """The flat positions of features given by label, or by a boolean mask."""
+        if spec is None:
+            return np.empty(0, np.intp)
+        if getattr(spec, "dtype", None) == "bool":
+            return np.flatnonzero(aligned(spec, self.features, name).iloc[:, 0])
+        if (
+            isinstance(spec, tuple)
+            and len(self.features.flat_keys(np.arange(1))) > 1
+            and not isinstance(spec[0], tuple)
+        ):
+            spec = [spec]
+        if not isinstance(spec, slice | str) and isinstance(spec, Iterable) and not len(spec := list(spec)):
+            return np.empty(0, np.intp)
+        return np.unique(locate(spec, self.features.labels(), name))
+
+    def _choose_candidates(self, include: Any, exclude: Any, centred: bool) -> None:
+        features, prepared, matrix = self.features, self.prepared, self.prepared.matrix
+        included, excluded, positions = (
+            self._positions("include", include),
+            self._positions("exclude", exclude),
+            features.positions,
+        )
+        if included.size and (both := np.intersect1d(included, excluded)).size:
+            raise ValueError(
+                f"include and exclude both name {features.describe(both)}. Keep it in one of them."
+            )
+        if included.size and (useless := included[~np.isin(included, positions)]).size:
+            raise ValueError(
+                f"include names {features.describe(useless)}, which is constant or missing, so it cannot be used."
+            )
+        if excluded.size:
+            columns = np.flatnonzero(~np.isin(positions, excluded))
+            if not columns.size:
+                raise ValueError("exclude leaves no usable feature. Exclude fewer.")
+            matrix, positions = matrix.take(columns=columns), positions[columns]
+        kept = None if len(positions) == features.size else positions
+        self.center, scale = pick(prepared.center, kept), pick(prepared.scale, kept)
+        if not centred and self.center.any():
+            # Without an intercept the origin matters, so the features are scaled and not centred.
+            matrix, self.center = (
+                matrix.minus(np.ones(matrix.shape[0]), -self.center / scale),
+                np.zeros(len(scale)),
+            )
+        protected = np.zeros(len(positions), bool)
+        protected[positions.searchsorted(included)] = True
+        self.matrix, self.roles = matrix, Roles(scale, centred, protected, positions)
+
+    def _default_sizes(self, nk: int) -> list[int]:
+        rows, columns = self.matrix.shape
+        smallest = max(int(self.roles.included.sum()), 1)
+        largest = max(min(columns, rows // 2, _LARGEST_DEFAULT_K), smallest)
+        return sorted(set(np.geomspace(largest, smallest, nk).round().astype(int).tolist()), reverse=True)
+
+    def _checked_sizes(self, sizes: list[int]) -> list[int]:
+        (rows, columns), included, largest = self.matrix.shape, int(self.roles.included.sum()), sizes[0]
+        if largest > columns:
+            idle = self.features.size - columns
+            cause = (
+                f" ({idle:,} of the {self.features.size:,} are constant, missing or excluded)" if idle else ""
+            )
+            raise ValueError(
+                f"k={largest} is above the {columns:,} usable features{cause}. Pass a k of at most {columns:,}."
+            )
+        if largest > rows and not self.settings.s:
+            raise ValueError(
+                f"k={largest} is above the {rows:,} observations, so the coefficients are not determined. "
+                "Pass a smaller k, or a ridge penalty s above 0."
+            )
+        if sizes[-1] < included:
+            raise ValueError(
+                f"k={sizes[-1]} is below the {included} features in `include`, which count toward k. Raise k."
+            )
+        check_fits(
+            32 * largest**2 * (largest > 1000), f"The exact solve at k={largest:,}", "Pass a smaller k"
+        )
+        if self.settings.keep_trace:
+            cells = (
+                (self.settings.nwarm + self.settings.niter)
+                * self.features.size
+                * np.prod(self.loss.responses)
+            )
+            check_fits(8 * cells, "keep_trace=True", "Lower niter, watch the fit with `callback`")
+        return sizes
+
+    def fit(self, s: float) -> Path:
+        path = fit_path(self.matrix, self.loss, self.sizes, self.roles, replace(self.settings, s=s))
+        if path.selected[0].sum() < self.sizes[0]:
+            raise ValueError(
+                f"k={self.sizes[0]} is above the {path.selected[0].sum():,} features that vary under these weights, "
+                "or beside their mean without an intercept. Pass a smaller k."
+            )
+        if not path.converged.all():
+            sizes = np.array(self.sizes)[~path.converged].tolist()
+            warn(
+                f"The exact solve did not converge at k={sizes}. A ridge penalty, such as s=1e-4, helps.",
+                ConvergenceWarning,
+            )
+        if path.n_backoffs and self.settings.eta is not None:
+            warn(
+                f"eta={self.settings.eta:g} made the steps diverge, so they were shortened. eta=None chooses a safe one."
+            )
+        return path
+
+    def by_observation(self, values: Array, observations: Axis | None = None) -> xr.Variable:
+        """Values of shape (k, [responses,] rows) over (k, observations[, response])."""
+        variable = (observations or self.observations).wrap(values, "k", *self.response_dims, idle=np.nan)
+        return variable.transpose(..., "response") if self.response_dims else variable
+
+    def _fitted(self, link: Array, columns: Array, coef: Array, intercept: Array) -> xr.Variable:
+        """Observations of weight 0 took no part in the fit, but still get their prediction."""
+        observations, idle = self.observations, np.flatnonzero(self.given.weights == 0)
+        with np.errstate(over="ignore", invalid="ignore"):
+            if idle.size:
+                rows = Matrix(self.table.store).select(idle, self.roles.positions[columns])
+                predicted = (rows @ coef.reshape(-1, len(columns)).T).T.reshape(*coef.shape[:-1], -1)
+                offset = self.given.offset(idle, self.targets.labels)
+                predicted = predicted + intercept[..., None] + (0 if offset is None else offset)
+                link = np.concatenate([link, predicted], axis=-1)
+                observations = replace(observations, kept=np.append(observations.positions, idle))
+            return self.by_observation(inverse_link(self.family, link, 1), observations)
+
+    def _by_feature(self, leading: str, values: Array, columns: Array, responses: bool = True) -> xr.Variable:
+        dims = self.response_dims * responses
+        variable = replace(self.features, kept=self.roles.positions[columns]).wrap(values, leading, *dims)
+        return variable.transpose(..., "response") if dims else variable
+
+    def _traces(self, trace: Trace) -> tuple[dict[str, Any], dict[str, Any]]:
+        steps, features = len(trace.eta), self.features
+        coef = np.full((steps, features.size, *self.loss.responses), np.nan)
+        for step, (columns, values) in enumerate(zip(trace.columns, trace.coef, strict=True)):
+            coef[step, self.roles.positions[columns]] = values.T
+        variables = {
+            "coef_trace": (
+                ("iteration", *features.dims, *self.response_dims),
+                coef.reshape(steps, *features.shape, *self.loss.responses),
+            ),
+            "size_trace": ("iteration", np.array([len(columns) for columns in trace.columns], np.int64)),
+            "eta_trace": ("iteration", np.array(trace.eta)),
+        }
+        return variables, {"iteration": np.arange(steps) + 1 - self.settings.nwarm}
+
+    def result(
+        self, method: str, path: Path, variables: Mapping[str, Any], coords: Mapping[str, Any], **attrs: Any
+    ) -> xr.Dataset:
+        """The path's variables, and the method's own."""
+        family, loss, total = self.family, self.loss, self.targets.weights.sum()
+        coef = path.coef / self.roles.scale[path.columns]
+        intercept, link = path.intercept - coef @ self.center[path.columns], loss.shifted(path.predictor)
+        if family == "cox":
+            # The baseline is at the origin, unless that is so far from the data that exp() would overflow.
+            shift = np.where(np.abs(intercept) < _FARTHEST_BASELINE, intercept, 0)
+            intercept, link = intercept - shift, link - shift[:, None]
+        own = {
+            "coef": self._by_feature("k", coef, path.columns),
+            "intercept": (("k", *self.response_dims), intercept),
+            "support": self._by_feature("k", path.selected, path.columns, responses=False),
+            "deviance": ("k", np.array([loss.deviance(eta, total) for eta in path.predictor])),
+            "null_deviance": loss.deviance(path.null_predictor, total),
+            "fitted": self._fitted(link, path.columns, coef, intercept),
+            "separated": ("k", path.separated),
+            "converged": ("k", path.converged),
+            "n_swaps": ("k", path.n_swaps),
+            "n_iter": path.n_iter,
+        }
+        labels: dict[str, Any] = {"k": np.array(self.sizes), "family": family, "loss": self.loss_name}
+        if self.targets.labels is not None:
+            labels["response" if self.response_dims else "classes"] = self.targets.labels
+        if path.trace is not None:
+            traces, iterations = self._traces(path.trace)
+            own, labels = own | traces, labels | iterations
+        offset = self.specs["offset"]
+        if self.family == "multinomial":
+            attrs["n_classes"] = loss.responses[0]
+        if offset is not None:
+            attrs["offset"] = offset if isinstance(offset, str) else ""
+        result = self.prepared.result(method, {**own, **variables}, {**labels, **coords}, **attrs)
+        return result.isel(k=0) if self.one_size else result
