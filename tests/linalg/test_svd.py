@@ -123,3 +123,20 @@ def test_nested_bases_agree_with_the_pseudo_inverse(seed, rank, noise):
             assert_allclose(ours @ ours.T, left @ left.T, atol=1e-7)
             seen.append(stage)
     assert sorted(seen) == list(range(15))
+
+
+@pytest.mark.parametrize("wide", [False, True])
+@pytest.mark.parametrize(
+    "spectrum",
+    [1 / np.arange(1, 61), np.linspace(1, 0.999, 60), 10.0 ** -np.arange(0, 9, 1.5), np.ones(60), np.ones(2)],
+    ids=["falling", "flat", "ill-conditioned", "equal", "rank 2"],
+)
+def test_single_precision_gram_is_verified_or_abandoned(monkeypatch, spectrum, wide):
+    monkeypatch.setattr(svd, "prefers_rough_gram", lambda *_: True)
+    values = planted((900, 120), spectrum * 1e30)[0]
+    values = values.T if wide else values
+    found = truncated_svd(Matrix.of(values), 4)
+    assert_allclose(found.values, spectrum[:4] * 1e30, rtol=1e-10)
+    assert_allclose(values @ found.right / found.values, found.left, atol=1e-7)
+    if np.ptp(spectrum):
+        assert_same_vectors(found.right, np.linalg.svd(values, full_matrices=False)[2][:4].T, 1e-6)

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import xarray as xr
 
 from .axis import Axis
@@ -26,13 +27,11 @@ class Layout:
 
     def dataset(self, variables: Mapping[str, Any], coords: Mapping[str, Any], *axes: Axis) -> xr.Dataset:
         """Variables over these axes, with the method's own coordinates and the user's."""
-        own = {*variables, *coords}
-        for value in (*variables.values(), *coords.values()):
-            if isinstance(value, xr.Variable):
-                own.update(_own_dims(value.dims, axes))
-            elif isinstance(value, tuple):
-                own.update(_own_dims((value[0],) if isinstance(value[0], str) else value[0], axes))
-        merged = dict(coords)
+        variables = {name: _as_variable(name, value) for name, value in variables.items()}
+        merged = {name: _as_variable(name, value) for name, value in coords.items()}
+        own = {*variables, *merged}
+        for dims in {variable.dims for variable in (*variables.values(), *merged.values())}:
+            own.update(_own_dims(dims, axes))
         for axis in axes:
             labelling = {name for dim in axis.dims for name in (dim, *axis.key_names(dim))}
             if clashes := sorted(labelling & own):
@@ -69,6 +68,14 @@ class Layout:
             raise ValueError(f"This result has lost its feature dimension {lost[0]!r}. Use the whole result.")
         observations = frame.axis([dim for dim in record["observations"] if dim in frame.sizes])
         return cls(observations, frame.axis(record["features"]), record["form"], record["name"])
+
+
+def _as_variable(name: str, value: Any) -> xr.Variable:
+    """What Dataset's constructor would make of this, at a fraction of its cost for plain numbers."""
+    if isinstance(value, xr.Variable | xr.DataArray):
+        return value.variable if isinstance(value, xr.DataArray) else value
+    dims, values, *attrs = value if isinstance(value, tuple) else (name if np.ndim(value) else (), value)
+    return xr.Variable(dims, np.asarray(values), *attrs, fastpath=True)
 
 
 def _own_dims(dims: Any, axes: tuple[Axis, ...]) -> list[Any]:

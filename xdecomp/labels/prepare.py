@@ -10,8 +10,9 @@ from typing import Any, Literal, TypeAlias, get_args
 import numpy as np
 import xarray as xr
 
-from ..linalg import prefers_gram
+from ..linalg import wants_exact_gram
 from ..matrix import Array, Matrix, Store, Survey, survey
+from ..matrix.blocks import SMALL_CELLS
 from ..matrix.store import Recipe, pick
 from ..runtime import report, reusable
 from .layout import Layout
@@ -84,7 +85,7 @@ def prepare(
     observations, features = table.layout.observations, table.layout.features
     weights = None if feature_weights is None else feature_values(feature_weights, features)
     store = table.store.settle()
-    with_gram = rank != 0 and store.shape[0] >= store.shape[1] and prefers_gram(Matrix(store), rank)
+    with_gram = rank != 0 and store.shape[0] >= store.shape[1] and wants_exact_gram(Matrix(store), rank)
     facts = _survey_without(store, with_gram, ignored)
     report("statistics", 1, 1)
     store = store.counted(facts.stored)
@@ -205,7 +206,8 @@ def _adjusted(
         full = pick(facts.stored, kept) >= n
         cancels = np.any(full & (n * mean**2 > _IMPLICIT_CENTRING_LIMIT**2 * squares))
         # Where tiles are copied anyway, centring them costs next to nothing.
-        copied = not store.is_sparse and (store.dtype != np.float64 or kept is not None or impute)
+        small = store.n_values <= SMALL_CELLS
+        copied = not store.is_sparse and (store.dtype != np.float64 or kept is not None or impute or small)
         shift = np.where(full, mean, 0) if cancels or copied else None
     matrix = Matrix(store.apply(Recipe(None, kept, mean if impute else None, shift)))
     if center and np.any(rest := mean if shift is None else mean - shift):
@@ -215,5 +217,5 @@ def _adjusted(
         gram = gram + np.outer(n * mean, mean)
     if multiplier is not None:
         matrix, squares = matrix.scaled(multiplier), squares * multiplier**2
-        gram = None if gram is None else gram * multiplier * multiplier[:, None]
+        gram = None if gram is None else gram * np.outer(multiplier, multiplier)
     return matrix.knowing(squares, gram).take()

@@ -11,6 +11,8 @@ from ..matrix import Array
 # Squaring leaves an eigenvalue with an absolute error of eps times the largest. Below this share of the
 # largest it is solved again, with the larger ones projected out.
 TRUSTED_SHARE = 1e-5
+# A residual under this share of the gap to other eigenvalues bounds the vector's error (Davis-Kahan).
+ANGLE_TOLERANCE = 1e-6
 
 
 @dataclass(frozen=True)

@@ -5,13 +5,12 @@ from __future__ import annotations
 import numpy as np
 
 from ..matrix import Array, Matrix
-from ..runtime import blas_threads, check_fits, report
-from .goal import Goal
+from ..runtime import check_fits, report
+from .goal import ANGLE_TOLERANCE, Goal
 from .orthogonal import orthonormalize
 from .route import block_width, gram_cost, pass_cost
+from .symmetric import eigenpairs
 
-# A residual under this share of the gap to the next eigenvalue bounds the vector's error (Davis-Kahan).
-_ANGLE_TOLERANCE = 1e-6
 # Where eigenvalues are equal there is no gap, and any basis of their space is right.
 _RESIDUAL_FLOOR = 1e-11
 _MAX_PASSES = 5000
@@ -44,9 +43,7 @@ def leading_eigenpairs(
         remainder = image - coupling.T @ basis[:size]
         remainder -= (remainder @ locked) @ locked.T
         projected = np.block([[projected, coupling[:-width]], [coupling.T]])
-        with blas_threads(size > 400):
-            values, ritz = np.linalg.eigh(projected)
-        values, ritz = values[::-1], ritz[:, ::-1]
+        values, ritz = eigenpairs(projected, size)
         # Lanczos: every residual lies in the span of the remainder.
         tails = ritz[-width:]
         residuals = np.sqrt(np.abs(np.einsum("ij,ij->j", tails, (remainder @ remainder.T) @ tails)))
@@ -93,7 +90,7 @@ def _next_block(vectors: Array, basis: Array, locked: Array, rng: np.random.Gene
 
 def _converged(values: Array, residuals: Array, wanted: int) -> bool:
     gaps = values[:wanted] - values[1 : wanted + 1]
-    return bool(np.all(residuals[:wanted] <= _ANGLE_TOLERANCE * gaps + _RESIDUAL_FLOOR * values[:wanted]))
+    return bool(np.all(residuals[:wanted] <= ANGLE_TOLERANCE * gaps + _RESIDUAL_FLOOR * values[:wanted]))
 
 
 def _repeats(values: Array, width: int) -> bool:

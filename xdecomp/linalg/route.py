@@ -53,3 +53,16 @@ def prefers_gram(matrix: Matrix, rank: float | None) -> bool:
         return True
     width = (int(rank) if rank >= 1 else _TYPICAL_RANK) + 12
     return gram_cost(matrix) <= _TYPICAL_PASSES * pass_cost(matrix, width)
+
+
+def prefers_rough_gram(tall: Matrix, rank: float | None) -> bool:
+    """Whether a single-precision Gram matrix saves more than the passes that it makes necessary cost."""
+    length, side = tall.shape
+    if rank is None or rank < 1 or not tall.in_memory or tall.store.is_sparse or tall.has_gram:
+        return False
+    return side >= 500 + 12 * rank and length >= 10 * side and prefers_gram(tall, rank)
+
+
+def wants_exact_gram(tall: Matrix, rank: float | None) -> bool:
+    """Whether the SVD will form the exact Gram matrix, so that an earlier read might as well."""
+    return prefers_gram(tall, rank) and not prefers_rough_gram(tall, rank)

@@ -6,14 +6,15 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 
 import numpy as np
-import scipy.linalg
 
 from ..matrix import Array, Matrix, Response
-from ..runtime import blas_threads, check_fits, report, reusable
+from ..runtime import check_fits, report, reusable
 from .goal import TRUSTED_SHARE, Goal
 from .krylov import GramIsCheaper, leading_eigenpairs
 from .orthogonal import orthonormalize
-from .route import gram_bytes, prefers_gram
+from .refinement import refined_eigenpairs
+from .route import gram_bytes, prefers_gram, prefers_rough_gram
+from .symmetric import eigenpairs
 
 # Singular values under this share of the largest cannot be told from rounding.
 ZERO_SHARE = 1e-12
@@ -126,6 +127,9 @@ def _solve(matrix: Matrix, rank: float | None, cutoff: float, random_state: int)
         goal = replace(goal, energy=rank * matrix.squared_norm() * (1 - 1e-13))
     elif rank is not None:
         goal = Goal(min(int(rank), goal.count))
+    if prefers_rough_gram(tall, rank) and (refined := refined_eigenpairs(tall, goal.count)):
+        values = np.sqrt(refined[0])
+        return Svd(matrix, values, refined[1], is_tall, [np.divide(refined[2], values, out=refined[2])])
     try:
         if prefers_gram(matrix, rank):
             raise GramIsCheaper
@@ -164,32 +168,18 @@ def _gram_levels(tall: Matrix, goal: Goal, cutoff: float) -> Iterator[tuple[Arra
         )
     gram = tall.gram()
     report("singular vectors", 1)
-    eigenvalues, vectors = _eigenpairs(gram, goal.count)
+    eigenvalues, vectors = eigenpairs(gram, goal.count)
     if len(eigenvalues) < side and goal.wanted(eigenvalues) < goal.count:
-        eigenvalues, vectors = _eigenpairs(gram, side)
+        eigenvalues, vectors = eigenpairs(gram, side)
     while True:
         wanted = goal.wanted(eigenvalues)
         yield eigenvalues[:wanted], vectors[:, :wanted]
         if not wanted or (goal := _advance(goal, eigenvalues[:wanted], cutoff)).is_met:
             return
         rest = np.ascontiguousarray(vectors[:, wanted:])
-        eigenvalues, rotation = _eigenpairs(tall.sweep(rest, _gram_of_product).totals[0], rest.shape[1])
+        eigenvalues, rotation = eigenpairs(tall.sweep(rest, _gram_of_product).totals[0], rest.shape[1])
         vectors = rest @ rotation
 
 
 def _gram_of_product(product: Array) -> Response:
     return Response(totals=(product.T @ product,))
-
-
-def _eigenpairs(gram: Array, count: int) -> tuple[Array, Array]:
-    """At least the `count` largest, in descending order."""
-    side = len(gram)
-    with blas_threads(side > 600):
-        if 8 * count < side:
-            values, vectors = scipy.linalg.eigh(
-                gram, subset_by_index=(side - count, side - 1), check_finite=False
-            )
-        # LAPACK's subset solver can come back short when many eigenvalues are equal.
-        if 8 * count >= side or len(values) < count:
-            values, vectors = np.linalg.eigh(gram)
-    return values[::-1], vectors[:, ::-1]

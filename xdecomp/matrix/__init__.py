@@ -3,9 +3,10 @@
 from .blocks import Array
 from .opening import open_store
 from .scheduler import parallel_map
+from .steps import Response
 from .store import Partial, Store
 from .survey import Survey, survey
-from .view import Matrix, Response
+from .view import Matrix
 
 __all__ = [
     "Array",

@@ -29,6 +29,9 @@ def is_sparse(array: Any) -> bool:
 
 def as_block(chunk: Any, row_dims: int = 1) -> Block:
     """Flatten the first `row_dims` axes into rows and the rest into columns, sharing memory if possible."""
+    if type(chunk) is np.ndarray and chunk.ndim == row_dims == 1:
+        # A Dataset may hold many thousands of these.
+        return chunk[:, None]
     shape = math.prod(chunk.shape[:row_dims]), math.prod(chunk.shape[row_dims:])
     if isinstance(chunk, Joined):
         return chunk
@@ -109,6 +112,8 @@ def cut(array: Block, rows: Positions, columns: Positions) -> Block:
     """The given rows and columns of a dense array, copying no more than the result."""
     if isinstance(rows, slice) and not isinstance(columns, slice) and array.flags.c_contiguous:
         return array[rows].take(columns, axis=1)
+    if isinstance(columns, slice) and not isinstance(rows, slice) and array.strides[0] < array.strides[1]:
+        return cut(array.T, columns, rows).T
     if isinstance(rows, slice) or isinstance(columns, slice):
         return array[rows, columns]
     return array[np.ix_(rows, columns)]

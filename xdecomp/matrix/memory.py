@@ -203,7 +203,9 @@ class Sparse(InMemory):
         if self.n_values <= TILE_CELLS:
             return [0, length]
         # Each tile gives dense totals as long as the other axis, so it must hold more values than that.
-        count = _tile_count(self.n_values, max(_SPARSE_TILE_VALUES, 4 * breadth), length)
+        # Its product is dense too, so a wide operand calls for fewer rows.
+        values = min(_SPARSE_TILE_VALUES, max(TILE_CELLS * self.n_values // (length * width), 1))
+        count = _tile_count(self.n_values, max(values, 4 * breadth, breadth * min(width, 16)), length)
         marks = np.arange(1, count) * (self.n_values // count)
         indptr = self._by_rows(axis).indptr
         return sorted({0, *np.searchsorted(indptr, marks.astype(indptr.dtype)).tolist(), length})

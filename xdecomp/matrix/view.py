@@ -4,27 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from ..runtime import memory_budget
-from . import blocks
-from .blocks import SMALL_CELLS, TILE_CELLS, Array, Block, scale_rows
+from . import blocks, steps
+from .blocks import SMALL_CELLS, Array, Block, scale_rows
 from .memory import Dense, InMemory, in_memory
-from .store import Partial, Recipe, Store, pick
-
-
-class Response(NamedTuple):
-    """What `Matrix.sweep` takes from each block of rows, and gives back merged.
-
-    `back` has one row for each row of the block, and returns as ``A.T @ back``. `totals` are added up,
-    and `stacks` are joined along their first axis.
-    """
-
-    back: Any = None
-    totals: tuple[Any, ...] = ()
-    stacks: tuple[Array, ...] = ()
+from .steps import Response
+from .store import Recipe, Store, pick
 
 
 @dataclass(frozen=True, eq=False)
@@ -139,7 +128,7 @@ class Matrix:
         if self.store.natural_axis != self._row_axis:
             return self.T.to_dense().T
         along, shared = (self.row_scale, self.left), (self.column_scale, self.right)
-        return self.store.sweep(self._row_axis, _dense_step, along, shared).stacks[0]
+        return self.store.sweep(self._row_axis, steps.dense, along, shared).stacks[0]
 
     def to_block(self) -> tuple[Block, Array | None, Array | None]:
         """``(B, left, right)`` with ``A = B - left @ right.T``, for compiled kernels. Sparse B stays sparse."""
@@ -151,8 +140,8 @@ class Matrix:
 
     def __matmul__(self, operand: Array) -> Array:
         if self.store.natural_axis == self._row_axis:
-            return self._fused(operand, _stack_product).stacks[0]
-        return self.T._fused(None, _send_back, operand).back
+            return self._fused(operand, steps.stack_product).stacks[0]
+        return self.T._fused(None, steps.send_back, operand).back
 
     def sweep(self, operand: Array, respond: Callable[..., Response], *per_row: Array | None) -> Response:
         """Merge ``respond(rows @ operand, *per_row)`` over blocks of rows: a loss and its gradient in one read.
@@ -177,7 +166,7 @@ class Matrix:
             correction = None if self.right is None else self.right.T @ operand
         totals, stacks = self.store.sweep(
             self._row_axis,
-            _fused_step,
+            steps.fused,
             (self.row_scale, self.left, *per_row),
             (forward, correction, respond),
             width=sized.shape[1] if sized.ndim == 2 else 1,
@@ -186,7 +175,9 @@ class Matrix:
         if np.ndim(back) == 0:
             return Response(None, tuple(others), stacks)
         back = scale_rows(back, self.column_scale)
-        return Response(back if self.right is None else back - self.right @ low_rank, tuple(others), stacks)
+        return Response(
+            back if self.right is None else back - steps.low_rank(self.right, low_rank), tuple(others), stacks
+        )
 
     @property
     def has_gram(self) -> bool:
@@ -195,24 +186,46 @@ class Matrix:
     def gram(self) -> Array:
         """``A.T @ A``, computed once."""
         if not self.has_gram:
-            self.known["gram", self._row_axis] = self._gram()
+            self.known["gram", self._row_axis] = self._gram()[0]
         return self.known["gram", self._row_axis]
 
-    def _gram(self) -> Array:
+    def gram_and_product(self, operand: Array) -> tuple[Array, Array]:
+        """`gram` and ``A.T @ operand``, which share a read."""
+        product = None
+        if not self.has_gram:
+            self.known["gram", self._row_axis], product = self._gram(operand)
+        return self.gram(), self.T @ operand if product is None else product
+
+    def _gram(self, operand: Array | None = None) -> tuple[Array, Array | None]:
         rows, columns = self.shape
         if not self.fuses and not self.in_memory:
             # No band spans a row, so build it from products, as many columns at a time as fit.
             batches = min(-(-32 * rows * columns // memory_budget()), columns)
-            return np.hstack([self.normal(part) for part in np.array_split(np.eye(columns), batches, axis=1)])
-        along = self.row_scale, self.left
-        gram, cross = self.store.sweep(self._row_axis, _gram_step, along, width=columns).totals
+            parts = np.array_split(np.eye(columns), batches, axis=1)
+            return np.hstack([self.normal(part) for part in parts]), None
+        along = self.row_scale, self.left, operand
+        gram, cross, product = self.store.sweep(self._row_axis, steps.gram, along, width=columns).totals
+        product = None if operand is None else scale_rows(product, self.column_scale)
         if self.column_scale is not None:
             gram = gram * self.column_scale * self.column_scale[:, None]
         if self.left is not None and self.right is not None:
             cross = scale_rows(cross, self.column_scale) - self.right @ (self.left.T @ self.left) / 2
             update = cross @ self.right.T
             gram = gram - update - update.T
-        return gram
+            product = None if operand is None else product - self.right @ (self.left.T @ operand)
+        return gram, product
+
+    def rough_gram(self) -> Array:
+        """``A.T @ A`` with its products in single precision, for dense data."""
+        # Columns of unit length stay within single precision's range, whatever their units.
+        norms = np.sqrt(self.column_squares())
+        inverse = 1 / np.where(norms > 0, norms, 1)
+        unit = self.scaled(inverse)
+        along, shared = (unit.row_scale, unit.left), (unit.column_scale, unit.right)
+        (gram,) = self.store.sweep(
+            self._row_axis, steps.rough_gram, along, shared, width=self.shape[1]
+        ).totals
+        return gram * np.outer(norms, norms)
 
     def column_squares(self) -> Array:
         """Each column's sum of squares, computed once."""
@@ -229,9 +242,11 @@ class Matrix:
         operand = scale_rows((left[:, :, None] * weights[:, None, :]).reshape(rows, -1), self.row_scale)
         operands = operand, scale_rows(operand[:, :sets], self.row_scale)
         if self.store.natural_axis == self._row_axis:
-            products, squares = self.store.sweep(self._row_axis, _moments_by_rows, operands).totals
+            products, squares = self.store.sweep(self._row_axis, steps.moments_by_rows, operands).totals
         else:
-            products, squares = self.store.sweep(1 - self._row_axis, _moments_by_columns, (), operands).stacks
+            products, squares = self.store.sweep(
+                1 - self._row_axis, steps.moments_by_columns, (), operands
+            ).stacks
         products = scale_rows(products, self.column_scale).reshape(len(products), -1, sets)
         sums, squares = products[:, 0], scale_rows(scale_rows(squares, self.column_scale), self.column_scale)
         if self.left is None or self.right is None:
@@ -249,58 +264,4 @@ class Matrix:
         if self.store.natural_axis != self._row_axis:
             return self.T.squared_norm(entrywise)
         along, shared = (self.row_scale, self.left), (self.column_scale, self.right)
-        return float(self.store.sweep(self._row_axis, _norm_step, along, shared).totals[0])
-
-
-def _stack_product(product: Array) -> Response:
-    return Response(stacks=(product,))
-
-
-def _send_back(product: None, operand: Array) -> Response:
-    return Response(operand)
-
-
-def _fused_step(tile: Block, row_scale: Array | None, left: Array | None, *operands: Any) -> Partial:
-    *per_row, forward, correction, respond = operands
-    product = None
-    if forward is not None:
-        product = scale_rows(tile @ forward, row_scale)
-        if left is not None:
-            product -= left @ correction
-    back, totals, stacks = respond(product, *per_row)
-    if back is None:
-        return Partial((0, 0, *totals), stacks)
-    return Partial(
-        (tile.T @ scale_rows(back, row_scale), 0 if left is None else left.T @ back, *totals), stacks
-    )
-
-
-def _gram_step(tile: Block, row_scale: Array | None, left: Array | None) -> Partial:
-    tile = scale_rows(tile, row_scale)
-    return Partial((blocks.gram(tile), 0 if left is None else tile.T @ left))
-
-
-def _moments_by_rows(tile: Block, operand: Array, weights: Array) -> Partial:
-    return Partial(totals=(tile.T @ operand, blocks.squared(tile).T @ weights))
-
-
-def _moments_by_columns(tile: Block, operand: Array, weights: Array) -> Partial:
-    return Partial(stacks=(tile @ operand, blocks.squared(tile) @ weights))
-
-
-def _entries(tile: Block, row_scale: Any, left: Any, column_scale: Any, right: Any) -> Array:
-    entries = scale_rows(scale_rows(blocks.densify(tile), row_scale).T, column_scale).T
-    return entries if left is None else entries - left @ right.T
-
-
-def _dense_step(tile: Block, *view: Any) -> Partial:
-    return Partial(stacks=(_entries(tile, *view),))
-
-
-def _norm_step(tile: Block, row_scale: Any, left: Any, column_scale: Any, right: Any) -> Partial:
-    total, step = 0.0, max(TILE_CELLS // tile.shape[1], 1)
-    for start in range(0, tile.shape[0], step):
-        rows = slice(start, start + step)
-        entries = _entries(tile[rows], pick(row_scale, rows), pick(left, rows), column_scale, right)
-        total += np.einsum("ij,ij->", entries, entries)
-    return Partial((total,))
+        return float(self.store.sweep(self._row_axis, steps.norm, along, shared).totals[0])

@@ -53,10 +53,7 @@ def project(
     matrix: Matrix, columns: Array, rows: Array | None, cutoff: float = PSEUDO_INVERSE_CUTOFF
 ) -> Projection:
     column_svd = _span(matrix, columns, cutoff)
-    if matrix.has_gram and column_svd.left_is_implicit:
-        loadings = (column_svd.right / column_svd.values).T @ matrix.gram()[columns]
-    else:
-        loadings = (matrix.T @ column_svd.left).T
+    loadings = _loadings(matrix, columns, column_svd)
     row_svd = None if rows is None else _span(matrix.T, rows, cutoff)
     core = loadings if row_svd is None else row_svd.onto_left(loadings.T).T
 
@@ -65,6 +62,19 @@ def project(
 
     residual = residual_squares(matrix, np.einsum("ij,ij->", core, core), factors)
     return Projection(column_svd, row_svd, loadings, core, residual)
+
+
+def _loadings(matrix: Matrix, columns: Array, svd: Svd) -> Array:
+    """QcᵀA. Qc is as long as the data and dense, so it is formed only where it is small beside the data."""
+    bulky = 8 * matrix.shape[0] * svd.rank > matrix.nbytes / 8 or not svd.matrix.in_memory
+    if not (svd.left_is_implicit and (matrix.has_gram or (bulky and matrix.fuses))):
+        return (matrix.T @ svd.left).T
+    whitening = svd.right / svd.values
+    if matrix.has_gram:
+        return whitening.T @ matrix.gram()[columns]
+    spread = np.zeros((matrix.shape[1], svd.rank))
+    spread[columns] = whitening
+    return matrix.normal(spread).T
 
 
 def _span(matrix: Matrix, positions: Array, cutoff: float) -> Svd:

@@ -14,6 +14,8 @@ MODELS = ("E", "V")
 
 # EM stops when the log-likelihood per score gains less than this.
 _TOLERANCE = 1e-5
+# A model that this many more such steps would not bring level with the best may stop at ten times that.
+_PATIENCE = 200
 _MAX_ITERATIONS = 2000
 # A component that collapses onto equal scores has an unbounded likelihood, and rules its model out.
 _COLLAPSED_VARIANCE = 1e-12
@@ -57,11 +59,10 @@ def fit_mixture(scores: Array) -> Mixture:
     free = np.arange(len(sizes)) % 2 == 1
     middles = (np.cumsum(sums[:, 0]) - sums[:, 0] / 2) / n
     groups = {size: (middles * size).astype(int) == np.arange(size)[:, None] for size in set(sizes)}
-    likelihoods, fits = _expectation_maximization(
-        sums, np.vstack([groups[size] @ sums for size in sizes]), sizes, free
-    )
-    parameters = np.where(free, 3 * sizes - 1, 2 * sizes)
-    criteria = 2 * (likelihoods - n * np.log(spread)) - parameters * np.log(n)
+    penalties = np.where(free, 3 * sizes - 1, 2 * sizes) * np.log(n)
+    starts = np.vstack([groups[size] @ sums for size in sizes])
+    likelihoods, fits = _expectation_maximization(sums, starts, sizes, free, penalties)
+    criteria = 2 * (likelihoods - n * np.log(spread)) - penalties
     bic[sizes - 1, free.astype(int)] = criteria
     best = int(np.argmax(criteria >= np.nanmax(criteria) - 1e-9 * n))
     weights, means, variances = fits[best]
@@ -81,7 +82,7 @@ def _binned_sums(ordered: Array) -> Array:
 
 
 def _expectation_maximization(
-    sums: Array, moments: Array, sizes: Array, free: Array
+    sums: Array, moments: Array, sizes: Array, free: Array, penalties: Array
 ) -> tuple[Array, dict[int, Array]]:
     """`moments` has one row a component, model after model. Each model leaves the batch as it finishes."""
     counts, n = sums[:, 0], sums[:, 0].sum()
@@ -102,9 +103,12 @@ def _expectation_maximization(
         logs = np.array([constant, precision * means, -precision / 2]).T @ powers
         densities, totals, log_totals = _densities(logs, membership, owner)
         likelihood = log_totals @ counts
-        done = degenerate | (np.abs(likelihood - likelihoods[active]) < _TOLERANCE * n)
+        likelihood[degenerate] = np.nan
+        gain, likelihoods[active] = likelihood - likelihoods[active], likelihood
+        criteria = likelihoods - penalties / 2
+        behind = np.fmax.reduce(criteria) - criteria[active]
+        done = ~(gain > np.clip(behind / _PATIENCE, _TOLERANCE * n, 10 * _TOLERANCE * n))
         done |= iteration == _MAX_ITERATIONS - 1
-        likelihoods[active] = np.where(degenerate, np.nan, likelihood)
         densities *= (1 / totals)[owner]
         moments = densities @ sums
         if changed := bool(done.any()):
@@ -118,7 +122,8 @@ def _expectation_maximization(
 
 def _densities(logs: Array, membership: Array, owner: Array) -> tuple[Array, Array, Array]:
     # Clipped, because arithmetic on the denormal numbers below is very slow.
-    densities = np.exp(np.maximum(logs, -600))
+    densities = np.maximum(logs, -600)
+    np.exp(densities, out=densities)
     totals = membership @ densities
     if totals.min() > 1e-240:
         return densities, totals, np.log(totals)
