@@ -71,21 +71,23 @@ def prepare(
     missing: Missing = "raise",
     feature_weights: Any = None,
     targets: Mapping[str, Array] | None = None,
-    rank: float | None = 0,
+    rank: float | Callable[[Matrix], bool] | None = 0,
     ignored: Array | None = None,
 ) -> Prepared:
     """Survey the table in one read, and leave out what is missing or can contribute nothing.
 
     `targets` marks, by argument, the observations where a target is missing: `missing="drop"` drops
     them, and otherwise they are an error. `rank` announces a truncated SVD (0 for none), whose Gram
-    matrix can then come from the same read. `ignored` marks observations to leave out, whatever they hold.
+    matrix can then come from the same read; a method with its own rule for that passes the rule.
+    `ignored` marks observations to leave out, whatever they hold.
     """
     if missing not in get_args(Missing):
         raise ValueError(f"missing must be one of {get_args(Missing)}, not {missing!r}.")
     observations, features = table.layout.observations, table.layout.features
     weights = None if feature_weights is None else feature_values(feature_weights, features)
     store = table.store.settle()
-    with_gram = rank != 0 and store.shape[0] >= store.shape[1] and wants_exact_gram(Matrix(store), rank)
+    wants_gram = rank if callable(rank) else lambda matrix: rank != 0 and wants_exact_gram(matrix, rank)
+    with_gram = store.shape[0] >= store.shape[1] and wants_gram(Matrix(store))
     facts = _survey_without(store, with_gram, ignored)
     report("statistics", 1, 1)
     store = store.counted(facts.stored)

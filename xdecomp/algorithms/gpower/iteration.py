@@ -1,0 +1,104 @@
+"""The one iteration behind every variant. A single unit is a block of one component."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ...linalg.polar import polar_weights
+from ...linalg.signs import largest
+from ...matrix import Array
+from ...runtime import report
+from .covariance import Covariance
+from .rules import Rule
+
+_LEAST_WORKING_SET = 1024
+_WORKING_SET_MARGIN = 3
+
+
+@dataclass(frozen=True)
+class Limits:
+    """With `working_sets`, most steps run on the features nearest to being active, and full steps check them."""
+
+    max_iter: int
+    tol: float
+    working_sets: bool = False
+
+
+@dataclass(frozen=True)
+class Ascent:
+    """For each start: its last directions, its objective at the start and after each step, and if it settled."""
+
+    directions: Array
+    traces: list[list[float]]
+    converged: Array
+
+
+def project(covariance: Covariance, directions: Array) -> Array:
+    """``A.T @ X``, where X is the polar factor of ``A @ directions``, for each start."""
+    image = covariance.times(directions.reshape(-1, covariance.size)).reshape(directions.shape)
+    weights = polar_weights(directions @ image.mT)
+    return weights * image if weights.shape[1] == 1 else weights.mT @ image
+
+
+def ascend(
+    covariance: Covariance, rule: Rule, emphasis: Array, projections: Array, limits: Limits, stage: str
+) -> Ascent:
+    """Maximise the components' objectives, weighted by `emphasis`, from several starts that share each product.
+
+    The objective is convex in X, and each step maximises its linearisation, so it never falls.
+    """
+    directions, shares = rule(projections)
+    traces = [[value] for value in (shares @ emphasis).tolist()]
+    final, converged = np.empty_like(directions), np.zeros(len(directions), dtype=bool)
+    live, steps = list(range(len(directions))), 0
+    # The scale is arbitrary, and this one keeps fourth powers of the data out of the products.
+    gain = (emphasis / emphasis.max() / max(np.abs(directions).max(), 1e-300))[:, None]
+    while live and steps < limits.max_iter:
+        spare = limits.max_iter - steps - 1
+        columns = _working_set(projections, directions) if limits.working_sets and spare else None
+        if columns is not None:
+            inner_limits = Limits(spare, limits.tol)
+            inner = ascend(
+                covariance.restricted(columns), rule, emphasis, projections[..., columns], inner_limits, stage
+            )
+            directions[..., columns] = inner.directions
+            for start, trace in zip(live, inner.traces, strict=True):
+                traces[start] += trace[1:]
+            steps += max(map(len, inner.traces)) - 1
+        directions *= gain
+        projections = project(covariance, directions)
+        directions, shares = rule(projections)
+        values, going = (shares @ emphasis).tolist(), []
+        for position, (start, value) in enumerate(zip(live, values, strict=True)):
+            trace = traces[start]
+            trace.append(value)
+            is_small = value - trace[-2] <= limits.tol * trace[-2]
+            # A step is judged by the objective where it began, so one more follows the first small gain.
+            if converged[start] or (is_small and columns is not None):
+                final[start] = directions[position]
+            else:
+                going.append(position)
+            converged[start] |= is_small
+        if len(going) < len(live):
+            live, directions, projections = [live[i] for i in going], directions[going], projections[going]
+        steps += 1
+        report(stage, steps, objective=max(values))
+    final[live] = directions
+    return Ascent(final, traces, converged)
+
+
+def _working_set(projections: Array, directions: Array) -> Array | None:
+    """The active features and those closest to joining them; None if that would be most of them.
+
+    It depends on the numbers alone, never on the storage or the budget, so that the answer does not either.
+    """
+    active = directions != 0
+    used = active.any(axis=(0, 1))
+    size = max(_LEAST_WORKING_SET, _WORKING_SET_MARGIN * int(used.sum()))
+    if 2 * size > len(used):
+        return None
+    sizes = np.abs(projections)
+    sizes /= sizes.min(axis=2, keepdims=True, where=active, initial=np.inf)
+    return np.flatnonzero(largest(sizes.max(axis=(0, 1)), size) | used)

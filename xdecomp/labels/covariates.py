@@ -1,0 +1,243 @@
+"""Covariates as numbers: dummy coding that a result can record, and repeat on new observations."""
+
+from __future__ import annotations
+
+import json
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from ..matrix import Array
+from ..runtime import check_fits
+from .axis import Axis, listing
+from .frame import frame_of, frame_of_indexes
+from .targets import aligned, numeric_values
+from .values import as_numbers
+
+_DATES = ("datetime", "datetime64", "date", "timedelta", "timedelta64", "period")
+# The share of a covariate's spread that others must leave unexplained. Single precision rounds below it.
+_INDEPENDENT_SHARE = 1e-6
+
+
+def _text(label: Any) -> str:
+    """One spelling for a name or a level, so that 2 and 2.0 agree."""
+    return str(int(label) if isinstance(label, float | np.floating) and float(label).is_integer() else label)
+
+
+@dataclass(frozen=True)
+class Coding:
+    """Each covariate's levels, the baseline first; None for a number. `sources` are the variables named as y."""
+
+    levels: Mapping[str, Sequence[str] | None]
+    sources: Sequence[str]
+
+    @classmethod
+    def learn(cls, values: pd.DataFrame, sources: Sequence[Any]) -> Coding:
+        names = [_text(name) for name in values.columns]
+        if not names:
+            raise ValueError("y holds no covariates. Pass at least one, or use var_exp for plain PCA.")
+        _check_distinct(names)
+        coding = cls(
+            {name: _levels(column, name) for name, (_, column) in zip(names, values.items(), strict=True)},
+            [name for name in sources if isinstance(name, str)],
+        )
+        _check_distinct(coding.names)
+        coding._check_size(len(values))
+        return coding
+
+    def _check_size(self, n: int) -> None:
+        count = len(self.names)
+        name, levels = max(self.levels.items(), key=lambda item: len(item[1] or ()))
+        cause = f" {name!r} holds text or categories, and has {len(levels):,} levels." if levels else ""
+        if count >= n:
+            raise ValueError(
+                f"y has {count:,} covariates, but {n:,} observations allow at most {n - 1:,}.{cause} "
+                "Pass fewer covariates, or their leading principal components."
+            )
+        if count > len(self.levels):
+            check_fits(
+                24 * n * count, f"Dummy-coding {name!r}, with {len(levels or ()):,} levels,", "Merge levels"
+            )
+
+    @property
+    def names(self) -> list[str]:
+        return [
+            label
+            for name, levels in self.levels.items()
+            for label in ([name] if levels is None else [f"{name}={level}" for level in levels[1:]])
+        ]
+
+    def to_json(self) -> str:
+        return json.dumps({"levels": self.levels, "sources": self.sources})
+
+    @classmethod
+    def from_json(cls, text: str) -> Coding:
+        return cls(**json.loads(text))
+
+    def encode(self, values: pd.DataFrame, axis: Axis) -> Array:
+        """One column for each of `names`, from columns in the order of `levels`. Gaps give NaN."""
+        numeric = [j for j, levels in enumerate(self.levels.values()) if levels is None]
+        numbers = numeric_values(values.iloc[:, numeric], axis, "y") if numeric else np.empty((0, 0))
+        if len(numeric) == len(self.levels):
+            return numbers
+        columns = iter(numbers.T)
+        return np.column_stack(
+            [
+                next(columns) if levels is None else _dummies(values.iloc[:, j], name, levels)
+                for j, (name, levels) in enumerate(self.levels.items())
+            ]
+        )
+
+    def covariates_in(self, y: xr.Dataset, axis: Axis) -> Array:
+        """The fitted covariates of these observations, found in `y` by name."""
+        values = pd.concat([aligned(array, axis, "y") for array in self._arrays_in(y)], axis=1)
+        return self.encode(self.pick(values), axis)
+
+    def pick(self, values: pd.DataFrame) -> pd.DataFrame:
+        """The fitted covariates among these columns, by name. Unnamed ones go by position."""
+        wanted, found = list(self.levels), [_text(name) for name in values.columns]
+        if lacking := [name for name in wanted if name not in found]:
+            # These are the names that `aligned` gives to a plain array's columns.
+            unnamed = [str(j) for j in range(len(found))], ["y"]
+            if len(found) == len(wanted) and (found in unnamed or wanted in unnamed):
+                return values
+            raise ValueError(
+                f"y lacks {len(lacking):,} of the fitted covariates: {listing(lacking)}. It has {listing(found)}."
+            )
+        _check_distinct([name for name in found if name in self.levels])
+        return values.iloc[:, [found.index(name) for name in wanted]]
+
+    def _arrays_in(self, y: xr.Dataset) -> list[xr.DataArray]:
+        for names in (self.levels, self.sources):
+            if names and all(name in y.variables for name in names):
+                return [y[name] for name in names]
+        if not y.data_vars or self.sources:
+            lacking = [name for name in self.sources or self.levels if name not in y.variables]
+            raise ValueError(f"y lacks {len(lacking):,} of the fitted covariates: {listing(lacking)}.")
+        return list(y.data_vars.values())
+
+    def standalone(self, y: Any, dims: Sequence[str]) -> tuple[Axis, Array]:
+        """The observations that `y` itself describes, and their covariates. `dims` were the fit's."""
+        if isinstance(y, Mapping) and not isinstance(y, xr.Dataset):
+            y = pd.DataFrame(y if any(map(np.ndim, y.values())) else [y])
+        if isinstance(y, xr.Dataset | xr.DataArray):
+            arrays = self._arrays_in(y) if isinstance(y, xr.Dataset) else [y]
+            own = dict.fromkeys(dim for array in arrays for dim in self._observation_dims(array, dims))
+            axis = frame_of(y).axis(list(own))
+            # Without their labels, which may repeat, the observations match by position.
+            bare = Axis(axis.dims, axis.shape, {}, {})
+            parts = [_columns_of(array, bare) for array in arrays]
+            return axis, self.encode(self.pick(pd.concat(parts, axis=1)), axis)
+        if isinstance(y, pd.Series) and set(self.levels) <= set(map(_text, y.index)) and len(self.levels) > 1:
+            y = y.to_frame().T.infer_objects()
+        if not isinstance(y, pd.Series | pd.DataFrame):
+            y = np.asarray(y, dtype=None if isinstance(y, np.ndarray) else object)
+            if y.ndim > 2:
+                raise ValueError(f"y must have a row for each observation, but its shape is {y.shape}.")
+            y = pd.DataFrame(y.reshape(-1, 1) if y.ndim < 2 and len(self.levels) == 1 else np.atleast_2d(y))
+        values = y.to_frame("y" if y.name is None else y.name) if isinstance(y, pd.Series) else y
+        index = (
+            values.index.rename(dims[0]) if len(dims) == 1 and values.index.names == [None] else values.index
+        )
+        frame = frame_of_indexes(index)
+        axis = frame.axis(list(frame.sizes))
+        return axis, self.encode(self.pick(values), axis)
+
+    def _observation_dims(self, array: xr.DataArray, fitted: Sequence[str]) -> list[Any]:
+        """All of an array's dimensions, less one that lists covariates."""
+        if _text(array.name) in self.levels or (len(self.levels) == 1 and array.ndim < 2):
+            return list(array.dims)
+        others = [dim for dim in array.dims if dim not in fitted]
+        named = [dim for dim in others if dim in array.coords and _text(array[dim].values[0]) in self.levels]
+        return [dim for dim in array.dims if dim not in (named or others)[-1:]]
+
+
+def _columns_of(array: xr.DataArray, axis: Axis) -> pd.DataFrame:
+    others = {dim: array[dim].variable for dim in array.dims if dim not in axis.dims and dim in array.coords}
+    bare = xr.DataArray(array.variable.to_base_variable(), coords=others, name=array.name)
+    if not axis.dims:
+        return aligned(bare.expand_dims("observation"), Axis(("observation",), (1,), {}, {}), "y")
+    lacking = {dim: size for dim, size in zip(axis.dims, axis.shape, strict=True) if dim not in bare.dims}
+    return aligned(bare.expand_dims(lacking), axis, "y")
+
+
+def _check_distinct(names: Sequence[str]) -> None:
+    if repeated := [name for name, count in Counter(names).items() if count > 1]:
+        raise ValueError(f"y holds {listing(repeated)} more than once. Drop or rename the repeats.")
+
+
+def _levels(column: pd.Series, name: str) -> list[str] | None:
+    if (
+        as_numbers(column.to_numpy() if isinstance(column.dtype, np.dtype) else column.array, name)
+        is not None
+    ):
+        return None
+    if pd.api.types.infer_dtype(column) in _DATES or type(column.iloc[0]).__module__.startswith("cftime"):
+        raise TypeError(
+            f"The covariate {name!r} holds dates or durations. Pass a number derived from it, such as the year, "
+            "or text, such as the season."
+        )
+    present = column.drop_duplicates()
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        levels = list(dict.fromkeys(map(_text, present.sort_values())))
+    else:
+        levels = sorted(set(map(_text, present)))
+    if len(levels) < 2:
+        raise ValueError(
+            f"The covariate {name!r} is constant: it is {levels[0]!r} throughout. Leave it out of y."
+        )
+    return levels
+
+
+def _dummies(column: pd.Series, name: str, levels: Sequence[str]) -> Array:
+    codes, labels = pd.factorize(column)
+    places = pd.Index(levels).get_indexer(pd.Index([_text(label) for label in labels]))
+    if (places < 0).any():
+        raise ValueError(
+            f"The covariate {name!r} has levels that the fit did not see: {listing(labels[places < 0])}. "
+            f"It knows {listing(levels)}."
+        )
+    dummies = (np.append(places, -1)[codes, None] == np.arange(1, len(levels))).astype(np.float64)
+    dummies[codes < 0] = np.nan
+    return dummies
+
+
+def factorised(covariates: Array, names: Sequence[str]) -> tuple[Array, Array, Array]:
+    """The means, and Q and R of the centred covariates. Constant and dependent ones are errors."""
+    means = covariates.mean(axis=0)
+    # The second pass removes what rounding left of a mean that dwarfs the spread.
+    centred = np.subtract(covariates, means, order="F")
+    centred -= centred.mean(axis=0)
+    lengths = np.linalg.norm(centred, axis=0)
+    if (flat := np.flatnonzero(lengths <= 1e-15 * np.abs(means) * np.sqrt(len(centred)))).size:
+        raise ValueError(
+            f"y has constant covariates: {listing(names[j] for j in flat.tolist())}. Leave them out; the fit centres "
+            "X and y, so it needs no intercept."
+        )
+    basis, triangle = np.linalg.qr(centred)
+    unit = triangle / lengths
+    if (dependent := np.flatnonzero(np.abs(unit.diagonal()) < _INDEPENDENT_SHARE)).size:
+        raise ValueError(_describe_dependence(unit, names, int(dependent[0])))
+    return means, basis, triangle
+
+
+def _describe_dependence(unit: Array, names: Sequence[str], first: int) -> str:
+    combination = np.abs(np.linalg.solve(unit[:first, :first], unit[:first, first]))
+    partners = [names[j] for j in np.flatnonzero(combination > 1e-5 * combination.max()).tolist()]
+    basis, redundant = np.empty((len(unit), 0)), []
+    for name, column in zip(names, unit.T, strict=True):
+        for _ in range(2):
+            column = column - basis @ (basis.T @ column)
+        if (length := np.linalg.norm(column)) < _INDEPENDENT_SHARE:
+            redundant.append(name)
+        else:
+            basis = np.column_stack([basis, column / length])
+    return (
+        f"The covariates are linearly dependent: after centring, {names[first]!r} is a combination of "
+        f"{listing(partners, most=10)}. Leave {listing(redundant, most=20)} out of y."
+    )

@@ -1,0 +1,74 @@
+"""What the results of `gpower` and `supsvd` share: components over the features, and scores from them."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from ..api.arguments import check_choice
+from ..labels import Fitted, NewData, listing
+from ..matrix import Array
+from .summary import describe_scaling
+
+_NAMED_FEATURES = 3
+
+
+def read(fit: xr.Dataset) -> Fitted:
+    """A result with its component dimension, which selecting one component will have dropped."""
+    if "component" in fit.dims or "component" not in fit.coords:
+        return Fitted(fit)
+    names = {"weights", "loadings", "scores", "coef", "explained_variance_ratio", "n_nonzero"}
+    names |= {"score_variance", "supervised_ratio", "supervised_covariance"}
+    lifted = {name: fit[name].expand_dims("component") for name in names if name in fit.data_vars}
+    return Fitted(fit.drop_vars([*lifted, "component"]).assign(lifted))
+
+
+def by_component(fitted: Fitted, name: str) -> Array:
+    """A variable as (components, flat features), with NaN where a feature was missing."""
+    return fitted.features.flatten(fitted.single(name, "component"))
+
+
+def project(fitted: Fitted, data: Any, weights: Array, whole: bool = False) -> tuple[NewData, Any]:
+    """New data, centred and scaled as in the fit, times weights of shape (m, flat features)."""
+    new = NewData(fitted, data, fitted.used_by(weights.T), whole)
+    return new, new.project(*fitted.onto_data(weights[:, new.needed].T, new.needed))
+
+
+def as_scores(new: NewData, scores: Any) -> xr.DataArray:
+    return new.wrap(scores, {"component": new.fitted.result["component"].values}, "scores")
+
+
+def check_axis(axis: str) -> None:
+    check_choice("axis", axis, ("columns",))
+
+
+def ranked(fitted: Fitted, name: str, order: Array, columns: dict[str, Array]) -> pd.DataFrame:
+    """A table of the features in `order`, with these columns and then each component's entry."""
+    values, numbers = by_component(fitted, name), fitted.result["component"].values
+    columns = columns | {f"{name[:-1]}_{number}": row for number, row in zip(numbers, values, strict=True)}
+    return pd.DataFrame(
+        {title: column[order] for title, column in columns.items()}, fitted.features.labels(order)
+    )
+
+
+def describe_data(fitted: Fitted, centered: bool) -> str:
+    fit = fitted.result
+    n = int(fit["scores"].count()) * fitted.observations.size // fit["scores"].size
+    p = np.count_nonzero(~np.isnan(fitted.center))
+    return f"{n:,} observations × {p:,} features, {describe_scaling(centered, bool(fit['standardize']))}"
+
+
+def describe_convergence(fit: xr.Dataset) -> str:
+    return (
+        f"{'yes, in' if fit['converged'].all() else 'no, stopped after'} {int(fit['n_iter'].max()):,} steps"
+    )
+
+
+def leading_features(fitted: Fitted, values: Array) -> list[str]:
+    """For each row, the labels of its few largest entries."""
+    sizes = np.abs(np.nan_to_num(values))
+    orders = [np.argsort(-row, kind="stable")[: min(_NAMED_FEATURES, np.count_nonzero(row))] for row in sizes]
+    return [listing(fitted.features.labels(order)) for order in orders]

@@ -1,0 +1,138 @@
+"""The verbs of a `supsvd` result."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from ..labels import Fitted, NewData, in_fitted_form, in_own_form, listing, observation_values
+from ..labels.axis import Axis
+from ..labels.covariates import Coding
+from ..matrix import Array
+from ..runtime import running
+from . import components
+from .components import by_component, project, read
+from .summary import Summary
+
+__all__ = ["predict", "reconstruct", "selected", "summary", "transform"]
+
+
+def selected(fit: xr.Dataset, axis: str = "columns") -> pd.DataFrame:
+    """Every feature that varies, by label, with its loadings. Those with the most signal come first.
+
+    `signal_variance` is a feature's variance under the model, less the noise. `supervised_ratio` is the
+    share of it that the covariates explain.
+    """
+    components.check_axis(axis)
+    fitted = read(fit)
+    loadings, (covariance, variances) = np.nan_to_num(by_component(fitted, "loadings")), _variances(fitted)
+    supervised = np.maximum(np.einsum("aj,aj->j", covariance @ loadings, loadings), 0)
+    signal = supervised + variances @ loadings**2
+    used = np.flatnonzero(loadings.any(axis=0))
+    columns = {"signal_variance": signal, "supervised_ratio": supervised / np.where(signal > 0, signal, 1)}
+    return components.ranked(fitted, "loadings", used[np.argsort(-signal[used], kind="stable")], columns)
+
+
+def summary(fit: xr.Dataset) -> Summary:
+    """The model's size and fit, and each component's variance, supervised share and leading features."""
+    fitted = read(fit)
+    fit, loadings = fitted.result, by_component(fitted, "loadings")
+    facts = {
+        "data": components.describe_data(fitted, True),
+        "covariates": listing(fit["covariate"].values.tolist()),
+        "k": f"{int(fit['k'])}{', by the BIC' if 'bic' in fit.data_vars else ''}",
+        "explained variance": f"{float(fit['explained_variance_ratio'].sum()):.1%}",
+        "noise variance": f"{float(fit['noise_variance']):.4g}",
+        "log-likelihood": f"{float(fit['log_likelihood']):,.2f}",
+        "converged": components.describe_convergence(fit),
+    }
+    table = pd.DataFrame(
+        {
+            "explained variance": fit["explained_variance_ratio"].values,
+            "supervised ratio": fit["supervised_ratio"].values,
+            "leading features": components.leading_features(fitted, loadings),
+        },
+        fit.get_index("component"),
+    )
+    return Summary("Supervised SVD", facts, table)
+
+
+def _variances(fitted: Fitted) -> tuple[Array, Array]:
+    """The covariance of the scores' supervised part, and the variances of their random part."""
+    fit, variances = fitted.result, fitted.single("score_variance", "component").values
+    return fit["supervised_covariance"].sel(other_component=fit["component"].values).values, variances
+
+
+def _coding(fitted: Fitted) -> Coding:
+    return Coding.from_json(fitted.result.attrs["covariate_coding"])
+
+
+def _expected_scores(fitted: Fitted, covariates: Array, observations: Axis) -> Array:
+    """Y B. Where a covariate is missing it is NaN if the fit dropped such observations."""
+    fit, names, gaps = fitted.result, _coding(fitted).names, np.isnan(covariates)
+    if fit["covariate"].values.tolist() != names:
+        raise ValueError("This result has lost or reordered some of its covariates. Use the whole result.")
+    # As in the data, an observation that is missing throughout comes back as NaN.
+    if fitted.missing != "drop" and (lacking := np.flatnonzero(gaps.any(axis=1) & ~gaps.all(axis=1))).size:
+        raise ValueError(
+            f"y has missing values (NaN), at {observations.describe(lacking)}. Fill them in, or fit with "
+            "missing='drop' to get NaN for those observations."
+        )
+    return (covariates - fit["covariate_center"].values) @ fit["coef"].transpose(
+        "covariate", "component"
+    ).values
+
+
+def _scores(fitted: Fitted, data: Any, y: Any, whole: bool) -> tuple[NewData, Any]:
+    loadings, (covariance, variances) = by_component(fitted, "loadings"), _variances(fitted)
+    noise = float(fitted.result["noise_variance"])
+    if y is None:
+        # With Y unknown, its effect is one more random part of the scores.
+        prior = covariance + np.diag(variances)
+        shrinkage = np.linalg.solve(prior + noise * np.eye(len(prior)), prior)
+        return project(fitted, data, shrinkage @ loadings, whole)
+    reliability, coding = variances / (variances + noise), _coding(fitted)
+    new, projections = project(fitted, data, loadings, whole)
+    if isinstance(y, xr.Dataset):
+        covariates = coding.covariates_in(y, new.observations)
+    else:
+        values = observation_values(
+            replace(new.table, source=data) if isinstance(data, xr.Dataset) else new.table, y, "y"
+        )
+        covariates = coding.encode(coding.pick(values), new.observations)
+    expected = _expected_scores(fitted, covariates, new.observations)
+    return new, projections * reliability + expected * (1 - reliability)
+
+
+def transform(fit: xr.Dataset, data: Any, y: Any = None) -> xr.DataArray:
+    """The expected scores given `data`, and given its covariates `y` where they are known. Lazy for dask input.
+
+    `y` takes the forms that `supsvd` does; names are looked up in `data`. With the fitted data and
+    covariates, this gives the result's own `scores`.
+    """
+    with running("transform"):
+        return components.as_scores(*_scores(read(fit), data, y, whole=False))
+
+
+def reconstruct(fit: xr.Dataset, data: Any, y: Any = None) -> Any:
+    """The low-rank signal, from `transform`'s scores, in the form, order and units of `data`. Lazy for dask input."""
+    fitted = read(fit)
+    with running("reconstruct"):
+        return in_own_form(*_scores(fitted, data, y, whole=True), by_component(fitted, "loadings"))
+
+
+def predict(fit: xr.Dataset, y: Any) -> xr.DataArray:
+    """The expected data, in its own units, for observations with the covariates `y`.
+
+    `y` is a Dataset, DataArray, DataFrame, Series or dict that holds the covariates by name, or a plain
+    array with one column for each, in the fitted order.
+    """
+    fitted = read(fit)
+    with running("predict"):
+        observations, covariates = _coding(fitted).standalone(y, fitted.observations.dims)
+        scores = _expected_scores(fitted, covariates, observations)
+        return in_fitted_form(fitted, observations, scores, by_component(fitted, "loadings"))
