@@ -1,0 +1,82 @@
+"""A method's arguments as widgets."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from numbers import Integral, Real
+from typing import Any
+
+import ipywidgets
+import numpy as np
+
+
+def starting_rank(n_observations: int, n_features: int, most: int = 5) -> int:
+    """Well short of the data's size, since some of its lines may be masked or constant."""
+    return max(min(most, n_observations // 2, n_features // 2), 1)
+
+
+class Controls(dict[str, Any]):
+    """Widgets by argument. A starting value that no widget can hold stays `fixed`, and gets none.
+
+    A widget stretches to hold its starting value, so that a wrong one gets the method's own message.
+    """
+
+    def __init__(self, start: Mapping[str, Any]) -> None:
+        super().__init__()
+        self.fixed = {name: v.item() if isinstance(v, np.generic) else v for name, v in start.items()}
+
+    def arguments(self) -> dict[str, Any]:
+        return {name: widget.value for name, widget in self.items() if not widget.disabled} | self.fixed
+
+    def is_given(self, name: str) -> bool:
+        return self.fixed.get(name) is not None
+
+    def start(self, name: str, default: Any, kind: Any = object) -> Any:
+        """The starting value if it is of this kind, and otherwise the default."""
+        value = self.fixed.get(name)
+        fits = isinstance(value, kind) and (kind is bool or not isinstance(value, bool))
+        return (
+            value
+            if fits and value is not None and (not isinstance(value, float) or math.isfinite(value))
+            else default
+        )
+
+    def _add(self, name: str, widget: Any, **traits: Any) -> None:
+        if self.is_given(name) and self.fixed[name] is not traits["value"]:
+            return
+        self.fixed.pop(name, None)
+        look = {"style": {"description_width": "96px"}, "layout": {"width": "auto"}}
+        self[name] = widget(description=name, **look, **traits)
+
+    def count(self, name: str, default: int, most: int, least: int = 1) -> None:
+        value = self.start(name, default, Integral)
+        self._add(name, ipywidgets.IntSlider, value=value, min=min(least, value), max=max(most, value))
+
+    def number(self, name: str, default: float, least: float, most: float, step: float = 0.01) -> None:
+        value = self.start(name, default, Real)
+        limits = {"min": min(least, value), "max": max(most, value)}
+        self._add(
+            name,
+            ipywidgets.FloatSlider,
+            value=value,
+            step=step,
+            readout_format=".0f" if step >= 1 else ".2f" if step >= 0.01 else ".3f",
+            **limits,
+        )
+
+    def choice(self, name: str, options: Sequence[Any], kind: Any = str) -> None:
+        """The first option is the default."""
+        value = self.start(name, options[0], kind)
+        listed = [*options, *([] if value in options else [value])]
+        named = [("none" if option is None else str(option), option) for option in listed]
+        self._add(name, ipywidgets.Dropdown, value=value, options=named)
+
+    def steps(self, name: str, default: float, options: Sequence[float]) -> None:
+        """A slider over values that are not evenly spaced."""
+        value = self.start(name, default, Real)
+        named = [(f"{option:g}", option) for option in sorted({value, *options})]
+        self._add(name, ipywidgets.SelectionSlider, value=value, options=named)
+
+    def flag(self, name: str, default: bool = False) -> None:
+        self._add(name, ipywidgets.Checkbox, value=self.start(name, default, bool))

@@ -1,0 +1,58 @@
+"""Results as HoloViews objects. Each method's module lists its kinds in `__all__`, and has an `overview`."""
+
+from __future__ import annotations
+
+from importlib import import_module
+from types import MethodType, ModuleType
+from typing import Any
+
+import xarray as xr
+
+from xdecomp.labels import method_of
+
+from .fsa_functions import plot_losses, plot_schedule
+from .kinds import public
+
+__all__ = ["Plots", "plot_losses", "plot_schedule"]
+
+_MODULES = {"gpower_path": "gpower", "cv_fsa": "fsa"}
+
+
+class Plots:
+    """``fit.decomp.plot()`` is the most useful view of a result, and ``fit.decomp.plot.<kind>()`` one kind.
+
+    The kinds are `leverage`, `variance` and `mixture` for CUR; `stages` and `surface` for dynamic CUR;
+    `weights`, `scores`, `variance`, `trace` and `path` for GPower; `loadings`, `coef`, `scores` and `trace`
+    for supervised SVD; and `coef`, `path`, `trace` and `cv` for FSA.
+    """
+
+    def __init__(self, result: xr.Dataset) -> None:
+        self._result = result
+
+    def _module(self) -> ModuleType:
+        method = method_of(self._result)
+        return import_module(f".{_MODULES.get(method, method)}", __name__)
+
+    def _kinds(self) -> list[str]:
+        return self._module().__all__ if "xdecomp_method" in self._result.attrs else []
+
+    def __call__(self, kind: str | None = None, **options: Any) -> Any:
+        """The most useful view, or the kind that is named, with that kind's options."""
+        if kind is not None:
+            return getattr(self, kind)(**options)
+        return public(self._module().overview)(self._result, **options)
+
+    def __getattr__(self, kind: str) -> Any:
+        if kind.startswith("_"):
+            raise AttributeError(kind)
+        if kind not in self._module().__all__:
+            raise AttributeError(
+                f"A result of {method_of(self._result)} has no plot {kind!r}. It has {', '.join(self._kinds())}."
+            )
+        return MethodType(public(getattr(self._module(), kind)), self._result)
+
+    def __dir__(self) -> list[str]:
+        return self._kinds()
+
+    def __repr__(self) -> str:
+        return f"<xdecomp plots: call this, or one of its kinds ({', '.join(self._kinds()) or 'fit first'})>"

@@ -1,0 +1,133 @@
+"""Small charts that several methods share."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from itertools import cycle
+from typing import Any
+
+import holoviews as hv
+import numpy as np
+from numpy.typing import NDArray as Array
+
+from .coordinates import ticks
+from .layer import outline
+from .maps import colours
+from .style import BLUE, CYCLE, HEIGHT, INK, ORANGE, Panel, panel, styled
+
+_MOST_DOTS = 60
+
+
+def whole_ticks(places: Array) -> dict[str, Any]:
+    """Options that keep a short axis of counts from showing 1.5."""
+    low, high = int(np.min(places)), int(np.max(places))
+    return {"xticks": list(range(low, high + 1)) if high - low < 8 else None}
+
+
+def log_counts(side: str, low: float, high: float) -> dict[str, Any]:
+    """Options for a logarithmic "x" or "y" axis of counts, with ticks that read as counts."""
+    leading = (1, 2, 5) if high <= 1000 * low else (1,)
+    marks = [
+        digit * 10**power for power in range(10) for digit in leading if low <= digit * 10**power <= high
+    ]
+    marks = marks if len(marks) > 1 else sorted({int(low), int(high)})
+    margin = max((high / low) ** 0.04, 1.02)
+    return {
+        f"log{side}": True,
+        f"{side}ticks": [(mark, f"{mark:,}") for mark in marks],
+        f"{side}lim": (low / margin, high * margin),
+        "padding": 0.06,
+    }
+
+
+def curve(
+    x: Array, y: Array, names: Sequence[str], colour: str = BLUE, label: str = "", **look: Any
+) -> list[Any]:
+    """A line, with a dot on each point while there are few. `names` captions x and y in the hover."""
+    kept = outline(np.asarray(y, dtype=float))
+    columns, hover = (np.asarray(x)[kept], np.asarray(y)[kept]), [(names[0], "@x"), (label or names[1], "@y")]
+    line = styled(hv.Curve(columns, "x", "y", label=label), color=colour, line_width=2, **look)
+    dots = hv.Scatter(columns, "x", "y", label=label)
+    return [line, styled(dots, hover, color=colour, size=5, alpha=float(len(kept) <= _MOST_DOTS))]
+
+
+def curves(
+    x: Array, lines: Mapping[str, Array], names: Sequence[str], dashed: Sequence[str] = ()
+) -> list[Any]:
+    return [
+        layer
+        for (label, y), colour in zip(lines.items(), cycle(CYCLE))
+        for layer in curve(x, y, names, colour, label, line_dash="dashed" if label in dashed else "solid")
+    ]
+
+
+def star(x: Any, y: Any, label: str) -> Any:
+    points = hv.Scatter(([x], [y]), "x", "y", label=label)
+    return styled(points, marker="star", size=15, color=ORANGE)
+
+
+def ring(x: Any, y: Any, label: str) -> Any:
+    points = hv.Scatter(([x], [y]), "x", "y", label=label)
+    return styled(points, size=19, fill_alpha=0, line_color=INK, line_width=2)
+
+
+def rule(x: float, low: float, high: float, label: str, colour: str = INK, dash: str = "dashed") -> Any:
+    """A vertical line that the legend names."""
+    return styled(
+        hv.Curve(([x, x], [low, high]), "x", "y", label=label), color=colour, line_dash=dash, line_width=1.5
+    )
+
+
+def variance(shares: Array, components: Array) -> Panel:
+    """Each component's share of the variance, and their running total."""
+    percent, names = 100 * shares, ("component", "variance explained (%)")
+    kept = outline(percent)
+    each = hv.Rectangles(
+        (components[kept] - 0.4, 0 * percent[kept], components[kept] + 0.4, percent[kept], components[kept]),
+        ["x", "y", "right", "share"],
+        "component",
+        label="each",
+    )
+    hover = [(names[0], "@component"), (names[1], "@share")]
+    layers = [
+        styled(each, hover, color=BLUE, line_color=None, show_legend=True),
+        *curve(components, np.cumsum(percent), names, ORANGE, "cumulative"),
+    ]
+    title = f"Variance explained: {percent.sum():.1f}% in all"
+    return panel(layers, title, *names, ylim=(0, None), padding=0.04, **whole_ticks(components))
+
+
+def heat_map(
+    values: Array,
+    across: tuple[str, Sequence[str]],
+    up: tuple[str, Sequence[str]],
+    title: str,
+    quantity: str,
+    marks: Sequence[Any] = (),
+    signed: bool = False,
+) -> Panel:
+    """Values (up, across), with cell (i, j) at x = j and y = i. Each side is its title and its labels."""
+    rows, columns = np.indices(values.shape).reshape(2, -1)
+    names = np.array(across[1], dtype=object)[columns], np.array(up[1], dtype=object)[rows]
+    cells = hv.Rectangles(
+        (columns - 0.5, rows - 0.5, columns + 0.5, rows + 0.5, values.ravel(), *names),
+        ["x", "y", "right", "top"],
+        ["value", "across", "up"],
+    )
+    look = colours(values, signed, quantity)
+    if not signed and np.nanmin(values) < np.nanmax(values):
+        look["clim"] = float(np.nanmin(values)), float(np.nanmax(values))
+    hover = [(across[0], "@across"), (up[0], "@up"), (quantity, "@value")]
+    return panel(
+        [styled(cells, hover, color="value", **look), *marks],
+        title,
+        across[0],
+        up[0],
+        xticks=ticks(np.arange(values.shape[1]), list(across[1]), 10),
+        yticks=ticks(np.arange(values.shape[0]), list(up[1]), 20 if signed else 10, 28),
+        xlim=(-0.5, values.shape[1] - 0.5),
+        ylim=(-0.5, values.shape[0] - 0.5),
+        invert_yaxis=signed,
+        height=max(HEIGHT, 13 * min(len(values), 20) + 100) if signed else HEIGHT,
+        show_grid=False,
+    )

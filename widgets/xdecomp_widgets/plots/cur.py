@@ -1,0 +1,138 @@
+"""The plots of a `cur` result."""
+
+from __future__ import annotations
+
+from statistics import NormalDist
+
+import holoviews as hv
+import numpy as np
+import xarray as xr
+from numpy.typing import NDArray as Array
+from scipy.special import ndtr
+
+from xdecomp.labels import Fitted
+
+from . import charts
+from .kinds import values_of
+from .layer import Layer
+from .style import BLUE, GREY, INK, ORANGE, Panel, panel, styled
+from .views import TOP, draw
+
+__all__ = ["leverage", "mixture", "variance"]
+
+_QUANTILES = 300
+
+
+def _side(axis: str) -> str:
+    if axis not in ("columns", "rows"):
+        raise ValueError(f"axis must be 'columns' or 'rows', not {axis!r}.")
+    return axis[:-1]
+
+
+def _layer(fit: xr.Dataset, side: str) -> Layer:
+    fitted = Fitted(fit)
+    axis = fitted.features if side == "column" else fitted.observations
+    scores, order = (axis.flatten(fitted.single(f"{side}_{name}")) for name in ("leverage", "order"))
+    picks = np.flatnonzero(order > 0)
+    title = f"{side.title()} leverage: {len(picks):,} of {np.count_nonzero(~np.isnan(scores)):,} selected"
+    return Layer(axis, scores, title, "leverage", picks[np.argsort(order[picks])], signed=False)
+
+
+def overview(fit: xr.Dataset) -> list[Panel]:
+    """The leverage of the columns and of the rows, with the selections marked."""
+    panels = [*leverage(fit), *leverage(fit, "rows")[-1:]]
+    return panels + variance(fit) if len(panels) % 2 else panels
+
+
+def leverage(fit: xr.Dataset, axis: str = "columns", top: int = TOP) -> list[Panel]:
+    """The leverage scores, with the selection marked.
+
+    Parameters
+    ----------
+    axis : {"columns", "rows"}
+    top : int
+        How many names a table shows. One with more also gets a panel of all its scores.
+    """
+    return draw(_layer(fit, _side(axis)), top, overview=True)
+
+
+def variance(fit: xr.Dataset) -> list[Panel]:
+    """The share of the variance that each component explains, and the running total."""
+    shares = values_of(fit, "explained_variance_ratio", "component")
+    return [charts.variance(shares, np.atleast_1d(fit["component"]))]
+
+
+def mixture(fit: xr.Dataset, axis: str = "columns") -> list[Panel]:
+    """How well the mixture fits the leverage scores: BIC, density, cumulative distribution and Q-Q.
+
+    Parameters
+    ----------
+    axis : {"columns", "rows"}
+    """
+    side = _side(axis)
+    if f"{side}_bic" not in fit.data_vars:
+        raise ValueError(
+            f"This fit used method={fit['method'].item()!r}. Only method='mixture' has a mixture."
+        )
+    scores = _layer(fit, side).values
+    # A constant line has no leverage, and was not among the scores that the mixture saw.
+    scores = np.sort(scores[scores > 0])
+    weights, means, deviations = (
+        values_of(fit, f"{side}_mixture_{name}", "mixture_component")[: int(fit[f"{side}_mixture_size"])]
+        for name in ("weight", "mean", "sd")
+    )
+    if not deviations.all():
+        raise ValueError(f"Every {side} has the same leverage, so there is no mixture to draw.")
+    grid = np.unique(
+        [np.linspace(mean - 5 * sd, mean + 5 * sd, 101) for mean, sd in zip(means, deviations, strict=True)]
+    )
+    standard = (grid[:, None] - means) / deviations
+    density = (NormalDist().pdf(0) * np.exp(-(standard**2) / 2) / deviations) @ weights
+    cumulative = ndtr(standard) @ weights
+    ranks = np.unique(np.linspace(0, len(scores) - 1, _QUANTILES).round().astype(int))
+    levels, observed, cutoff = (ranks + 0.5) / len(scores), scores[ranks], float(fit[f"{side}_cutoff"])
+    margin = 0.05 * np.ptp(scores)
+    limits = {"xlim": (min(scores[0], cutoff) - margin, max(scores[-1], cutoff) + margin), "xticks": 4}
+    name = f"{side} leverage"
+    counts, edges = np.histogram(scores, int(np.clip(np.sqrt(len(scores)) * 2, 8, 60)), density=True)
+    histogram = hv.Histogram((edges, counts), kdims="x", vdims="y", label="observed")
+    tallest = min(max(counts.max(), density.max()), 2 * counts.max())
+    density_layers = [
+        styled(histogram, [(name, "@x"), ("density", "@y")], color=GREY, line_color="white"),
+        *charts.curve(grid, density, (name, "density"), BLUE, "mixture"),
+        charts.rule(cutoff, 0, tallest, "cut-off", ORANGE),
+    ]
+    cumulative_layers = [
+        _dots(observed, levels, (name, "share below"), GREY, "observed"),
+        *charts.curve(grid, cumulative, (name, "share below"), BLUE, "mixture"),
+        charts.rule(cutoff, 0, 1, "cut-off", ORANGE),
+    ]
+    quantile_names = "mixture's quantile", "observed quantile"
+    quantile_layers = [
+        styled(hv.Curve((observed[[0, -1]],) * 2, "x", "y"), color=INK, line_dash="dashed", line_width=1),
+        _dots(np.interp(levels, cumulative, grid), observed, quantile_names, BLUE),
+    ]
+    return [
+        _bic(fit, side),
+        panel(density_layers, "Density", name, "density", ylim=(0, 1.05 * tallest), **limits),
+        panel(cumulative_layers, "Cumulative distribution", name, "share below", padding=0.04, **limits),
+        panel(quantile_layers, "Q-Q plot", *quantile_names, padding=0.05, xticks=4),
+    ]
+
+
+def _dots(x: Array, y: Array, names: tuple[str, str], colour: str, label: str = "") -> hv.Scatter:
+    hover = [(names[0], "@x"), (names[1], "@y")]
+    return styled(hv.Scatter((x, y), "x", "y", label=label), hover, color=colour, size=5)
+
+
+def _bic(fit: xr.Dataset, side: str) -> Panel:
+    table, sizes = fit[f"{side}_bic"], fit["mixture_size"].values
+    lines = {
+        f"{kind} variances": table.sel(mixture_model=model).values
+        for model, kind in (("E", "equal"), ("V", "free"))
+    }
+    size = int(fit[f"{side}_mixture_size"])
+    best = float(table.sel(mixture_size=size, mixture_model=fit[f"{side}_mixture_model"].item()))
+    names = "mixture components", "BIC"
+    layers = [*charts.curves(sizes, lines, names), charts.ring(size, best, "chosen")]
+    return panel(layers, f"BIC of the mixtures of {side} leverage", *names, padding=0.08)

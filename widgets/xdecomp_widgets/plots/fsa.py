@@ -1,0 +1,223 @@
+"""The plots of an `fsa` or `cv_fsa` result."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import holoviews as hv
+import numpy as np
+import xarray as xr
+from numpy.typing import NDArray as Array
+
+from xdecomp.labels import Fitted, listing, locate
+
+from . import charts
+from .coordinates import labels, texts
+from .layer import Layer, magnitude, strongest
+from .strands import MOST_NAMED, MOST_STRANDS, STANDARDISED, Strands, annealing, one_number, strand_layers
+from .style import BLUE, GREEN, ORANGE, Panel, panel, shorten, styled
+from .views import TOP, draw, is_table
+
+__all__ = ["coef", "cv", "path", "trace"]
+
+_MOST_RESPONSES = 12
+_MEASURES = {
+    "mse": "mean squared error",
+    "mae": "mean absolute error",
+    "class": "share misclassified",
+    "auc": "AUC",
+    "C": "concordance",
+}
+
+
+def overview(fit: xr.Dataset) -> list[Panel]:
+    """The coefficients, beside the cross-validation curve or the path where there is one."""
+    if fit["k"].size == 1:
+        return coef(fit)
+    return [(cv if "cv_mean" in fit.data_vars else path)(fit)[0], *coef(fit)]
+
+
+def size_of(fit: xr.Dataset, k: Any = None) -> int:
+    """A fitted size. The default is the best after cross-validation, and otherwise the largest."""
+    sizes = np.atleast_1d(fit["k"]).tolist()
+    named = {name: int(fit[f"k_{name}"]) for name in ("min", "1se") if f"k_{name}" in fit.variables}
+    if k is None:
+        return named["min"] if named.get("min") in sizes else max(sizes)
+    size = named.get(k, k) if isinstance(k, str) else k
+    if np.ndim(size) or size not in sizes:
+        raise ValueError(f"k={k!r} was not fitted. Choose from {listing([*sizes, *named], most=20)}.")
+    return int(size)
+
+
+def _by_feature(fitted: Fitted, name: str, leading: str) -> Array:
+    """A variable as (leading, flat features, responses), without a copy where that can be avoided."""
+    variable = fitted.single(name, leading, "response")
+    variable = variable.set_dims(
+        [*(dim for dim in (leading, "response") if dim not in variable.dims), *variable.dims]
+    )
+    values = variable.transpose(leading, *fitted.features.dims, "response").values
+    return values.reshape(len(values), fitted.features.size, -1)
+
+
+def coef(fit: xr.Dataset, k: Any = None, top: int = TOP, standardize: bool = True) -> list[Panel]:
+    """The coefficients of one model.
+
+    Parameters
+    ----------
+    k : int, "min" or "1se", optional
+        The default is the best size after cross-validation, and otherwise the largest.
+    top : int
+        How many names a table shows.
+    standardize : bool
+        Show coefficients per standard deviation of their feature, which compare; or in the data's units.
+    """
+    size = size_of(fit, k)
+    fitted = Fitted(fit.sel(k=size) if "k" in fit.dims else fit)
+    axis, raw = fitted.features, _by_feature(fitted, "coef", "k")[0]
+    values, quantity = (
+        (raw / fitted.multiplier[:, None], STANDARDISED) if standardize else (raw, "coefficient")
+    )
+    support = np.flatnonzero(axis.flatten(fitted.single("support")))
+    marked = support[np.argsort(-np.abs(one_number(values[support])), kind="stable")]
+    title = f"Coefficients at k = {size:,}"
+    if "response" not in fit.dims:
+        also = {"in the data's units": raw[:, 0]} if standardize else {}
+        return draw(Layer(axis, values[:, 0], title, quantity, marked, also=also), top)
+    responses = texts(fit["response"].values)
+    layers = [
+        Layer(axis, values[:, number], f"{title}, for {shorten(response)}", quantity, marked)
+        for number, response in enumerate(responses[:_MOST_RESPONSES])
+    ]
+    if not is_table(layers[0]) and len(layers) == len(responses):
+        return [one for layer in layers for one in draw(layer, top)]
+    title += f" (top {top})" if top < len(marked) else ""
+    across = "class" if fit["family"].item() == "multinomial" else "response"
+    features = "feature", list(labels(axis, marked[:top]))
+    return [
+        charts.heat_map(values[marked[:top]], (across, responses), features, title, quantity, signed=True)
+    ]
+
+
+def _sizes(fit: xr.Dataset) -> tuple[Array, Array]:
+    """The sizes in ascending order, and their positions in the result."""
+    sizes = np.atleast_1d(fit["k"])
+    return np.sort(sizes), np.argsort(sizes)
+
+
+def _highlighted(fitted: Fitted, highlight: Any, positions: Array) -> tuple[Array, int]:
+    """The features to draw, with those to name first, and how many those are."""
+    if highlight is None:
+        return positions, min(MOST_NAMED, len(positions))
+    index = fitted.features.labels()
+    named = locate(
+        [highlight] if isinstance(highlight, tuple) and index.nlevels > 1 else highlight, index, "highlight"
+    )
+    return np.append(named, positions[~np.isin(positions, named)]), len(named)
+
+
+def path(fit: xr.Dataset, highlight: Any = None) -> list[Panel]:
+    """The coefficients, and the share of the deviance explained, at each model size.
+
+    Parameters
+    ----------
+    highlight : label or list of labels, optional
+        The features to colour and name. The default is the first six to enter.
+    """
+    if fit["k"].size == 1:
+        raise ValueError("This fit has one size, and so no path. Fit with a list for k, or use plot.coef().")
+    return [coefficient_path(fit, highlight), deviance_curve(fit)]
+
+
+def coefficient_path(fit: xr.Dataset, highlight: Any = None, shown: int | None = None) -> Panel:
+    fitted, (sizes, order) = Fitted(fit), _sizes(fit)
+    support = _by_feature(fitted, "support", "k")[..., 0]
+    used, coefs = np.flatnonzero(support.any(axis=0)), _by_feature(fitted, "coef", "k")
+    scale = 1 / fitted.multiplier
+    strength = np.abs(one_number(coefs[order[-1], used])) * scale[used]
+    by_entry = used[np.lexsort((-strength, -support[:, used].sum(axis=0)))]
+    positions, named = _highlighted(fitted, highlight, by_entry[:MOST_STRANDS])
+    values = one_number(coefs[:, positions][order]) * scale[positions]
+    names = "model size k", STANDARDISED
+    layers = strand_layers(Strands(sizes, fitted.features, positions, values, named), names)
+    if shown is not None:
+        layers.append(charts.rule(shown, min(np.nanmin(values), 0), max(np.nanmax(values), 0), ""))
+    options = charts.log_counts("x", sizes[0], sizes[-1])
+    return panel(layers, "Coefficient path", *names, legend_cols=3, height=320, **options)
+
+
+def deviance_curve(fit: xr.Dataset, shown: int | None = None) -> Panel:
+    sizes, order = _sizes(fit)
+    explained = 100 * (1 - fit["deviance"].values[order] / (float(fit["null_deviance"]) or np.nan))
+    names = "model size k", "deviance explained (%)"
+    layers = charts.curve(sizes, explained, names)
+    if shown is not None:
+        layers.append(charts.ring(shown, explained[sizes == shown][0], "shown"))
+    options = charts.log_counts("x", sizes[0], sizes[-1])
+    return panel(layers, "Fit to the training data", *names, height=320, **options)
+
+
+def trace(fit: xr.Dataset, highlight: Any = None) -> list[Panel]:
+    """The coefficients through the annealing, and the model size. It needs ``keep_trace=True``.
+
+    A curve ends where its feature is dropped. The 120 features that last longest are drawn.
+
+    Parameters
+    ----------
+    highlight : label or list of labels, optional
+        The features to colour and name. The default is the six strongest at the end.
+    """
+    if "coef_trace" not in fit.data_vars:
+        raise ValueError("This fit kept no trace. Fit again with keep_trace=True.")
+    fitted = Fitted(fit)
+    coefs, scale = _by_feature(fitted, "coef_trace", "iteration"), 1 / fitted.multiplier
+    sizes = fit["size_trace"].values
+    # Only the features of one late iteration can be among those that last longest.
+    start = max(np.count_nonzero(sizes >= MOST_STRANDS) - 1, 0)
+    pool = np.flatnonzero(~np.isnan(coefs[start, :, 0]))
+    late = one_number(coefs[start:, pool]) * scale[pool]
+    lives = np.count_nonzero(~np.isnan(late), axis=0)
+    last = magnitude(late[lives - 1, np.arange(len(pool))])
+    ranked = pool[strongest(lives + last / (1 + last.max()), MOST_STRANDS)]
+    positions, named = _highlighted(fitted, highlight, ranked)
+    values = one_number(coefs[:, positions]) * scale[positions]
+    return annealing(Strands(fit["iteration"].values, fitted.features, positions, values, named), sizes)
+
+
+def cv(fit: xr.Dataset) -> list[Panel]:
+    """The cross-validated measure at each size, with its standard error and the two chosen sizes.
+
+    With several ridge penalties, also the measure over sizes and penalties.
+    """
+    if "cv_mean" not in fit.data_vars:
+        raise ValueError("This fit was not cross-validated. Use cv_fsa in place of fsa.")
+    if fit["s"].size == 1:
+        return [validation_curve(fit)]
+    table = fit["cv_surface"]
+    table = (table if "k" in table.dims else table.expand_dims("k")).sortby(["s", "k"]).transpose("s", "k")
+    best = [np.searchsorted(table[dim], fit[f"{dim}_min"]) for dim in ("k", "s")]
+    sides = ("model size k", texts(table["k"].values)), ("ridge penalty s", texts(table["s"].values))
+    surface = charts.heat_map(
+        table.values, *sides, "By size and penalty", _measure(fit), [charts.star(best[0], best[1], "best")]
+    )
+    return [validation_curve(fit), surface]
+
+
+def _measure(fit: xr.Dataset) -> str:
+    return _MEASURES.get(name := fit["measure"].item(), name)
+
+
+def validation_curve(fit: xr.Dataset, shown: int | None = None) -> Panel:
+    sizes, order = _sizes(fit)
+    mean, error = (np.atleast_1d(fit[name])[order] for name in ("cv_mean", "cv_sd"))
+    names, span = ("model size k", _measure(fit)), (np.nanmin(mean - error), np.nanmax(mean + error))
+    band = hv.Area((sizes, mean - error, mean + error), "x", ["y", "upper"])
+    layers = [
+        styled(band, color=BLUE, fill_alpha=0.15, line_alpha=0),
+        *charts.curve(sizes, mean, names),
+        charts.rule(int(fit["k_min"]), *span, "best", ORANGE),
+        charts.rule(int(fit["k_1se"]), *span, "within 1 standard error", GREEN, "dotted"),
+    ]
+    if shown is not None:
+        layers.append(charts.ring(shown, mean[sizes == shown][0], "shown"))
+    title = f"Cross-validation: best at k = {int(fit['k_min']):,}"
+    return panel(layers, title, *names, height=320, **charts.log_counts("x", sizes[0], sizes[-1]))

@@ -1,0 +1,33 @@
+"""How a function that returns panels becomes a method of `fit.decomp.plot`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import wraps
+from typing import Any
+
+import xarray as xr
+
+from xdecomp.labels import Fitted
+
+from ..notebook import DRAWING, load_backend
+from .style import Panel, arrange
+
+
+def public(kind: Callable[..., list[Panel]]) -> Callable[..., Any]:
+    """The same function, returning one HoloViews object."""
+
+    @wraps(kind)
+    def plot(*arguments: Any, **options: Any) -> Any:
+        with DRAWING:
+            load_backend()
+            return arrange(kind(*arguments, **options))
+
+    return plot
+
+
+def values_of(fit: xr.Dataset, name: str, *dims: str) -> Any:
+    """A variable of one fit, over exactly these dims. One that `.sel` made scalar comes back with length 1."""
+    variable = Fitted(fit).single(name, *dims)
+    rest = [dim for dim in variable.dims if dim not in dims]
+    return variable.set_dims([*dims, *rest]).values

@@ -1,0 +1,81 @@
+"""Many features' coefficients as curves: along a path of sizes, or through the annealing."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import holoviews as hv
+import numpy as np
+from numpy.typing import NDArray as Array
+
+from xdecomp.labels import Axis
+
+from . import charts
+from .coordinates import distinct, labels
+from .style import CYCLE, GREY, Panel, counted, panel, styled
+
+MOST_STRANDS, MOST_NAMED = 120, 6
+STANDARDISED = "standardised coefficient"
+
+
+@dataclass(frozen=True)
+class Strands:
+    """`values` is (steps, features), NaN where a feature is out. The first `named` features get a colour."""
+
+    steps: Array
+    axis: Axis
+    positions: Array
+    values: Array
+    named: int
+
+
+def one_number(coef: Array) -> Array:
+    """Coefficients (..., responses) as they are for one response, and as their norm for several."""
+    return coef[..., 0] if coef.shape[-1] == 1 else np.linalg.norm(coef, axis=-1)
+
+
+def strand_layers(strands: Strands, names: tuple[str, str]) -> list[Any]:
+    full = labels(strands.axis, strands.positions)
+    short = distinct(full[: strands.named], 20)
+    paths = []
+    for number, values in enumerate(strands.values.T):
+        alive = ~np.isnan(values)
+        key = short[number] if number < strands.named else ""
+        paths.append({"x": strands.steps[alive], "y": values[alive], "name": full[number], "key": key})
+    hover, palette = [("feature", "@name")], dict(zip(short, CYCLE * len(short), strict=False))
+    rest, first = (
+        hv.Contours(some, ["x", "y"], ["name", "key"])
+        for some in (paths[strands.named :], paths[: strands.named])
+    )
+    return [
+        styled(rest, hover, color=GREY, line_width=1, alpha=0.8, show_legend=False),
+        styled(first, hover, color="key", cmap=palette, line_width=2, show_legend=True),
+    ]
+
+
+def annealing(strands: Strands, sizes: Array) -> list[Panel]:
+    """The coefficients and the model size."""
+    names, steps = ("iteration", STANDARDISED), strands.steps
+    shared = {"xlim": (steps[0], max(steps[-1], steps[0] + 1))}
+    title = f"Annealing: {counted(int(sizes[-1]), 'feature')} left"
+    size_names = "iteration", "features kept"
+    return [
+        panel(
+            strand_layers(strands, names),
+            title,
+            *names,
+            legend_cols=3,
+            padding=(0, 0.05),
+            height=320,
+            **shared,
+        ),
+        panel(
+            charts.curve(steps, sizes, size_names),
+            "Model size",
+            *size_names,
+            height=320,
+            **charts.log_counts("y", sizes.min(), sizes.max()),
+            **shared,
+        ),
+    ]

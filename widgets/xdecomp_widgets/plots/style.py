@@ -1,0 +1,128 @@
+"""The one style of all plots. A *panel* is an Overlay that has been through `panel`."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+import holoviews as hv
+from bokeh import palettes
+from bokeh.models import BasicTickFormatter, ColorBar, FactorRange, PrintfTickFormatter
+
+Panel: TypeAlias = Any
+
+# Okabe and Ito's palette, and ColorBrewer's ramps, which all stay distinct with colour blindness.
+BLUE, ORANGE, GREEN, PINK, SKY, AMBER = "#0072B2", "#D55E00", "#009E73", "#CC79A7", "#56B4E9", "#E69F00"
+INK, GREY, MASK = "#222222", "#A9B4BE", "#C9C5BC"
+CYCLE = (BLUE, ORANGE, GREEN, PINK, SKY, AMBER, INK, "#882255", "#999933", "#332288")
+SEQUENTIAL = list(palettes.interp_palette(palettes.Blues9[::-1], 128))
+DIVERGING = list(palettes.interp_palette(palettes.RdBu11, 127))
+
+WIDTH, WIDE, HEIGHT = 450, 900, 290
+_STRETCH = 100
+
+_MATH_DELIMITER = re.compile(r"(?<=\$)(?=\$)|(?<=\\)(?=[\[(])")
+
+
+def plain(text: object) -> str:
+    """Text that Bokeh will not take for LaTeX. An invisible joiner splits each opening delimiter."""
+    return _MATH_DELIMITER.sub("\u2060", str(text))
+
+
+def shorten(text: object, most: int = 28) -> str:
+    """One line of at most this length. Both ends stay, since similar names often differ only at the end."""
+    line = " ".join(str(text).splitlines())
+    tail = most // 3
+    return line if len(line) <= most else f"{line[: most - tail - 1]}…{line[-tail:]}"
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def styled(element: Any, hover: Sequence[tuple[str, str]] = (), **options: Any) -> Any:
+    """`hover` pairs a caption with a field such as ``"@value"``. Bokeh shows both as text."""
+    if hover:
+        options["hover_tooltips"] = list(hover)
+    return element.opts(
+        backend="bokeh", framewise=True, default_tools=["box_zoom", "pan", "reset", "save"], **options
+    )
+
+
+def _tidy(plot: Any, element: Any) -> None:
+    figure = plot.state
+    if figure.toolbar.logo is None:
+        return
+    for bar in figure.select(ColorBar):
+        bar.formatter = PrintfTickFormatter(format="%.6g")
+    figure.toolbar.logo = None
+    # Plots are thinned, so WebGL would gain nothing, and its lines are rougher.
+    figure.update(outline_line_color=None, output_backend="canvas")
+    if isinstance(figure.y_range, FactorRange):
+        # Names narrow the frame, so the title must be free to reach out over them.
+        figure.title.align = "right"
+        figure.xaxis.ticker.desired_num_ticks = 3
+    for axis in figure.axis:
+        if type(axis.formatter) is BasicTickFormatter:
+            axis.formatter = PrintfTickFormatter(format="%.9g")
+        axis.update(
+            axis_label_text_font_style="normal",
+            axis_line_color=GREY,
+            major_tick_line_color=GREY,
+            minor_tick_line_color=None,
+        )
+
+
+def panel(
+    layers: Sequence[Any], title: str, xlabel: str, ylabel: str, width: int = WIDTH, **options: Any
+) -> Panel:
+    """It fills the room that it is given, up to a little over `width`, until `arrange` fixes its size."""
+    defaults = {
+        # HoloViews fills in a title's braces.
+        "title": plain(title).replace("{", "{{").replace("}", "}}"),
+        "xlabel": plain(shorten(xlabel, 60)),
+        "ylabel": plain(shorten(ylabel, 36)),
+        "responsive": True,
+        "max_width": width + _STRETCH,
+        "height": HEIGHT,
+        "fontsize": {"title": "10pt", "labels": "9pt", "ticks": "8pt", "legend": "8pt"},
+        "show_grid": True,
+        "gridstyle": {"grid_line_color": "#ECEFF1"},
+        "legend_position": "bottom",
+        "legend_opts": {
+            "border_line_color": None,
+            "padding": 0,
+            "margin": 2,
+            "spacing": 4,
+            "label_standoff": 2,
+            "glyph_height": 18,
+            "label_height": 18,
+            "location": "center",
+        },
+        "active_tools": ["box_zoom"],
+        "autohide_toolbar": True,
+        "shared_axes": False,
+        "framewise": True,
+        "hooks": [_tidy],
+    }
+    return hv.Overlay(list(layers)).opts(backend="bokeh", **(defaults | options))
+
+
+def options_of(item: Any) -> dict[str, Any]:
+    """The plot options of a panel or of one of its layers."""
+    return dict(hv.Store.lookup_options("bokeh", item, "plot").kwargs)
+
+
+def width_of(one: Panel) -> int:
+    return options_of(one)["max_width"] - _STRETCH
+
+
+def arrange(panels: Sequence[Panel]) -> Any:
+    """One panel as it is, and several in two columns, or in one if any needs the whole width."""
+    width = max(map(width_of, panels))
+    panels = [one.opts(backend="bokeh", responsive=False, width=width) for one in panels]
+    if len(panels) == 1:
+        return panels[0]
+    layout = hv.Layout(panels).cols(1 if width > WIDTH else 2)
+    return layout.opts(backend="bokeh", shared_axes=False, toolbar="right", title="")
