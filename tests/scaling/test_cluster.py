@@ -2,12 +2,14 @@
 
 import _thread
 import gc
+import os
 import threading
 import time
 import warnings
 
 import dask.array as da
 import numpy as np
+import psutil
 import pytest
 import scipy.sparse as sp
 from distributed import Client, LocalCluster
@@ -28,17 +30,15 @@ def cluster_client():
     options = {"host": "127.0.0.1", "dashboard_address": None, "memory_limit": "2GB"}
     with (
         LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster,
-        Client(cluster, set_as_default=False) as client,
+        Client(cluster) as client,
     ):
         yield client
 
 
 @pytest.fixture
 def client(cluster_client):
-    import dask
-
-    cluster_client.wait_for_workers(2, timeout=120)
-    with dask.config.set(scheduler=cluster_client), warnings.catch_warnings():
+    cluster_client.wait_for_workers(2, timeout=40)
+    with warnings.catch_warnings():
         warnings.filterwarnings("error", message="Sending large graph")
         yield cluster_client
 
@@ -158,9 +158,7 @@ def test_an_interrupt_stops_a_pass_and_the_client_goes_on(client, tmp_path):
 
 def end_a_worker(client):
     """Its nanny starts a fresh, empty one."""
-    import psutil
-
-    address, process = next(iter(client.run(lambda: __import__("os").getpid()).items()))
+    address, process = next(iter(client.run(os.getpid).items()))
     psutil.Process(process).kill()
     return address
 
@@ -182,8 +180,6 @@ def test_losing_a_worker_changes_nothing(client, method, budget):
 
 def test_losing_a_worker_that_holds_operands_changes_nothing(client, tmp_path):
     def crash_once(block):
-        import os
-
         try:
             (tmp_path / "crashed").touch(exist_ok=False)
         except FileExistsError:

@@ -86,9 +86,9 @@ def compute(build: Callable[[Send], list[Any]], threads: int | None = None) -> l
     for _ in range(_ATTEMPTS - 1):
         # Operands sent straight to a worker die with it, which cancels their tasks.
         with suppress(CancelledError), ExitStack() as cleanup:
-            return _wait(client, _submit(client, build, cleanup))
+            return _wait(_submit(client, build, cleanup))
     with ExitStack() as cleanup:
-        return _wait(client, _submit(client, build, cleanup))
+        return _wait(_submit(client, build, cleanup))
 
 
 def keep_on_workers(build: Callable[[Send], list[Any]]) -> list[Any]:
@@ -127,19 +127,18 @@ def _submit(client: Any, build: Callable[[Send], list[Any]], cleanup: ExitStack)
     return list(futures)
 
 
-def _wait(client: Any, futures: list[Any]) -> list[Any]:
-    from distributed import wait
-
-    while True:
+def _wait(futures: list[Any]) -> list[Any]:
+    """Polls, so that the callback can cancel in mid-pass."""
+    outcomes: list[Any] = []
+    while len(outcomes) < len(futures):
+        future = futures[len(outcomes)]
         try:
-            wait(futures, timeout=_POLL_SECONDS)
+            outcomes.append(future.result(timeout=_POLL_SECONDS))
         except TimeoutError:
-            if any(future.status == "error" for future in futures):
-                break
-            report_reading(sum(future.done() for future in futures), len(futures))
-        else:
-            break
-    return list(client.gather(futures))
+            if future.status == "error":
+                future.result()
+            report_reading(len(outcomes), len(futures))
+    return outcomes
 
 
 def _compute_locally(tasks: list[Any], threads: int | None) -> list[Any]:
