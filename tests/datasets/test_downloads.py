@@ -11,8 +11,8 @@ import numpy as np
 import pandas as pd
 import pytest
 import sparse
-from tests.data import data_path
 
+from tests.data import data_path
 from xdecomp import datasets
 from xdecomp.datasets.downloads import SOURCES
 

@@ -22,7 +22,7 @@ from xdecomp.runtime import set_options
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning:anndata", "ignore::UserWarning:zarr")
 
-CONTAINERS = ["h5ad", "zarr2", "zarr3", "sharded"]
+CONTAINERS = ["h5ad", "zarr", "zarr2", "zarr3", "sharded"]
 
 
 def dense(array):
@@ -33,10 +33,13 @@ def save(adata, folder, container):
     if container == "h5ad":
         adata.write_h5ad(folder / "cells.h5ad", compression="gzip")
         return folder / "cells.h5ad"
-    version = 2 if container == "zarr2" else 3
-    override = anndata.settings.override
-    with override(zarr_write_format=version), override(auto_shard_zarr_v3=container == "sharded"):
+    if container == "zarr":
         adata.write_zarr(folder / "cells.zarr")
+    else:
+        group = zarr.create_group(folder / "cells.zarr", zarr_format=2 if container == "zarr2" else 3)
+        anndata.io.write_elem(group, "/", adata)
+        if container == "sharded":
+            anndata.io.write_elem(group, "X", adata.X, dataset_kwargs={"chunks": (16,), "shards": (64,)})
     return folder / "cells.zarr"
 
 
@@ -85,7 +88,9 @@ def test_xarray_operations_match_dense_ones(matrix, tmp_path, layout):
     assert isinstance(opened.data.blocks[0, 0].compute(), sparse.GCXS)
     for operation in (
         lambda x: x * x,
-        lambda x: x.mean("observation"),
+        lambda x: x.sum("variable"),
+        lambda x: x.mean(),
+        lambda x: x.std("observation"),
         lambda x: x.sel(observation="7"),
         lambda x: x.isel(variable=[9, 2], observation=slice(5, 50)).T,
     ):

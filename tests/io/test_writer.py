@@ -43,6 +43,7 @@ INPUTS = {
     "anndata": anndata.AnnData,
     "dataset": lambda m: xr.Dataset({f"v{i}": ("row", column) for i, column in enumerate(m.T.toarray())}),
     "scipy_chunks": lambda m: da.from_array(m.toarray(), chunks=(7, 25)).map_blocks(sp.csr_matrix),
+    "one_chunk": lambda m: da.from_array(m.toarray(), chunks=-1),
     "column_chunks": lambda m: da.from_array(m.toarray(), chunks=(-1, 9)),
 }
 

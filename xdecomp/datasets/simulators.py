@@ -105,10 +105,11 @@ def make_correlated(
     coef = np.zeros(n_features)
     coef[_SUPPORT_SPACING - 1 : _SUPPORT_SPACING * k : _SUPPORT_SPACING] = 1
     predictor = values @ coef
-    if task == "regression":
-        y = predictor + rng.standard_normal(n_observations)
-    else:
-        y = (predictor > 0).astype(np.int64)
+    y = (
+        predictor + rng.standard_normal(n_observations)
+        if task == "regression"
+        else (predictor > 0).astype(np.int64)
+    )
     if task == "noisy":
         tossed = rng.choice(n_observations, round(_NOISY_LABEL_SHARE * n_observations), replace=False)
         y[tossed] = rng.integers(2, size=tossed.size)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import glob
+import uuid
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -63,12 +64,12 @@ def read_svmlight(
     ValueError
         For a malformed line, with the file, the line's number and the cause.
     """
-    import dask
+    from dask.base import tokenize
 
     _check_arguments(n_features, zero_based, dtype)
     files, size = _expand(paths), block_bytes(block_size)
     spans = [span for file in files for span in split_lines(file, size)]
-    surveys = dask.compute(*(dask.delayed(partial(_survey, span))() for span in spans))
+    surveys = _survey_all(spans)
     filled = [survey for survey in surveys if survey.n_rows]
     if not filled:
         raise ValueError(f"There are no rows in {', '.join(map(str, files))}.")
@@ -85,7 +86,7 @@ def read_svmlight(
         axis=0,
         breadth=len(labels),
         dtype=np.dtype(dtype),
-        name=f"read-svmlight-{dask.base.tokenize(repr((used, labels, np.dtype(dtype))))}",
+        name=f"read-svmlight-{tokenize(repr((used, labels, np.dtype(dtype))))}",
     )
     variable = pd.RangeIndex(labels.start, labels.stop)
     return xr.DataArray(values, dims=DIMS, coords={DIMS[1]: variable, **coords}).rename(None)
@@ -152,6 +153,15 @@ def _survey(span: Span) -> _Survey:
     }
     last_row = int(rows.positions.max(initial=-1))
     return _Survey(span, n_rows, not rows.matrix.indices.all(), width - 1, fields, rows.first_blank, last_row)
+
+
+def _survey_all(spans: Sequence[Span]) -> list[_Survey]:
+    from dask.delayed import Delayed
+
+    # One layer for all spans: a delayed call each makes dask's optimiser take quadratic time.
+    name = f"survey-svmlight-{uuid.uuid4().hex}"
+    tasks = {(name, number): (partial(_survey, span),) for number, span in enumerate(spans)}
+    return list(Delayed(name, {**tasks, name: (list, list(tasks))}).compute())
 
 
 def _gather(surveys: Sequence[_Survey], field: str) -> Array | None:

@@ -6,6 +6,7 @@ import shutil
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -127,25 +128,32 @@ def _dask_bands(values: Any, axis: int, folder: Path) -> Iterator[_Band]:
 
     A band's place in the store depends on all earlier bands, so each waits in a file and not in memory.
     """
-    import dask
+    import dask.array as da
 
-    grid = values.to_delayed().T if axis else values.to_delayed()
-    files = [folder / f"band-{number}" for number in range(len(grid))]
-    dask.compute(
-        *(dask.delayed(_park)(list(chunks), axis, file) for chunks, file in zip(grid, files, strict=True))
+    # One layer for all bands: a delayed call each makes dask's optimiser take quadratic time.
+    band_index, numbers = "ij"[axis], da.arange(values.numblocks[axis], chunks=1)
+    parked = da.blockwise(
+        partial(_park, axis=axis, folder=folder),
+        band_index,
+        *(values, "ij", numbers, band_index),
+        adjust_chunks={band_index: 1},
+        align_arrays=False,
+        meta=numbers._meta,
     )
-    for file in files:
+    for number in parked.compute():
+        file = folder / f"band-{number}"
         with file.open("rb") as stream:
             band = np.load(stream), np.load(stream), np.load(stream)
         file.unlink()
         yield band
 
 
-def _park(chunks: Sequence[Any], axis: int, file: Path) -> None:
+def _park(chunks: Sequence[Any], number: Array, axis: int, folder: Path) -> Array:
     band = _compress(chunks, axis)
-    with file.open("wb") as stream:
+    with (folder / f"band-{number.item()}").open("wb") as stream:
         for part in band:
             np.save(stream, part)
+    return number
 
 
 def _write_bands(group: Any, bands: Iterable[_Band], dtype: np.dtype[Any], breadth: int) -> None:
