@@ -160,7 +160,7 @@ def _survey_all(spans: Sequence[Span]) -> list[_Survey]:
 
     # One layer for all spans: a delayed call each makes dask's optimiser take quadratic time.
     name = f"survey-svmlight-{uuid.uuid4().hex}"
-    tasks = {(name, number): (partial(_survey, span),) for number, span in enumerate(spans)}
+    tasks: dict[Any, Any] = {(name, number): (partial(_survey, span),) for number, span in enumerate(spans)}
     return list(Delayed(name, {**tasks, name: (list, list(tasks))}).compute())
 
 
