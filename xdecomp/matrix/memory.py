@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from ..runtime import map_threads, memory_budget, report_reading, thread_count
+from ..runtime import blas_threads, map_threads, memory_budget, report_reading, thread_count
 from .blocks import SMALL_CELLS, TILE_CELLS, Array, Block, Joined, cut, value_positions, with_values
 from .store import Partial, Recipe, Step, Store, add_totals, pick
 
@@ -152,6 +152,16 @@ class Dense(InMemory):
         elif tile.dtype != np.float64 or min(tile.strides) != tile.itemsize:
             tile = tile.astype(np.float64)
         return tile.T if axis else tile
+
+
+class Untiled(Dense):
+    """A contiguous float64 array, swept as one tile on BLAS's own threads."""
+
+    def sweep(
+        self, axis: int, step: Step, along: Sequence[Any] = (), shared: Sequence[Any] = (), width: int = 1
+    ) -> Partial:
+        with blas_threads(self.source.size > TILE_CELLS):
+            return step(self.source.T if axis else self.source, *along, *shared)
 
 
 class Sparse(InMemory):

@@ -11,7 +11,7 @@ import numpy as np
 from ..runtime import memory_budget
 from . import blocks, steps
 from .blocks import SMALL_CELLS, Array, Block, scale_rows
-from .memory import Dense, InMemory, in_memory
+from .memory import Dense, InMemory, Untiled, in_memory
 from .steps import Response
 from .store import Recipe, Store, pick
 
@@ -122,6 +122,17 @@ class Matrix:
             values = chosen.to_dense()
             return Matrix(Dense(values.T if self.flipped else values), self.flipped, known=chosen.known)
         return chosen
+
+    def untiled(self) -> Matrix:
+        """The same matrix for a long run of thin products, which tiles would only slow down.
+
+        Use it for nothing else: a step that copies its tile would copy everything.
+        """
+        store = self.store
+        if not isinstance(store, Dense) or not store.recipe.is_empty or store.dtype != np.float64:
+            return self
+        whole = isinstance(store.source, np.ndarray) and store.source.flags.forc
+        return replace(self, store=Untiled(store.source)) if whole else self
 
     def to_dense(self) -> Array:
         """Every entry. For small matrices and selections."""
