@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
@@ -39,7 +40,7 @@ def listed(name: str, value: Any) -> list[Any]:
 
 
 def _settings(arguments: Mapping[str, Any]) -> Settings:
-    flags = {name: check_flag(name, arguments[name]) for name in _FLAGS}
+    flags: dict[str, Any] = {name: check_flag(name, arguments[name]) for name in _FLAGS}
     return Settings(
         s=check_number("s", arguments["s"], "[0, inf)", "To compare several, use cv_fsa."),
         eta=None
@@ -60,6 +61,14 @@ def _loss_name(family: str, loss: Any) -> str:
     if loss is not None:
         raise ValueError(f"loss={loss!r} is only for family='binomial', not {family!r}. Leave it as None.")
     return family
+
+
+def _first_size(variable: Any) -> Any:
+    """A variable without its dimension k, which comes first. Indexing the whole result would cost more."""
+    if not isinstance(variable, tuple | xr.Variable):
+        return variable
+    dims, values = variable if isinstance(variable, tuple) else (variable.dims, variable.data)
+    return xr.Variable(dims[1:], values[0, ...], fastpath=True) if dims[0] == "k" else variable
 
 
 class FsaProblem:
@@ -174,7 +183,7 @@ class FsaProblem:
             cells = (
                 (self.settings.nwarm + self.settings.niter)
                 * self.features.size
-                * np.prod(self.loss.responses)
+                * math.prod(self.loss.responses)
             )
             check_fits(8 * cells, "keep_trace=True", "Lower niter, watch the fit with `callback`")
         return sizes
@@ -194,7 +203,7 @@ class FsaProblem:
             )
         if path.n_backoffs and self.settings.eta is not None:
             warn(
-                f"eta={self.settings.eta:g} made the steps diverge, so they were shortened. eta=None chooses a safe one."
+                f"eta={self.settings.eta:g} diverged, so the steps were shortened. eta=None chooses a safe one."
             )
         return path
 
@@ -270,5 +279,7 @@ class FsaProblem:
             attrs["n_classes"] = loss.responses[0]
         if offset is not None:
             attrs["offset"] = offset if isinstance(offset, str) else ""
-        result = self.prepared.result(method, {**own, **variables}, {**labels, **coords}, **attrs)
-        return result.isel(k=0) if self.one_size else result
+        own, labels = {**own, **variables}, {**labels, **coords}
+        if self.one_size:
+            own, labels["k"] = {name: _first_size(value) for name, value in own.items()}, self.sizes[0]
+        return self.prepared.result(method, own, labels, **attrs)

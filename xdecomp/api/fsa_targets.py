@@ -96,9 +96,8 @@ class GivenTargets:
     def codes(self, name: str, rows: Array) -> tuple[Array, Array]:
         """Each row's number among the distinct values, and those values: sorted, or in a categorical's order."""
         column = self.values[name].iloc[:, 0]
-        codes, labels = pd.factorize(
-            column.array[rows] if len(rows) < len(column) else column.array, sort=True
-        )
+        values = column.to_numpy() if isinstance(column.dtype, np.dtype) else column.array
+        codes, labels = pd.factorize(values[rows], sort=True)
         return codes, portable_labels(np.asarray(labels))
 
     def on(self, rows: Array) -> Targets:
@@ -109,7 +108,7 @@ class GivenTargets:
             _check_classes(family, labels, len(rows))
         else:
             y = self._numbers("y")[:, rows]
-            too_large = (np.abs(y) > _LARGEST_TARGET).any(axis=0)
+            too_large = np.abs(y).max(axis=0) > _LARGEST_TARGET
             self._refuse(
                 too_large, rows, f"y is beyond {_LARGEST_TARGET:g}, too large to square,", "Rescale it."
             )
@@ -184,8 +183,9 @@ def _check_status(status: Array) -> Array:
             if set(found) <= {1, 2}
             else "Recode it."
         )
+        shown = listing(int(code) if code.is_integer() else code for code in found)
         raise ValueError(
-            f"event must be 1 for an event and 0 for censoring, but it holds {listing(f'{v:g}' for v in found)}. {remedy}"
+            f"event must be 1 for an event and 0 for censoring, but it holds {shown}. {remedy}"
         )
     if not status.any():
         raise ValueError("event is 0 throughout: with no events, a Cox model has nothing to fit.")

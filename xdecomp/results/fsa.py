@@ -48,7 +48,7 @@ class _Models:
     def __init__(self, fit: xr.Dataset, k: Any) -> None:
         self.fit = fit = _at(fit, k)
         self.fitted, self.sizes = Fitted(fit), np.atleast_1d(fit["k"].values)
-        self.dims = [dim for dim in ("k", "response") if dim in fit.variables["coef"].dims]
+        self.dims: list[str] = [dim for dim in ("k", "response") if dim in fit.variables["coef"].dims]
         features = self.fitted.features
         support = features.flatten(self.fitted.single("support", "k")).reshape(len(self.sizes), -1) > 0
         used = np.flatnonzero(support.any(axis=0))

@@ -56,7 +56,8 @@ class Annealer:
         self.units, self.ridge = units.copy(), ridge
         self.immunity = np.where(protected, np.inf, 0)
         self.velocity, self.safe = np.zeros_like(self.coef), start.coef
-        self.size, self.measured_size, self.backoffs = len(units) - 1, 0, 0
+        self.size = self.measure_at = len(units) - 1
+        self.backoffs = 0
         self.eta, self.steps, self.leading = math.nan, np.empty(0), np.empty(0)
         self._rank_scale = 1 / units
         loss = self.objective.loss
@@ -76,7 +77,7 @@ class Annealer:
                 gradient = self.objective.evaluate(point, False)[1]
             if penalised:
                 gradient += self.ridge * point
-            if not self.measured_size or (settings.adapt and 2 * self.size <= self.measured_size):
+            if self.size <= self.measure_at:
                 self._measure(gradient)
             gradient *= self.steps
             self.velocity *= momentum
@@ -154,10 +155,10 @@ class Annealer:
         self.safe = self.safe * (self.units > 0) / 2
         self.safe[..., 0] += self.null_intercept / 2
         self.coef, self.velocity = self.safe.copy(), np.zeros_like(self.safe)
-        if self.measured_size:
+        if len(self.steps):
             self.backoffs += 1
             # What blew up lies along the direction that the last estimate missed.
-            self.leading, self.measured_size = self._strongest(gradient), 0
+            self.leading, self.measure_at = self._strongest(gradient), self.size
         return self.coef
 
     def _strongest(self, gradient: Array) -> Array:
@@ -166,14 +167,14 @@ class Annealer:
 
     def _measure(self, gradient: Array) -> None:
         """Set the step from L, the largest eigenvalue of the curvature, by power iteration."""
-        settings, units = self.settings, self.units
+        settings, units, first = self.settings, self.units, not len(self.steps)
         # The intercept moves as the widest feature does, so it never limits the step.
         units[0] = units[1:].max()
         # Heavy-ball steps are stable up to 2(1 + mom) / L, so a rough L will do. Nesterov's need a close one.
         rounds = (
             8
             if settings.nesterov or settings.mom < 0.5
-            else 1 + (self.size <= _NARROW or not self.measured_size)
+            else 1 + (self.size <= _NARROW or first)
         )
         vector = self.leading * (units > 0) if len(self.leading) else self._strongest(gradient)
         if not 0 < (norm := math.sqrt(vector.dot(vector))) < math.inf:
@@ -189,7 +190,9 @@ class Annealer:
             noise = 1 / settings.minibatch - 1 / len(self._batch_rows)
             largest += curvature * squares.sum() * noise / (1 - settings.mom) / 2
         self.eta = self._step_length(largest)
-        self.steps, self.leading, self.measured_size = self.eta * squares, vector, self.size
+        self.steps, self.leading = self.eta * squares, vector
+        # A wide design is measured again only once it has been shrunk, which makes the reads cheap.
+        self.measure_at = settings.adapt * self.size // (5 if first and self.size > 4 * _NARROW else 2)
 
     def _step_length(self, largest: float) -> float:
         settings, natural = self.settings, 1 / largest

@@ -109,6 +109,7 @@ class Swept(Design):
     def __init__(self, matrix: Matrix, constant: float, is_source: bool = True) -> None:
         self.matrix, self.constant, self.in_memory = matrix, constant, matrix.in_memory
         self.height, self.width = matrix.shape[0], 1 + matrix.shape[1]
+        self._thin = matrix.untiled()
         # A copy costs several reads, and the first one adds to the caller's data. A lazy source is
         # narrowed at once, so that it is gathered the moment it fits.
         self.shrinks_at = 1.0 if not matrix.in_memory else 0.22 if is_source else 0.5
@@ -119,24 +120,27 @@ class Swept(Design):
         return joined
 
     def predict(self, coef: Array) -> Array:
-        return np.add((self.matrix @ coef[..., 1:].T).T, self.constant * coef[..., :1], order="C")
+        return np.add((self._thin @ coef[..., 1:].T).T, self.constant * coef[..., :1], order="C")
 
     def correlate(self, values: Array) -> Array:
-        return self._joined(values.sum(axis=-1), self.matrix.T @ values.T)
+        return self._joined(values.sum(axis=-1), self._thin.T @ values.T)
 
     def evaluate(self, loss: Loss, coef: Array, with_value: bool) -> tuple[float, Array]:
+        if not coef[..., 1:].any():
+            eta = self.constant * coef[..., :1] + np.zeros(self.height)
+            return loss.value(eta), self.correlate(loss.slope(eta))
         if not loss.by_row:
             return super().evaluate(loss, coef, with_value)
         respond = partial(_loss_of_rows, loss.maker, self.constant * coef[..., :1], with_value)
         offset = None if loss.offset is None else loss.offset.T
-        products, (value, total), _ = self.matrix.sweep(
+        products, (value, total), _ = self._thin.sweep(
             coef[..., 1:].T, respond, loss.y.T, loss.weights, offset
         )
         return value, self._joined(total, products)
 
     def normal(self, weights: Array, direction: Array) -> Array:
         respond = partial(_weigh_rows, self.constant * direction[0])
-        products, (total,), _ = self.matrix.sweep(direction[1:], respond, weights)
+        products, (total,), _ = self._thin.sweep(direction[1:], respond, weights)
         return self._joined(total, products)
 
     def gram(self, weights: Array) -> Array:

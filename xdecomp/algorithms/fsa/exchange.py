@@ -21,11 +21,14 @@ from .solve import ROUGH, solve
 _SCANS = 3
 _ROUNDS = 8
 _SMALLEST_POOL = 32
-# Pricing every swap takes arrays of (rows + features) × k. Past this, candidates go by their gradient.
-_PRICING_CELLS = 2**22
+# Pricing every swap takes rows × features × k operations, and arrays of features × k. Past about these,
+# the candidates are first cut down by their gradient.
+_PRICING_WORK, _PRICING_CELLS = 2**27, 2**19
 _JITTER = 1e-9
-# In log-likelihood. A smaller gain is not worth a solve.
-_LEAST_GAIN = 0.01
+# The squared correlation from which one feature is a close substitute for another.
+_SUBSTITUTE = 0.5
+# A smaller gain, in log-likelihood or as a share of the loss, is not worth a solve.
+_LEAST_GAIN, _LEAST_SHARE = 0.01, 1e-4
 
 
 @dataclass(frozen=True)
@@ -37,18 +40,35 @@ class Fit:
 
 
 @dataclass(frozen=True)
+class Chance:
+    """Among p useless features the best adds about log p to the log-likelihood, by luck. Swaps must beat that.
+
+    `worth` is what a newcomer must be worth to the model, so that noise is not traded for noise. `gain` is
+    what it must gain over an unrelated feature; a close substitute has few rivals, and needs none of it.
+    Both fade out where there are few features to search.
+    """
+
+    worth: float
+    gain: float
+
+    @classmethod
+    def of(cls, n_rows: int, n_features: int, n_responses: int) -> Chance:
+        luck = math.log(n_features) + n_responses - 1
+        return cls(luck * n_features**2 / (n_features**2 + 100**2), luck * n_features / (n_features + n_rows))
+
+
+@dataclass(frozen=True)
 class Search:
     """`ridge` and `protected` run over the whole design, of which `candidates` holds `coordinates`.
 
-    `chance_gain` is the log-likelihood that the best of many useless features would bring. `null_value`
-    is the constant model's loss.
+    `null_value` is the constant model's loss.
     """
 
     candidates: Objective
     coordinates: Array
     ridge: Array
     protected: Array
-    chance_gain: float
+    chance: Chance
     null_value: float
 
     def fit(self, objective: Objective, support: Array, start: Array) -> Fit:
@@ -57,28 +77,22 @@ class Search:
         return Fit(Model(objective, support, solution.coef), solution.value)
 
     def improve(self, fit: Fit) -> Fit:
-        """Scan all the candidates, then swap within a pool of the promising ones, until nothing changes."""
+        """Scan the candidates, then swap within a pool of the promising ones, until nothing changes."""
         width, size, loss = self.candidates.width, len(fit.model.support), self.candidates.loss
         pool_size = max(size, _SMALLEST_POOL)
         if width == size or size >= loss.count or self.protected[fit.model.support].all():
             return fit
         if width <= size + 2 * pool_size:
             return self._swap(fit)
-        priced = (len(loss.weights) + width) * size <= _PRICING_CELLS
-        for _ in range(_SCANS if priced else 1):
-            if priced:
-                merit = -self._prices(fit)[0].min(axis=0)
-                if merit.max() <= 0:
-                    break
-            else:
-                merit = self._pull(fit)
-            inside = self._inside(fit)
-            merit[inside] = -np.inf
-            pool = np.union1d(inside, highest(merit, pool_size))
-            narrowed = replace(
-                self, candidates=self.candidates.take(pool).condensed(), coordinates=self.coordinates[pool]
-            )
-            before, fit = fit, narrowed._swap(fit)
+        affordable = max(min(_PRICING_WORK // len(loss.weights), _PRICING_CELLS) // size, pool_size)
+        if width > size + 2 * affordable:
+            slope = loss.slope(fit.model.objective.design.predict(fit.model.coef))
+            return self._narrowed(fit, magnitudes(self.candidates.design.correlate(slope)), affordable).improve(fit)
+        for _ in range(_SCANS):
+            merit = -self._prices(fit, None)[0].min(axis=0)
+            if merit.max() <= 0:
+                break
+            before, fit = fit, self._narrowed(fit, merit, pool_size)._swap(fit)
             if fit is before:
                 break
         return fit
@@ -86,37 +100,45 @@ class Search:
     def _inside(self, fit: Fit) -> Array:
         return self.coordinates.searchsorted(fit.model.support)
 
-    def _pull(self, fit: Fit) -> Array:
-        loss, model = self.candidates.loss, fit.model
-        return (
-            magnitudes(
-                self.candidates.design.correlate(loss.slope(model.objective.design.predict(model.coef)))
-            )
-            ** 2
-        )
+    def _narrowed(self, fit: Fit, merit: Array, count: int) -> Search:
+        inside = self._inside(fit)
+        merit[inside] = -np.inf
+        kept = np.union1d(inside, highest(merit, count))
+        return replace(self, candidates=self.candidates.take(kept), coordinates=self.coordinates[kept])
 
-    def _prices(self, fit: Fit) -> tuple[Array, Array]:
-        """For each swap, the forecast change in the objective plus its hurdle; and the hurdle."""
+    def _prices(self, fit: Fit, gram: Array | None) -> tuple[Array, Array]:
+        """For each swap, the forecast change in the objective plus its hurdle; and the hurdle.
+
+        `gram` tells how alike the candidates are. In a scan the Hessian stands in for it.
+        """
         model, inside, loss = fit.model, self._inside(fit), self.candidates.loss
         local = self.candidates.local_model(inside, model.objective, model.coef)
-        prices = swap_changes(local, inside, model.coef, self.ridge[self.coordinates])
-        # Among many unrelated features one fits by luck. A close substitute has few rivals, and needs less.
-        variances = local.diagonal + 1e-300
-        unrelated = np.maximum(1 - local.cross**2 / variances / variances[inside, None] / 0.5, 0)
-        unit = loss.dispersion(fit.value, len(inside)) / loss.count
-        hurdles = unrelated * (self.chance_gain * unit) + (_LEAST_GAIN * unit + 1e-11 * self.null_value)
+        prices, worth = swap_changes(local, inside, model.coef, self.ridge[self.coordinates])
+        cross, squares = (local.cross, local.diagonal) if gram is None else (gram[inside], gram.diagonal())
+        unit, squares = loss.dispersion(fit.value, len(inside)) / loss.count, squares + 1e-300
+        least = max(_LEAST_GAIN * unit, _LEAST_SHARE * fit.value, 1e-11 * self.null_value)
+        # A newcomer is worth what the leaver was, plus the gain.
+        floor = np.maximum(self.chance.worth * unit - worth, least)[:, None]
+        hurdles = cross * cross
+        hurdles *= -1 / (_SUBSTITUTE * squares)
+        hurdles /= squares[inside, None]
+        hurdles += 1
+        hurdles *= self.chance.gain * unit
+        np.maximum(hurdles, floor, out=hurdles)
         prices += hurdles
         prices[self.protected[model.support]] = prices[:, inside] = np.inf
         return prices, hurdles
 
     def _swap(self, fit: Fit) -> Fit:
+        pool = replace(self, candidates=self.candidates.condensed())
+        gram = pool.candidates.column_gram()
         for _ in range(_ROUNDS):
-            prices, hurdles = self._prices(fit)
+            prices, hurdles = pool._prices(fit, gram)
             leaving, entering = _disjoint_pairs(coarse(prices))
             count = len(leaving)
             # The forecasts hold for one swap at a time, so a batch that fails is halved.
             while count:
-                trial = self._swapped(fit, leaving[:count], entering[:count])
+                trial = pool._swapped(fit, leaving[:count], entering[:count])
                 if trial.value < fit.value - hurdles[leaving[:count], entering[:count]].sum():
                     break
                 count //= 2
@@ -133,8 +155,8 @@ class Search:
         return self.fit(self.candidates.take(inside), self.coordinates[inside], start[..., order])
 
 
-def swap_changes(local: LocalModel, inside: Array, coef: Array, ridge: Array) -> Array:
-    """The quadratic model's change when coordinate `inside[i]` leaves and j enters, at [i, j].
+def swap_changes(local: LocalModel, inside: Array, coef: Array, ridge: Array) -> tuple[Array, Array]:
+    """The quadratic model's change when `inside[i]` leaves and j enters, at [i, j]; and when it only leaves.
 
     With C the support's inverse Hessian, B = C·cross, and d what the support leaves of each diagonal entry,
     it is (d_j·|β_i|² + 2·B_ij·β_i·g_j − C_ii·|g_j|²) / 2(C_ii·d_j + B_ij²).
@@ -145,7 +167,7 @@ def swap_changes(local: LocalModel, inside: Array, coef: Array, ridge: Array) ->
     hessian.flat[:: len(inside) + 1] += ridge[inside] + jitter
     factor, failed = dpotrf(hessian)
     if failed:
-        return np.full(local.cross.shape, np.inf)
+        return np.full(local.cross.shape, np.inf), np.zeros(len(inside))
     root = dtrtri(factor)[0]
     inverse = root @ root.T
     regression, freedom = inverse @ local.cross, inverse.diagonal()[:, None]
@@ -154,7 +176,10 @@ def swap_changes(local: LocalModel, inside: Array, coef: Array, ridge: Array) ->
     changes = (coef.T @ gradient) * regression
     halves = np.column_stack([(coef * coef).sum(axis=0), -freedom]) / 2
     changes += halves @ np.array([unexplained, (gradient * gradient).sum(axis=0)])
-    return changes / (freedom * unexplained + regression * regression)
+    regression *= regression
+    regression += freedom * unexplained
+    changes /= regression
+    return changes, halves[:, 0] / freedom[:, 0]
 
 
 def _disjoint_pairs(prices: Array) -> tuple[list[int], list[int]]:
@@ -169,6 +194,3 @@ def _disjoint_pairs(prices: Array) -> tuple[list[int], list[int]]:
     return leaving, entering
 
 
-def chance_gain(n_rows: int, n_features: int, n_responses: int) -> float:
-    """About the most that one of so many useless features gains, fading out once the rows outnumber them."""
-    return (math.log(n_features) + n_responses - 1) * n_features / (n_features + n_rows)

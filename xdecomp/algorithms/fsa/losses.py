@@ -28,8 +28,8 @@ class Loss(ABC):
     by_row: ClassVar[bool] = True
     #: Whether no bound holds for the curvature, so that any step may diverge.
     unbounded: ClassVar[bool] = False
-    #: Whether a model with many features can drive its coefficients to infinity.
-    separates: ClassVar[bool] = False
+    #: The strength of the ridge that calms annealing, for each selected feature and per observation.
+    annealing_ridge = 0.0
 
     def __init__(self, y: Array, weights: Array, offset: Array | None = None) -> None:
         self.y, self.weights, self.offset = y, weights, offset
@@ -150,11 +150,9 @@ class Gaussian(Loss):
 class Binomial(Loss):
     """A loss of the margin, for labels of ±1."""
 
-    separates = True
-
     def __init__(self, y: Array, weights: Array, offset: Array | None = None, *, margin: Margin) -> None:
         super().__init__(y, weights, offset)
-        self.margin, self._outward = margin, -y * weights
+        self.margin, self._outward, self.annealing_ridge = margin, -y * weights, margin.annealing_ridge
 
     @property
     def maker(self) -> Callable[..., Loss]:
@@ -180,7 +178,7 @@ class Binomial(Loss):
         return self.margin.bound * self.weights
 
     def _shares(self) -> tuple[float, float]:
-        return self.weights @ (self.y > 0), self.weights @ (self.y < 0)
+        return float(self.weights @ (self.y > 0)), float(self.weights @ (self.y < 0))
 
     def intercept_guess(self) -> Any:
         positive, negative = self._shares()
@@ -261,7 +259,7 @@ class Poisson(Loss):
 class Multinomial(Loss):
     """Minus the log of the softmax at the true class. `y` has one row of indicators for each class."""
 
-    separates = True
+    annealing_ridge = 0.5
 
     def _probabilities(self, eta: Array) -> Array:
         return softmax(self.shifted(eta))

@@ -18,6 +18,7 @@ class Margin(ABC):
     """`bound` limits the second derivative, and so sets the gradient step."""
 
     bound: float
+    annealing_ridge = 4.0
 
     @property
     def resolution(self) -> float:
@@ -49,6 +50,7 @@ class Logistic(Margin):
     """log(1 + e⁻ᵘ)."""
 
     bound = 0.25
+    annealing_ridge = 0.5
 
     def value(self, u: Array) -> Array:
         return np.log1p(np.exp(-np.abs(u))) - np.minimum(u, 0)
@@ -158,17 +160,14 @@ def flip_rate(u: Array, counts: Array) -> float:
     Wrong labels flatten the fit, so each rate is tried with steeper margins too. The evidence is the
     likelihood ratio, with `counts` as each row's weight.
     """
-    plain = Logistic().value(u) @ counts
-    best, rate = plain - _FLIP_EVIDENCE, 0.0
-    if u.min() > 0:
-        return rate
-    for steepness in (1.5, 3.0):
-        clean = 1 / (1 + np.exp(-steepness * u))
-        for flips in (0.01, 0.03, 0.06, 0.12):
-            value = -np.log(flips + (1 - 2 * flips) * clean) @ counts
-            if value < best:
-                best, rate = value, flips
-    return rate
+    if u.min() > -1:
+        return 0.0
+    rates = np.array([0, 0.01, 0.03, 0.06, 0.12])
+    values = np.full(len(rates), np.inf)
+    for steepness in (1.0, 1.7, 3.0):
+        clean = 1 / (1 + np.exp(np.minimum(-steepness * u, 700)))
+        values = np.minimum(values, [-np.log(rate + (1 - 2 * rate) * clean) @ counts for rate in rates])
+    return float(rates[values.argmin()]) if values.min() < values[0] - _FLIP_EVIDENCE else 0.0
 
 
 MARGIN_LOSSES = ("logistic", "lorenz", "svm", "hinge")

@@ -55,10 +55,12 @@ class Objective:
         return Quadratic(
             self,
             np.arange(self.width),
-            self.design.gram(loss.weights),
-            moments,
+            self.column_gram(), moments,
             np.vdot(weighted, loss.target),
         )
+
+    def column_gram(self) -> Array:
+        return self.design.gram(self.loss.weights)
 
     def local_model(self, support: Array, fitted: Objective, coef: Array) -> LocalModel:
         """`fitted` is this objective on `support`, and `coef` its coefficients there."""
@@ -108,6 +110,9 @@ class Quadratic(Objective):
 
     def condensed(self) -> Objective:
         return self
+
+    def column_gram(self) -> Array:
+        return self.gram
 
     def local_model(self, support: Array, fitted: Objective, coef: Array) -> LocalModel:
         cross = self.gram.take(support, 0)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -10,8 +11,8 @@ import numpy as np
 from ...matrix import Array, Matrix
 from ...runtime import report
 from .anneal import Annealer, Model
-from .exchange import Search, chance_gain
-from .losses import Binomial, Loss
+from .exchange import Chance, Search
+from .losses import Binomial, Gaussian, Loss
 from .objective import Objective
 from .problem import Problem, Roles
 from .schedule import later_sizes, model_sizes
@@ -19,11 +20,10 @@ from .settings import Settings
 from .solve import ROUGH, Solution, solve
 from .trace import Observer, Trace
 
-# Ridge terms, per observation, for losses that can separate. The first is a normal prior of variance 10
-# on each standardised coefficient. The second, which is multiplied by k, acts only while annealing: a
-# wide design fits any labels, and coefficients that chase the last few rows rank features badly.
-WEAK_RIDGE = 0.05
-ANNEALING_RIDGE = 1.0
+# Where outcomes can separate, normal priors on the standardised coefficients keep them finite. These are
+# the variances: for comparing supports, and for a final fit that has no optimum.
+_COMPARING_PRIOR = 10.0
+_FINAL_PRIOR = 100.0
 
 
 @dataclass(frozen=True)
@@ -63,6 +63,10 @@ class _Pass:
         self.rng = np.random.default_rng(settings.random_state)
         self.observer = Observer(problem, settings)
         self.backoffs = 0
+        # A wide design fits any labels, and coefficients that chase the last few rows rank features badly.
+        # So annealing has a ridge of its own, whose bias the exchanges then undo.
+        crowding = math.log1p((problem.design.width - 1) / self.loss.count)
+        self.calming = self.loss.annealing_ridge * crowding * settings.exchange
 
     def run(self, sizes: Sequence[int]) -> Path:
         problem = self.problem
@@ -112,7 +116,7 @@ class _Pass:
             sizes = [width] * settings.nwarm + schedule.tolist()
         else:
             sizes = later_sizes(width, size, settings.niter).tolist()
-        ridge = self._stabilised(ANNEALING_RIDGE * size * self.loss.separates)[support]
+        ridge = self._stabilised(self.calming * size)[support]
         start = replace(start, objective=start.objective.with_loss(self.selecting))
         annealer = Annealer(
             start, problem.units[support], ridge, problem.protected[support], self.null, settings, self.rng
@@ -134,9 +138,9 @@ class _Pass:
         search = Search(
             wider.objective.with_loss(loss),
             wider.support,
-            self._stabilised(WEAK_RIDGE * (loss.separates or loss.unbounded)),
+            self._stabilised(0 if isinstance(loss, Gaussian) else 0.5 / _COMPARING_PRIOR),
             problem.protected,
-            chance_gain(loss.count, problem.design.width - 1, int(np.prod(loss.responses))),
+            Chance.of(loss.count, problem.design.width - 1, math.prod(loss.responses)),
             self.null[1] or 1.0,
         )
         fit = search.improve(search.fit(annealed.objective, annealed.support, annealed.coef))
@@ -153,12 +157,12 @@ class _Pass:
 
     def _resumed(self, annealed: Model, chosen: Model) -> Model:
         """Where annealing goes on from: for a loss that separates, a point that its own ridge would reach."""
-        if not self.loss.separates:
+        if not self.calming:
             return chosen
         objective = chosen.objective.with_loss(self.selecting.smooth())
         if chosen.support is annealed.support and annealed.coef[..., 1:].any():
             return replace(chosen, coef=annealed.coef)
-        ridge = self._stabilised(ANNEALING_RIDGE * (len(chosen.support) - 1))[chosen.support]
+        ridge = self._stabilised(self.calming * (len(chosen.support) - 1))[chosen.support]
         return replace(
             chosen,
             coef=solve(objective, ridge, annealed.coef * (chosen.support == annealed.support), ROUGH).coef,
@@ -171,7 +175,7 @@ class _Pass:
         if not solution.unbounded:
             return solution
         return replace(
-            solve(objective, self._stabilised(WEAK_RIDGE)[model.support], model.coef), unbounded=True
+            solve(objective, self._stabilised(0.5 / _FINAL_PRIOR)[model.support], model.coef), unbounded=True
         )
 
     def _gather(self, models: list[Model], solutions: list[Solution], swaps: list[int]) -> Path:

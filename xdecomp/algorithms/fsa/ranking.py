@@ -18,7 +18,7 @@ def lowest(scores: Array, count: int) -> Array:
     """The positions of the `count` lowest scores. In a tie the later ones count as lower."""
     rounded = coarse(scores)
     if count == 1:
-        return len(scores) - 1 - rounded[::-1].argmin(keepdims=True)
+        return len(scores) - 1 - rounded[::-1].argmin(0, keepdims=True)
     cut = np.partition(rounded, count - 1)[count - 1]
     (positions,) = (rounded <= cut).nonzero()
     if surplus := len(positions) - count:

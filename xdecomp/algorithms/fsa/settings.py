@@ -26,4 +26,4 @@ class Settings:
     balance: bool
     exchange: bool
     keep_trace: bool
-    random_state: int | None
+    random_state: int

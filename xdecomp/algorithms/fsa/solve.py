@@ -17,6 +17,9 @@ from .objective import Objective, Quadratic
 # which squares the error.
 EXACT, ROUGH = 1e-5, 0.1
 
+# A rough solve also ends on a step that gains this little log-likelihood, which its forecast then stands for.
+_ROUGH_GAIN = 0.1
+
 _MAX_STEPS = 200
 _MAX_HALVINGS = 60
 _MAX_INNER_STEPS = 100
@@ -74,6 +77,7 @@ def _newton(design: Design, loss: Loss, ridge: Array, coef: Array, tolerance: fl
     eta = design.predict(coef)
     value, free = penalised(eta, coef), design.width > 1 and not ridge.any()
     counted = None if loss.count == design.height else loss.weights > 0
+    least_gain = _ROUGH_GAIN / loss.count if tolerance == ROUGH else 0
     tolerance *= loss.resolution
     for _ in range(_MAX_STEPS):
         if free and loss.classes_apart(eta):
@@ -82,7 +86,7 @@ def _newton(design: Design, loss: Loss, ridge: Array, coef: Array, tolerance: fl
         step = _newton_step(design, loss, ridge, eta, gradient)
         change, gain = design.predict(step), np.vdot(gradient, step)
         move = np.abs(change if counted is None else change * counted).max()
-        if move < tolerance:
+        if move < tolerance or gain < least_gain:
             return Solution(coef - step, value - gain / 2)
         if free and move > _FLAT_MOVE and gain * loss.count < _FLAT_GAIN and loss.is_likelihood:
             return Solution(coef, value, unbounded=True)
