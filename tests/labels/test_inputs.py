@@ -48,6 +48,10 @@ def test_anndata_brings_names_and_annotations(convert):
 def test_as_dataarray_shares_sparse_memory_and_keeps_text_as_coordinates():
     matrix = sp.csr_array(VALUES)
     assert np.shares_memory(xdecomp.as_dataarray(matrix).data.data, matrix.data)
+    assert_allclose(
+        xdecomp.as_dataarray(stored(VALUES, "dask_scipy")).mean("observation").compute().data.todense(),
+        VALUES.mean(axis=0),
+    )
     array = xdecomp.as_dataarray(TABLE.assign(name="x"))
     assert array.shape == (30, 6)
     assert array["name"].dims == ("observation",)

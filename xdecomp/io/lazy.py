@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cache
 from numbers import Integral
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -13,6 +12,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from xdecomp.matrix.blocks import Block
+from xdecomp.matrix.containers import as_chunk, chunk_meta
 from xdecomp.runtime import memory_budget
 
 PathLike: TypeAlias = str | os.PathLike[str]
@@ -90,34 +90,7 @@ def lazy_matrix(
 ) -> Any:
     """A dask array whose i-th block along `axis` has ``lengths[i]`` lines and comes from ``loaders[i]``."""
     import dask.array as da
-    import sparse
 
     step = -1 if axis else 1
-    graph = {(name, *(number, 0)[::step]): (_as_chunk, (loader,)) for number, loader in enumerate(loaders)}
-    # Dask makes the zeros for xarray's NaN-skipping sums from `meta`, and GCXS cannot broadcast them.
-    meta = sparse.zeros((0, 0), dtype, format="coo")
-    return da.Array(graph, name, chunks=(tuple(lengths), (breadth,))[::step], meta=meta)
-
-
-def _as_chunk(block: Block) -> Any:
-    """xarray computes correctly with pydata-sparse, not with SciPy. The two share their memory."""
-    import sparse
-
-    _register_with_dask()
-    return sparse.GCXS.from_scipy_sparse(block)
-
-
-@cache
-def _register_with_dask() -> None:
-    """Dask knows only COO, and without these fails on a mean of GCXS chunks. Each process needs them."""
-    import sparse
-    from dask.array.dispatch import concatenate_lookup, nannumel_lookup, numel_lookup
-
-    concatenate_lookup.register(sparse.GCXS, _concatenate_chunks)
-    for lookup in (numel_lookup, nannumel_lookup):
-        lookup.register(sparse.GCXS, lookup.dispatch(sparse.COO))
-
-
-def _concatenate_chunks(chunks: Sequence[Any], axis: int = 0) -> Any:
-    """Dask also joins along the axis that has one chunk, for which pydata-sparse would re-sort it twice."""
-    return chunks[0] if len(chunks) == 1 else np.concatenate(chunks, axis=axis)
+    graph = {(name, *(number, 0)[::step]): (as_chunk, (loader,)) for number, loader in enumerate(loaders)}
+    return da.Array(graph, name, chunks=(tuple(lengths), (breadth,))[::step], meta=chunk_meta(dtype))

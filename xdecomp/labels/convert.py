@@ -9,7 +9,7 @@ import pandas as pd
 import scipy.sparse as sp
 import xarray as xr
 
-from ..matrix.blocks import as_block
+from ..matrix.containers import as_chunk, as_gcxs, chunk_meta
 from ..matrix.opening import is_lazy
 from .axis import listing
 from .fields import choose_fields
@@ -51,14 +51,10 @@ def as_dataarray(data: Any) -> xr.DataArray:
 def _in_container(values: Any) -> Any:
     """xarray cannot hold SciPy's matrices, and gives wrong answers on dask arrays of them."""
     if is_lazy(values) and sp.issparse(values._meta):
-        return values.map_blocks(_in_container, meta=_in_container(sp.csr_array((0, 0), dtype=values.dtype)))
-    if not sp.issparse(values):
-        return np.asarray(values) if isinstance(values, np.matrix) else values
-    import sparse
-
-    block = as_block(values)
-    parts = block.data, block.indices, block.indptr
-    return sparse.GCXS(parts, shape=block.shape, compressed_axes=(int(block.format == "csc"),))
+        return values.map_blocks(as_chunk, meta=chunk_meta(values.dtype))
+    if sp.issparse(values):
+        return as_gcxs(values)
+    return np.asarray(values) if isinstance(values, np.matrix) else values
 
 
 def _stack_dataset(data: xr.Dataset) -> xr.DataArray:

@@ -72,6 +72,15 @@ class Fitted:
         indexes: Any = {dim: list(levels[dim]) for dim in array.dims if dim in levels}
         return array if self.features.is_flat else array.set_index(indexes)
 
+    def dims_in(self, data: Any) -> tuple[str, ...] | None:
+        """The `dim` argument for `data`, whose one observation dimension may go by another name."""
+        dims = self.observations.dims
+        return (
+            dims
+            if set(dims) <= set(data.dims if isinstance(data, xr.Dataset) else labelled(data).dims)
+            else None
+        )
+
     def variables_in(self, data: Any) -> Any:
         """The `variables` argument that picks the fitted features from `data`."""
         features = self.features
@@ -90,7 +99,7 @@ class Fitted:
         if len(features.dims) > 1 or not features.key_names(features.dims[0]):
             return None
         source = labelled(data)
-        others = [dim for dim in source.dims if dim not in self.observations.dims]
+        others = [dim for dim in source.dims if dim not in (self.dims_in(data) or source.dims[:1])]
         same = len(others) == 1 and source.frame.axis(others).labels().equals(features.labels())
         return None if same else features.labels()
 

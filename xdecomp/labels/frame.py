@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import xarray as xr
+from xarray.indexes import PandasMultiIndex
 
 from ..matrix.blocks import is_sparse
 from ..matrix.opening import is_lazy
@@ -42,7 +43,7 @@ def frame_of(data: xr.Dataset | xr.DataArray) -> Frame:
     levels = {
         str(name): [str(level) for level in index.index.names]
         for name, index in data.xindexes.items()
-        if isinstance(index, xr.indexes.PandasMultiIndex) and name == index.dim
+        if isinstance(index, PandasMultiIndex) and name == index.dim
     }
     # Asking a Dataset for all its coordinates at once walks through every variable.
     variables = data.variables if isinstance(data, xr.Dataset) else data.coords.variables
@@ -86,6 +87,8 @@ class Labelled:
 
 
 def labelled(data: Any) -> Labelled:
+    if isinstance(data, Labelled):
+        return data
     if isinstance(data, xr.DataArray):
         return Labelled(data.data, frame_of(data), data.name, data.attrs)
     if isinstance(data, pd.DataFrame):

@@ -66,7 +66,9 @@ class Layout:
         frame = Frame(frame.sizes, frame.coords, record["levels"])
         if lost := [dim for dim in record["features"] if dim not in frame.sizes]:
             raise ValueError(f"This result has lost its feature dimension {lost[0]!r}. Use the whole result.")
-        observations = frame.axis([dim for dim in record["observations"] if dim in frame.sizes])
+        # A result need not hold anything by observation, and then remembers only these dimensions' names.
+        sizes = dict.fromkeys(record["observations"], 0) | dict(frame.sizes)
+        observations = Frame(sizes, frame.coords, frame.levels).axis(record["observations"])
         return cls(observations, frame.axis(record["features"]), record["form"], record["name"])
 
 

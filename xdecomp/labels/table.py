@@ -16,6 +16,7 @@ from ..runtime import reusable
 from .axis import Axis, listing
 from .fields import Dim, Variables, choose_fields, feature_axis, locate, not_numeric, observation_dims
 from .frame import Labelled, frame_of, labelled, table_numbers, warn_left_out
+from .identifiers import warn_of_identifiers
 from .layout import Layout
 from .values import as_numbers, is_real
 
@@ -39,9 +40,17 @@ def open_table(
 ) -> Table:
     """`reserved` names targets and weights, which are no features unless `variables` asks for them."""
     if isinstance(data, xr.Dataset):
-        dims, fields = choose_fields(data, dim, variables, reserved)
-        return dataset_table(data, dims, fields)
-    source = labelled(data)
+        table = dataset_table(data, *choose_fields(data, dim, variables, reserved))
+    else:
+        table = _choose_columns(labelled(data), dim, variables, reserved)
+    if variables is None and (table.layout.form == "stacked" or isinstance(data, pd.DataFrame)):
+        warn_of_identifiers(table.store, table.layout.features)
+    return table
+
+
+def _choose_columns(
+    source: Labelled, dim: Dim, variables: Variables, reserved: Collection[Hashable]
+) -> Table:
     dims = observation_dims(dim, source.dims)
     others = [name for name in source.dims if name not in dims]
     if not others:

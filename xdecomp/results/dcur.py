@@ -81,7 +81,7 @@ def refit(
         method=stages["method"].item(),
         center=bool(stages["centered"]),
         standardize=bool(stages["standardize"]),
-        dim=fitted.observations.dims,
+        dim=fitted.dims_in(data),
         variables=fitted.variables_in(data),
         missing=fitted.missing,
         random_state=int(stages.attrs["random_state"]),

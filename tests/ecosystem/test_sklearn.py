@@ -1,0 +1,81 @@
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.sparse as sp
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone
+from sklearn.linear_model import Ridge
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.utils import estimator_checks
+
+import xdecomp
+from tests.methods import problem
+from xdecomp.sklearn import CURSelector, FSAClassifier, FSARegressor, GPowerPCA, SupSVD
+
+VALUES, TARGET = problem(200, 12, density=0.8)
+TABLE = pd.DataFrame(VALUES, columns=list("abcdefghijkl"))
+CLASSES = np.array(["low", "middle", "high"])[np.digitize(TARGET, np.quantile(TARGET, [0.3, 0.7]))]
+ESTIMATORS = [CURSelector(), GPowerPCA(), SupSVD(), FSARegressor(), FSAClassifier()]
+
+
+@estimator_checks.parametrize_with_checks(ESTIMATORS)
+def test_estimator_checks(estimator, check):
+    check(estimator)
+
+
+@pytest.mark.parametrize("estimator", ESTIMATORS, ids=repr)
+def test_feature_names(estimator):
+    name = type(estimator).__name__
+    estimator_checks.check_dataframe_column_names_consistency(name, estimator)
+    if hasattr(estimator, "transform"):
+        estimator_checks.check_transformer_get_feature_names_out_pandas(name, estimator)
+        estimator_checks.check_set_output_transform_pandas(name, estimator)
+    fitted = clone(estimator).fit(TABLE, CLASSES if name == "FSAClassifier" else TARGET)
+    assert set(fitted.result_.decomp.selected().index) <= set(TABLE)
+
+
+@pytest.mark.parametrize("convert", [np.asarray, sp.csr_matrix, lambda values: TABLE])
+def test_they_agree_with_the_functions(convert):
+    X = convert(VALUES)
+    order = xdecomp.cur(VALUES, 3, correlation=TARGET).column_order
+    assert_array_equal(CURSelector(3, correlation_type="partial").fit(X, TARGET).get_support(), order > 0)
+    fit, sparse_pca = (
+        xdecomp.gpower(VALUES, 2, n_nonzero=4, standardize=True),
+        GPowerPCA(n_nonzero=4, standardize=True),
+    )
+    assert_allclose(sparse_pca.fit_transform(X), fit.scores, atol=1e-8)
+    assert_allclose(sparse_pca.inverse_transform(fit.scores), fit.decomp.reconstruct(VALUES), atol=1e-8)
+    assert_allclose(
+        SupSVD(2).fit_transform(X, CLASSES),
+        xdecomp.supsvd(VALUES, CLASSES, 2).decomp.transform(VALUES),
+        atol=1e-6,
+    )
+    counts = np.round(np.exp(TARGET / 20))
+    for family, y in (("gaussian", TARGET), ("poisson", counts)):
+        assert_allclose(
+            FSARegressor(3, family=family).fit(X, y).predict(X), xdecomp.fsa(VALUES, y, family, k=3).fitted
+        )
+    classifier, fit = (
+        FSAClassifier(2, s=0.01).fit(X, CLASSES),
+        xdecomp.fsa(VALUES, CLASSES, "multinomial", k=2, s=0.01),
+    )
+    assert_allclose(classifier.predict_proba(X), fit.fitted, atol=1e-6)
+    assert_array_equal(classifier.predict(X), fit.decomp.predict(VALUES, type="class"))
+
+
+def test_grid_search_finds_the_planted_size():
+    search = GridSearchCV(FSARegressor(), {"k": [1, 2, 3]}, cv=3).fit(TABLE, TARGET)
+    assert list(TABLE.columns[search.best_estimator_.support_]) == ["b", "d", "e"]
+
+
+@pytest.mark.parametrize("step", [CURSelector(method="greedy"), GPowerPCA(), SupSVD()], ids=repr)
+def test_pipelines(step):
+    parameter = f"{type(step).__name__.lower()}__k"
+    search = GridSearchCV(make_pipeline(step, Ridge()), {parameter: [1, 8]}, cv=3, error_score="raise")
+    assert search.fit(sp.csr_array(VALUES), TARGET).best_params_ == {parameter: 8}
+
+
+def test_margin_losses_offer_no_probabilities():
+    assert not hasattr(FSAClassifier(loss="lorenz"), "predict_proba")
+    assert FSAClassifier(2, loss="lorenz").fit(VALUES, TARGET > 0).score(VALUES, TARGET > 0) > 0.9

@@ -1,0 +1,401 @@
+"""scikit-learn estimators: thin wrappers whose parameters are the functions' own.
+
+Each keeps the function's whole result as `result_`, for ``.decomp.summary()`` and ``.decomp.plot()``.
+"""
+
+from __future__ import annotations
+
+from typing import Any, Self
+
+import numpy as np
+import xarray as xr
+from scipy.special import expit, softmax
+from sklearn.base import (
+    BaseEstimator,
+    ClassifierMixin,
+    ClassNamePrefixFeaturesOutMixin,
+    RegressorMixin,
+    TransformerMixin,
+)
+from sklearn.feature_selection import SelectorMixin
+from sklearn.utils import Tags
+from sklearn.utils.extmath import safe_sparse_dot
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_array, check_is_fitted, validate_data
+
+from .api.arguments import check_choice
+from .api.cur import cur
+from .api.fsa import fsa
+from .api.gpower import gpower
+from .api.supsvd import supsvd
+from .labels.frame import Frame, Labelled
+from .matrix import Array
+
+__all__ = ["CURSelector", "FSAClassifier", "FSARegressor", "GPowerPCA", "SupSVD"]
+
+_SPARSE_FORMATS = ("csr", "csc")
+_DEFAULT_SIZE = 5
+
+
+class _Estimator(BaseEstimator):
+    result_: xr.Dataset
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+    def _training_data(self, X: Any, y: Any = "no_validation", **checks: Any) -> tuple[Labelled, Any]:
+        """X with its feature names as labels, and y. As everywhere in scikit-learn, rows match by position."""
+        checked = validate_data(self, X, y, accept_sparse=_SPARSE_FORMATS, ensure_min_samples=2, **checks)
+        X, y = checked if isinstance(checked, tuple) else (checked, None)
+        names = getattr(self, "feature_names_in_", None)
+        coords = {} if names is None else {"variable": xr.Variable("variable", names)}
+        return Labelled(X, Frame({"observation": X.shape[0], "variable": X.shape[1]}, coords)), y
+
+    def _new_data(self, X: Any) -> Any:
+        check_is_fitted(self)
+        return validate_data(self, X, reset=False, accept_sparse=_SPARSE_FORMATS)
+
+
+class CURSelector(SelectorMixin, _Estimator):
+    """Keep the features that `xdecomp.cur` selects. The parameters are described there.
+
+    Without `correlation_type` it ignores y. With it, y is the external variable that adjusts the leverage.
+
+    Attributes
+    ----------
+    leverage_ : ndarray of shape (n_features,)
+    order_ : ndarray of shape (n_features,)
+        1 for the first pick, and 0 for a feature that is not selected.
+    """
+
+    def __init__(
+        self,
+        k: float | None = None,
+        *,
+        columns: float | None = None,
+        n_columns: int | None = None,
+        method: str = "leverage",
+        center: bool = False,
+        standardize: bool = False,
+        correlation_type: str | None = None,
+        correlation_method: str = "pearson",
+        max_error: float | None = None,
+        random_state: int = 0,
+    ) -> None:
+        self.k, self.columns, self.n_columns, self.method = k, columns, n_columns, method
+        self.center, self.standardize = center, standardize
+        self.correlation_type, self.correlation_method = correlation_type, correlation_method
+        self.max_error, self.random_state = max_error, random_state
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = self.correlation_type is not None
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        options = self.get_params()
+        if self.correlation_type is None:
+            del options["correlation_type"]
+            data, _ = self._training_data(X)
+        else:
+            data, options["correlation"] = self._training_data(X, y, y_numeric=True)
+        self.result_ = cur(data, rows=1, **options)
+        self.leverage_, self.order_ = (
+            self.result_["column_leverage"].values,
+            self.result_["column_order"].values,
+        )
+        return self
+
+    def _get_support_mask(self) -> Array:
+        check_is_fitted(self)
+        return self.order_ > 0
+
+
+class _Components(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _Estimator):
+    components_: Array
+
+    def _keep(self, result: xr.Dataset, components: str) -> Self:
+        self.result_, self.components_, self.mean_ = (
+            result,
+            result[components].values,
+            result["center"].values,
+        )
+        self.explained_variance_ratio_ = result["explained_variance_ratio"].values
+        self.n_iter_, self._n_features_out = max(int(result["n_iter"].max()), 1), len(self.components_)
+        return self
+
+    def transform(self, X: Any) -> Array:
+        """The scores, from X alone."""
+        X = self._new_data(X)
+        return self.result_.decomp.transform(X).values
+
+    def inverse_transform(self, X: Any) -> Array:
+        """The approximation that these scores give, in the data's units."""
+        check_is_fitted(self)
+        return check_array(X) @ (self.result_["loadings"].values * self.result_["scale"].values) + self.mean_
+
+
+class GPowerPCA(_Components):
+    """Sparse PCA by `xdecomp.gpower`. The parameters are described there.
+
+    With none of `rho`, `n_nonzero` and `sparsity`, half of the weights are zero.
+
+    Attributes
+    ----------
+    components_ : ndarray of shape (k, n_features)
+        The sparse weights.
+    explained_variance_ratio_, mean_, n_iter_
+    """
+
+    def __init__(
+        self,
+        k: int = 2,
+        rho: Any = None,
+        *,
+        n_nonzero: Any = None,
+        sparsity: float | None = None,
+        reg: str = "l1",
+        block: bool = False,
+        mu: Any = 1,
+        center: bool = True,
+        standardize: bool = False,
+        max_iter: int = 1000,
+        tol: float = 1e-4,
+        random_state: int = 0,
+    ) -> None:
+        self.k, self.rho, self.n_nonzero, self.sparsity = k, rho, n_nonzero, sparsity
+        self.reg, self.block, self.mu, self.center, self.standardize = reg, block, mu, center, standardize
+        self.max_iter, self.tol, self.random_state = max_iter, tol, random_state
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        options = self.get_params()
+        if self.rho is None and self.n_nonzero is None and self.sparsity is None:
+            options["sparsity"] = 0.5
+        return self._keep(gpower(self._training_data(X, ensure_min_features=2)[0], **options), "weights")
+
+
+class SupSVD(_Components):
+    """Supervised SVD by `xdecomp.supsvd`, with y as the covariates. The parameters are described there.
+
+    `transform` and `fit_transform` never use y, so that a pipeline's target cannot leak into its features.
+    Class labels given as text are dummy-coded; as numbers, they are one numeric covariate.
+
+    Attributes
+    ----------
+    components_ : ndarray of shape (k, n_features)
+        The loadings.
+    coef_ : ndarray of shape (n_covariates, k)
+    noise_variance_, explained_variance_ratio_, mean_, n_iter_
+    """
+
+    def __init__(
+        self,
+        k: int | str = 1,
+        *,
+        standardize: bool = False,
+        max_iter: int = 10_000,
+        tol: float = 1e-8,
+        random_state: int = 0,
+    ) -> None:
+        self.k, self.standardize, self.max_iter, self.tol, self.random_state = (
+            k,
+            standardize,
+            max_iter,
+            tol,
+            random_state,
+        )
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = tags.target_tags.multi_output = True
+        return tags
+
+    def fit(self, X: Any, y: Any) -> Self:
+        data, covariates = self._training_data(X, y, multi_output=True, ensure_min_features=2)
+        self._keep(supsvd(data, covariates, **self.get_params()), "loadings")
+        self.coef_, self.noise_variance_ = self.result_["coef"].values, float(self.result_["noise_variance"])
+        return self
+
+
+def _checked_weights(weights: Any) -> Array | None:
+    return None if weights is None else check_array(weights, ensure_2d=False, input_name="sample_weight")
+
+
+class _FSA(_Estimator):
+    k: int | None
+
+    def _fit(self, data: Labelled, y: Array, family: str, weights: Array | None) -> None:
+        if np.ndim(self.k):
+            raise TypeError(
+                f"k must be one size, not {self.k!r}. Search over sizes with GridSearchCV or cv_fsa."
+            )
+        rows, columns = data.values.shape
+        k = min(_DEFAULT_SIZE, columns, max(rows - 2, 1)) if self.k is None else self.k
+        self.result_ = fsa(data, y, **(self.get_params() | {"family": family, "k": k}), weights=weights)
+        self.coef_ = self.result_["coef"].transpose(..., "variable").values
+        self.intercept_, self.support_ = (
+            self.result_["intercept"].values[()],
+            self.result_["support"].values > 0,
+        )
+        self.n_iter_ = int(self.result_["n_iter"])
+
+    def _link(self, X: Any) -> Array:
+        return (
+            safe_sparse_dot(self._new_data(X)[:, self.support_], self.coef_[..., self.support_].T)
+            + self.intercept_
+        )
+
+
+class FSARegressor(RegressorMixin, _FSA):
+    """A linear or Poisson model of exactly k features, by `xdecomp.fsa`. The parameters are described there.
+
+    `k=None` means 5, or fewer if the data is smaller. Several columns in y share one set of features.
+
+    Attributes
+    ----------
+    coef_ : ndarray of shape (n_features,) or (n_targets, n_features)
+    support_ : boolean ndarray of shape (n_features,)
+    intercept_, n_iter_
+    """
+
+    def __init__(
+        self,
+        k: int | None = None,
+        *,
+        family: str = "gaussian",
+        s: float = 0,
+        niter: int = 500,
+        mu: float = 300,
+        eta: float | None = None,
+        mom: float = 0.9,
+        minibatch: int = 0,
+        schedule: str = "inverse",
+        standardize: bool = True,
+        intercept: bool = True,
+        include: Any = None,
+        exclude: Any = None,
+        exchange: bool = True,
+        random_state: int = 0,
+    ) -> None:
+        self.k, self.family, self.s, self.niter, self.mu, self.eta, self.mom = (
+            k,
+            family,
+            s,
+            niter,
+            mu,
+            eta,
+            mom,
+        )
+        self.minibatch, self.schedule, self.standardize, self.intercept = (
+            minibatch,
+            schedule,
+            standardize,
+            intercept,
+        )
+        self.include, self.exclude, self.exchange, self.random_state = (
+            include,
+            exclude,
+            exchange,
+            random_state,
+        )
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = self.family == "gaussian"
+        tags.target_tags.positive_only = self.family == "poisson"
+        return tags
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        family = check_choice("family", self.family, ("gaussian", "poisson"))
+        data, y = self._training_data(X, y, y_numeric=True, multi_output=family == "gaussian")
+        self._fit(data, y, "mgaussian" if y.ndim == 2 else family, _checked_weights(sample_weight))
+        return self
+
+    def predict(self, X: Any) -> Array:
+        link = self._link(X)
+        return np.exp(link) if self.family == "poisson" else link
+
+
+class FSAClassifier(ClassifierMixin, _FSA):
+    """A binomial or multinomial model of exactly k features, by `xdecomp.fsa`. The parameters are described there.
+
+    `k=None` means 5, or fewer if the data is smaller. Only the logistic loss has `predict_proba`.
+
+    Attributes
+    ----------
+    coef_ : ndarray of shape (1, n_features) or (n_classes, n_features)
+    support_ : boolean ndarray of shape (n_features,)
+    classes_, intercept_, n_iter_
+    """
+
+    def __init__(
+        self,
+        k: int | None = None,
+        *,
+        loss: str | None = None,
+        balance: bool = True,
+        s: float = 0,
+        niter: int = 500,
+        mu: float = 300,
+        eta: float | None = None,
+        mom: float = 0.9,
+        minibatch: int = 0,
+        schedule: str = "inverse",
+        standardize: bool = True,
+        intercept: bool = True,
+        include: Any = None,
+        exclude: Any = None,
+        exchange: bool = True,
+        random_state: int = 0,
+    ) -> None:
+        self.k, self.loss, self.balance, self.s, self.niter, self.mu = k, loss, balance, s, niter, mu
+        self.eta, self.mom, self.minibatch, self.schedule, self.standardize = (
+            eta,
+            mom,
+            minibatch,
+            schedule,
+            standardize,
+        )
+        self.intercept, self.include, self.exclude = intercept, include, exclude
+        self.exchange, self.random_state = exchange, random_state
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_class = self._is_logistic()
+        return tags
+
+    def _is_logistic(self) -> bool:
+        return self.loss in (None, "logistic")
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        data, y = self._training_data(X, y)
+        check_classification_targets(y)
+        # A class whose every member has weight 0 is not fitted.
+        weights = _checked_weights(sample_weight)
+        counted = y[weights != 0] if weights is not None and weights.shape == y.shape else y
+        is_binary = len(np.unique(counted)) <= 2
+        if not (is_binary or self._is_logistic()):
+            raise ValueError(
+                f"Only binary classification is supported. loss={self.loss!r} has no multinomial form."
+            )
+        self._fit(data, y, "binomial" if is_binary else "multinomial", weights)
+        self.classes_ = self.result_["classes" if is_binary else "response"].values.astype(y.dtype)
+        self.coef_, self.intercept_ = np.atleast_2d(self.coef_), np.atleast_1d(self.intercept_)
+        return self
+
+    def decision_function(self, X: Any) -> Array:
+        link = self._link(X)
+        return link[:, 0] if link.shape[1] == 1 else link
+
+    def predict(self, X: Any) -> Array:
+        link = self.decision_function(X)
+        return self.classes_[link.argmax(axis=1) if link.ndim == 2 else (link > 0).astype(np.intp)]
+
+    @available_if(_is_logistic)
+    def predict_proba(self, X: Any) -> Array:
+        link = self.decision_function(X)
+        return softmax(link, axis=1) if link.ndim == 2 else expit(np.column_stack([-link, link]))
