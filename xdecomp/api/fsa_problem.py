@@ -68,7 +68,7 @@ def _first_size(variable: Any) -> Any:
     if not isinstance(variable, tuple | xr.Variable):
         return variable
     dims, values = variable if isinstance(variable, tuple) else (variable.dims, variable.data)
-    return xr.Variable(dims[1:], values[0, ...], fastpath=True) if dims[0] == "k" else variable
+    return xr.Variable(tuple(dims[1:]), values[0, ...], fastpath=True) if dims[0] == "k" else variable
 
 
 class FsaProblem:
