@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from ..algorithms.gpower.covariance import wants_gram
 from ..algorithms.gpower.fit import GPower, Penalty, SparseComponents
+from ..algorithms.gpower.sources import wants_gram
 from ..labels import Dim, Missing, Prepared, Variables, open_table, prepare
 from ..matrix import Array
 from ..runtime import Callback, report, running, warn, warn_not_converged

@@ -15,10 +15,13 @@ from .covariance import Covariance
 from .iteration import Ascent, Limits, ascend, project
 from .rules import Hard, Largest, Pattern, Rule, Soft
 
-# Above this many cells, steps run on working sets. Below it, they are the paper's, one for one.
-_LARGE_CELLS = 2**22
-_LARGE_FEATURES = 2048
-_LOOSE_STEPS = 4
+# With many features, steps run on working sets. With a `rho` on few cells, they stay the paper's, one for one.
+_MANY_FEATURES = 2048
+_MANY_CELLS = 2**22
+# Up to here, every column is a start, and every start runs to its end.
+_FEW_FEATURES = 32
+_LOOSE_STEPS = 2
+_ADVICE_TRIALS = 6
 _ONE = np.ones(1)
 
 
@@ -68,7 +71,7 @@ class SparseComponents:
 
 class _Solution(NamedTuple):
     weights: Array
-    # The weights times the undeflated covariance.
+    # The weights times the covariance.
     images: Array
     traces: list[list[float]]
     converged: bool
@@ -81,8 +84,8 @@ class GPower:
         n, p = matrix.shape
         self.k, self.seed, self.covariance = k, seed, Covariance.of(matrix, k * n_fits)
         self.sketch = starts.Sketch(self.covariance, k, seed)
-        self.is_large = n * p > _LARGE_CELLS and p > _LARGE_FEATURES
-        self.limits = Limits(max_iter, tol, self.is_large)
+        self.max_iter, self.tol = max_iter, tol
+        self.is_wide, self.is_large = p > _MANY_FEATURES, p > _MANY_FEATURES and n * p > _MANY_CELLS
 
     def fit(self, penalty: Penalty) -> SparseComponents:
         weights, images, traces, converged = (self._in_turn if penalty.mu is None else self._block)(penalty)
@@ -94,7 +97,7 @@ class GPower:
 
     @cached_property
     def _principal(self) -> Array:
-        return self.covariance.principal(self.k, self.seed)
+        return self.covariance.source.principal(self.k, self.seed)
 
     def _unpenalised(self, count: int) -> Array:
         """With no penalty the iteration is the power method, so it starts at its limit."""
@@ -110,63 +113,82 @@ class GPower:
         )
 
     def _in_turn(self, penalty: Penalty) -> _Solution:
-        covariance, traces, converged = self.covariance, [], True
-        weights, images = np.empty((2, self.k, covariance.size))
-        n_free = penalty.n_free(covariance.size)
+        covariance, units, n_free = self.covariance, [], penalty.n_free(self.covariance.size)
         for j in range(self.k):
-            squares = np.where(covariance.squares > 1e-13 * self.covariance.squares, covariance.squares, 0)
-            if not squares.any():
+            if not covariance.squares.any():
                 raise self._exhausted(j)
-            covariance, own = replace(covariance, squares=squares), penalty.component(j)
+            own = penalty.component(j)
             if j < n_free:
-                first = project(covariance, self._unpenalised(n_free)[j][None, None])
+                weights = self._unpenalised(n_free)[j : j + 1]
+                image = covariance.times(weights)
+                unit = _Solution(weights, image, [[float(np.vdot(weights, image))]], True)
             else:
-                first = self._single_starts(covariance, own)
-            ascent = self._climb(covariance, own, first, f"component {j + 1}")
-            best = _best(ascent)
-            if best is None:
-                raise ValueError(
-                    f"rho={own.levels[0]} leaves component {j + 1} empty. Pass a rho further below 1, or "
-                    "choose the number of weights with n_nonzero."
-                )
-            direction = ascent.directions[best, 0]
-            if j >= n_free and (penalty.reg == "l1" or penalty.rho is None):
-                support = np.flatnonzero(direction)
-                direction[support] = covariance.restricted(support).leading(direction[support])
-            weights[j] = direction / np.linalg.norm(direction)
-            image = covariance.times(weights[j : j + 1])[0]
-            images[j] = image + covariance.removed(weights[j])
-            covariance = covariance.deflated(weights[j], image)
-            traces.append(ascent.traces[best])
-            converged &= bool(ascent.converged[best])
-        return _Solution(weights, images, traces, converged)
+                unit = (self._counted if penalty.rho is None else self._penalised)(covariance, own, j)
+            units.append(unit._replace(images=unit.images + covariance.removed(unit.weights)))
+            # Projection leaves a mode in the features that had no weight. With a few weights of a broad
+            # mode, every later component would find it again.
+            deflate = covariance.regressed if penalty.rho is None else covariance.projected
+            if j + 1 < self.k:
+                covariance = deflate(unit.weights[0], unit.images[0])
+        weights, images, traces, converged = zip(*units, strict=True)
+        return _Solution(np.vstack(weights), np.vstack(images), [own for (own,) in traces], all(converged))
 
-    def _single_starts(self, covariance: Covariance, penalty: Penalty) -> Array:
-        size = covariance.size
-        count = 1 if penalty.counts is None else size if size <= 32 else 6 if size <= 1024 else 2
-        columns = starts.from_columns(covariance, starts.largest_columns(covariance, self.sketch, count))
-        if penalty.counts is None:
-            return columns
+    def _penalised(self, covariance: Covariance, penalty: Penalty, j: int) -> _Solution:
+        first = starts.from_columns(covariance, starts.largest_columns(covariance, self.sketch, 1))
+        ascent = self._climb(covariance, penalty, first, f"component {j + 1}")
+        if _best(ascent) is None:
+            raise ValueError(
+                f"rho={penalty.levels[0]} leaves component {j + 1} empty. Pass a rho further below 1, or "
+                "choose the number of weights with n_nonzero."
+            )
+        direction = ascent.directions[0]
+        weights = _refitted(covariance, direction) if penalty.reg == "l1" else _unit(direction)
+        return _Solution(weights, covariance.times(weights), ascent.traces, bool(ascent.converged[0]))
+
+    def _counted(self, covariance: Covariance, penalty: Penalty, j: int) -> _Solution:
+        size, counts = covariance.size, penalty.levels
+        n_columns = size if size <= _FEW_FEATURES else 6 if size <= 1024 else 2
+        columns = starts.from_columns(covariance, starts.largest_columns(covariance, self.sketch, n_columns))
         leading = self.sketch.leading(covariance, 1)[None]
-        return np.concatenate([leading, columns, self._looser(covariance, penalty.counts, _ONE, leading)])
+        first = np.concatenate([leading, columns, self._looser(covariance, counts, _ONE, leading)])
+        ascent = self._climb(covariance, penalty, first, f"component {j + 1}")
+        if (best := _best(ascent)) is None:
+            raise self._exhausted(j)
+        weights, traces = _refitted(covariance, ascent.directions[best]), [ascent.traces[best]]
+        if j and leading[..., covariance.squares > 0].any():
+            # Later components can climb into tight clusters of features, whose score has a large variance
+            # but says little about the rest. So the start's own largest entries are a rival.
+            weights = np.vstack([weights, _unit(Largest(counts)(leading * (covariance.squares > 0))[0][0])])
+            traces.append(ascent.traces[0][:1])
+        images = covariance.times(weights)
+        # The variance that a score explains, times its deviation. Without the second factor, a noisy
+        # singular vector would beat a true sparse component where features outnumber observations.
+        scaled = images / covariance.squares.max()
+        merits = np.vecdot(scaled, scaled) / np.sqrt(np.maximum(np.vecdot(weights, scaled), 1e-300))
+        pick = int(near_largest(merits).argmax())
+        return _Solution(weights[[pick]], images[[pick]], [traces[pick]], bool(ascent.converged[best]))
 
     def _looser(self, covariance: Covariance, counts: Array, emphasis: Array, leading: Array) -> Array:
         """A start from a few steps with twice the weights, where that is cheap and still sparse."""
-        if self.is_large or 2 * counts.min() >= covariance.size:
+        if self.is_wide or 2 * counts.min() >= covariance.size:
             return leading[:0]
-        limits = Limits(_LOOSE_STEPS, self.limits.tol)
+        limits = Limits(_LOOSE_STEPS, self.tol)
         directions = ascend(covariance, Largest(2 * counts), emphasis, leading, limits, "starting").directions
         return project(covariance, directions * (emphasis / np.sqrt(covariance.squares.max()))[:, None])
 
     def _climb(self, covariance: Covariance, penalty: Penalty, first: Array, stage: str) -> Ascent:
         top = covariance.squares.max()
         rule, emphasis = penalty.rule(top), _ONE if penalty.mu is None else penalty.mu**2
+        working_sets = self.is_wide if penalty.rho is None else self.is_large
+        limits = Limits(
+            self.max_iter, self.tol, working_sets, penalty.mu is None and covariance.size > _FEW_FEATURES
+        )
         # A column no longer than the threshold can never be active.
         least = 0 if penalty.rho is None else penalty.thresholds(top).min() ** 2
         able = np.flatnonzero(covariance.squares > least)
-        if not able.size or (len(able) == covariance.size or (least and 2 * len(able) > covariance.size)):
-            return ascend(covariance, rule, emphasis, first, self.limits, stage)
-        ascent = ascend(covariance.restricted(able), rule, emphasis, first[..., able], self.limits, stage)
+        if not able.size or 2 * len(able) > covariance.size:
+            return ascend(covariance, rule, emphasis, first, limits, stage)
+        ascent = ascend(covariance.restricted(able), rule, emphasis, first[..., able], limits, stage)
         directions = np.zeros(first.shape)
         directions[..., able] = ascent.directions
         return replace(ascent, directions=directions)
@@ -180,32 +202,33 @@ class GPower:
         )
         columns = project(covariance, np.stack([pivots, starts.representative(leading)]))
         first = np.stack([columns[0], leading, columns[1]])
-        if (rank := _filled(first[:2]).sum(axis=1).max()) < self.k:
+        if (rank := int(_filled(first[:2]).sum(axis=1).max())) < self.k:
             raise self._exhausted(rank)
         return first
 
-    def _block(self, penalty: Penalty) -> _Solution:
+    def _block_ascent(self, penalty: Penalty) -> Ascent:
         covariance, mu = self.covariance, penalty.mu
         assert mu is not None
         # The component with the largest μ starts at the strongest direction.
         places = np.argsort(np.argsort(-mu, kind="stable"))
-        is_free = penalty.n_free(covariance.size) == self.k
-        if is_free:
+        if penalty.n_free(covariance.size) == self.k:
             first = project(covariance, self._unpenalised(self.k)[None, places])
         else:
             first = self._block_starts[:, places]
-        if penalty.counts is not None and not is_free:
-            first = np.concatenate([first, self._looser(covariance, penalty.counts, mu**2, first[1:2])])
-        ascent = self._climb(covariance, penalty, first, "block")
+            if penalty.counts is not None:
+                first = np.concatenate([first, self._looser(covariance, penalty.counts, mu**2, first[1:2])])
+        return self._climb(covariance, penalty, first, "block")
+
+    def _block(self, penalty: Penalty) -> _Solution:
+        covariance, mu, ascent = self.covariance, penalty.mu, self._block_ascent(penalty)
+        assert mu is not None
         if (best := _best(ascent)) is None:
-            raise ValueError(self._empty_block(penalty, first, ascent))
-        weights, converged = ascent.directions[best], bool(ascent.converged[best])
-        weights = weights / np.linalg.norm(weights, axis=1, keepdims=True)
-        if penalty.rho is not None and penalty.reg == "l1" and not is_free:
+            raise self._empty_block(penalty, ascent)
+        weights = _unit(ascent.directions[best])
+        if penalty.reg == "l1" and penalty.rho is not None and penalty.rho.any():
             support = np.flatnonzero(weights.any(axis=0))
             part, kept = covariance.restricted(support), weights[:, support]
-            limits = Limits(self.limits.max_iter, self.limits.tol / 100)
-            again = project(part, kept[None] * mu[:, None])
+            again, limits = project(part, kept[None] * mu[:, None]), Limits(self.max_iter, self.tol / 100)
             weights[:, support] = ascend(part, Pattern(kept != 0), mu, again, limits, "refit").directions[0]
         images = covariance.times(weights)
         if np.ptp(penalty.levels) == np.ptp(mu) == 0:
@@ -213,22 +236,45 @@ class GPower:
             variances = np.vecdot(weights, images)
             order = np.argsort(-np.round(variances / variances.max(), 9), kind="stable")
             weights, images = weights[order], images[order]
-        return _Solution(weights, images, [ascent.traces[best]], converged)
+        return _Solution(weights, images, [ascent.traces[best]], bool(ascent.converged[best]))
 
-    def _empty_block(self, penalty: Penalty, first: Array, ascent: Ascent) -> str:
+    def _empty_block(self, penalty: Penalty, ascent: Ascent) -> ValueError:
         empty = ~_filled(ascent.directions)
         numbers = (np.flatnonzero(empty[empty.sum(axis=1).argmin()]) + 1).tolist()
         if penalty.rho is None:
-            return str(self._exhausted(self.k - len(numbers)))
-        reach = np.abs(first).max(axis=2).min(axis=1).max() / np.sqrt(self.covariance.squares.max())
-        advice = min(0.7 * reach, 0.7 * penalty.thresholds(1).max()) ** (1 if penalty.reg == "l1" else 2)
+            return self._exhausted(self.k - len(numbers))
         given = penalty.rho[0] if np.ptp(penalty.rho) == 0 else penalty.rho.tolist()
-        return (
+        return ValueError(
             f"rho={given} leaves component{'s' * (len(numbers) > 1)} {', '.join(map(str, numbers))} empty, "
             "because the block method measures every component against the largest feature. "
-            f"Try rho={advice:.2g} or less, standardize=True or block=False, or choose the number of weights "
-            "with n_nonzero."
+            f"rho={self._workable_rho(penalty):g} works here. Or pass a smaller k, standardize=True or "
+            "block=False, or choose the number of weights with n_nonzero."
         )
+
+    def _workable_rho(self, penalty: Penalty) -> float:
+        """A lower penalty that fills every component. Only a trial can tell, as components take from each other."""
+        reach = np.abs(self._block_starts).max(axis=2).min(axis=1).max() / np.sqrt(
+            self.covariance.squares.max()
+        )
+        level = min(reach, penalty.thresholds(1).max())
+        for trial in range(1, _ADVICE_TRIALS + 1):
+            level *= 0.7**trial
+            rho = float(f"{level if penalty.reg == 'l1' else level**2:.2g}")
+            if _best(self._block_ascent(replace(penalty, rho=np.full(self.k, rho)))) is not None:
+                return rho
+        return 0
+
+
+def _unit(rows: Array) -> Array:
+    return rows / np.sqrt(np.vecdot(rows, rows))[:, None]
+
+
+def _refitted(covariance: Covariance, direction: Array) -> Array:
+    """The weights of the largest variance on the support of one direction."""
+    direction = _unit(direction)
+    support, weights = np.flatnonzero(direction[0] * (covariance.squares > 0)), np.zeros(direction.shape)
+    weights[0, support] = covariance.restricted(support).source.leading(direction[0, support])
+    return _unit(weights)
 
 
 def _filled(directions: Array) -> Array:

@@ -15,15 +15,21 @@ from .rules import Rule
 
 _LEAST_WORKING_SET = 1024
 _WORKING_SET_MARGIN = 3
+_PATIENCE = 10
 
 
 @dataclass(frozen=True)
 class Limits:
-    """With `working_sets`, most steps run on the features nearest to being active, and full steps check them."""
+    """When to stop, and two shortcuts.
+
+    With `working_sets`, most steps run on the features nearest to being active, and full steps check them.
+    With `racing`, a start is given up once ten steps at its present pace would not catch the leader.
+    """
 
     max_iter: int
     tol: float
     working_sets: bool = False
+    racing: bool = False
 
 
 @dataclass(frozen=True)
@@ -52,14 +58,14 @@ def ascend(
     directions, shares = rule(projections)
     traces = [[value] for value in (shares @ emphasis).tolist()]
     final, converged = np.empty_like(directions), np.zeros(len(directions), dtype=bool)
-    live, steps = list(range(len(directions))), 0
+    live, steps, leader = list(range(len(directions))), 0, -np.inf
     # The scale is arbitrary, and this one keeps fourth powers of the data out of the products.
     gain = (emphasis / emphasis.max() / max(np.abs(directions).max(), 1e-300))[:, None]
     while live and steps < limits.max_iter:
         spare = limits.max_iter - steps - 1
         columns = _working_set(projections, directions) if limits.working_sets and spare else None
         if columns is not None:
-            inner_limits = Limits(spare, limits.tol)
+            inner_limits = Limits(spare, limits.tol, racing=limits.racing)
             inner = ascend(
                 covariance.restricted(columns), rule, emphasis, projections[..., columns], inner_limits, stage
             )
@@ -71,12 +77,15 @@ def ascend(
         projections = project(covariance, directions)
         directions, shares = rule(projections)
         values, going = (shares @ emphasis).tolist(), []
+        if limits.racing:
+            leader = max(leader, *values)
         for position, (start, value) in enumerate(zip(live, values, strict=True)):
             trace = traces[start]
             trace.append(value)
             is_small = value - trace[-2] <= limits.tol * trace[-2]
             # A step is judged by the objective where it began, so one more follows the first small gain.
-            if converged[start] or (is_small and columns is not None):
+            is_done = converged[start] or (is_small and columns is not None)
+            if is_done or value + _PATIENCE * (value - trace[-2]) < leader:
                 final[start] = directions[position]
             else:
                 going.append(position)

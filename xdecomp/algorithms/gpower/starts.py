@@ -12,10 +12,10 @@ from ...matrix import Array
 from ...runtime import report
 from .covariance import Covariance
 from .iteration import project
+from .sources import NEGLIGIBLE_SHARE
 
 _OVERSAMPLING = 5
 _SKETCH_PRODUCTS = 3
-_NEGLIGIBLE_SHARE = 1e-12
 
 
 class Sketch:
@@ -42,11 +42,11 @@ class Sketch:
         if len(deflated.left):
             image = image - deflated.removed(basis)
         values, vectors = np.linalg.eigh(basis @ image.T)
-        kept = values > _NEGLIGIBLE_SHARE * max(values[-1], self.covariance.squares.max())
+        kept = values > NEGLIGIBLE_SHARE * max(values[-1], self.covariance.squares.max())
         # Row by row, these are the projections on an orthonormal basis of A times the sketch.
         projections = (vectors / np.sqrt(np.where(kept, values, np.inf))).T @ image
-        rotation = np.linalg.eigh(projections @ projections.T)[1][:, ::-1]
-        return rotation[:, :count].T @ projections
+        rotation = np.linalg.eigh(projections @ projections.T)[1][:, : -count - 1 : -1]
+        return np.ascontiguousarray(rotation.T) @ projections
 
 
 def _units(columns: Array | list[int], size: int) -> Array:
@@ -98,7 +98,7 @@ def pivoted(covariance: Covariance, k: int, most: int) -> Array:
 def representative(leading: Array) -> Array:
     """Directions that pick one column for each leading singular vector, by pivoting on their projections."""
     remaining, columns = leading.copy(), []
-    floor = _NEGLIGIBLE_SHARE * np.einsum("ij,ij->j", leading, leading).max()
+    floor = NEGLIGIBLE_SHARE * np.einsum("ij,ij->j", leading, leading).max()
     for _ in leading:
         squares = np.einsum("ij,ij->j", remaining, remaining)
         columns.append(pivot := int(near_largest(np.maximum(squares, floor)).argmax()))

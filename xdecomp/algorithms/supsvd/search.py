@@ -17,6 +17,7 @@ _STARTS = (1.0, 1e-3)
 _STEPS_PER_BASIS = 8
 _WHOLE_SPACE = 48
 _ROUNDING = 1e-15
+_NEW_SHARE = 1e-8
 
 
 @dataclass(frozen=True)
@@ -57,16 +58,9 @@ class _Basis:
 
     def extended(self, candidates: Array) -> _Basis:
         """With the part of these vectors that is new: one product with the data."""
-        for _ in range(2):
-            candidates = candidates - self.vectors @ (self.vectors.T @ candidates)
-        lengths = np.linalg.norm(candidates, axis=0)
-        candidates = candidates[:, lengths > 10 * _ROUNDING] / lengths[lengths > 10 * _ROUNDING]
-        values, rotation = np.linalg.eigh(candidates.T @ candidates)
-        room = len(self.vectors) - self.vectors.shape[1]
-        fresh = candidates @ rotation[:, values > 1e-10][:, ::-1][:, :room]
+        fresh = _beyond(self.vectors, candidates)
         if not fresh.size:
             return self
-        fresh = orthonormalize(fresh - self.vectors @ (self.vectors.T @ fresh))
         images = np.hstack([self.images, self.moments.times(fresh)])
         return _Basis(self.moments, np.hstack([self.vectors, fresh]), images)
 
@@ -77,6 +71,19 @@ class _Basis:
         images = self.images @ np.hstack([loadings * reliability, principal])
         images[:, : len(reliability)] += supervised * (1 - reliability)
         return images
+
+
+def _beyond(known: Array, candidates: Array) -> Array:
+    """An orthonormal basis of what these vectors add, without the parts so small that rounding sets them."""
+    floors = np.maximum(_NEW_SHARE * np.sqrt(np.einsum("ij,ij->j", candidates, candidates)), 10 * _ROUNDING)
+    candidates = candidates - known @ (known.T @ candidates)
+    gram = candidates.T @ candidates
+    lengths = np.sqrt(gram.diagonal())
+    inverse = 1 / np.where(lengths > floors, lengths, np.inf)
+    values, rotation = np.linalg.eigh(gram * inverse * inverse[:, None])
+    kept = np.flatnonzero(values > 1e-6)[::-1][: len(known) - known.shape[1]]
+    fresh = candidates @ (inverse[:, None] * rotation[:, kept] / np.sqrt(values[kept]))
+    return orthonormalize(fresh - known @ (known.T @ fresh)) if kept.size else fresh
 
 
 def maximise(moments: Moments, k: int, max_iter: int, tol: float) -> Optimum:
@@ -105,8 +112,8 @@ def maximise(moments: Moments, k: int, max_iter: int, tol: float) -> Optimum:
         principal = basis.likelihood.directions(1)
         candidates, loadings = basis.gradients(estimate, principal[:, :k]), estimate.loadings
         if len(basis.total) + 2 * k > basis_limit(k) and len(basis.total) < len(basis.vectors):
-            keep = [loadings, previous, principal[:, : 2 * k], basis.likelihood.directions(_STARTS[1])[:, :k]]
-            kept = np.linalg.qr(np.hstack(keep))[0]
+            keep = [previous, principal[:, : 2 * k], basis.likelihood.directions(_STARTS[1])[:, :k]]
+            kept = np.hstack([loadings, _beyond(loadings, np.hstack(keep))])
             basis, loadings = _Basis(moments, basis.vectors @ kept, basis.images @ kept), kept.T @ loadings
         basis = basis.extended(candidates)
         previous = np.vstack([loadings, np.zeros((len(basis.total) - len(loadings), k))])
