@@ -37,7 +37,11 @@ _ASK = """async code => {
 # Bokeh draws inside shadow roots, which a plain selector does not enter.
 FIGURES = """(root => [...Bokeh.index.all_views()]
     .filter(view => view.model.type == "Figure")
-    .filter(view => { let node = view.el; while (node && node != root) node = node.parentNode ?? node.host; return node }))"""
+    .filter(view => {
+        let node = view.el;
+        while (node && node != root) node = node.parentNode ?? node.host;
+        return node;
+    }))"""
 
 
 @contextmanager

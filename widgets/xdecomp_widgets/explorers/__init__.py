@@ -7,12 +7,16 @@ from typing import Any
 import xarray as xr
 
 from .base import Explorer
+from .components import GPowerExplorer, SupSvdExplorer
 from .cur import CurExplorer, DynamicCurExplorer
 from .fsa import FsaExplorer
 
 __all__ = ["Explorer", "explore"]
 
-_EXPLORERS = {explorer.function: explorer for explorer in (CurExplorer, DynamicCurExplorer, FsaExplorer)}
+_EXPLORERS = {
+    explorer.function: explorer
+    for explorer in (CurExplorer, DynamicCurExplorer, GPowerExplorer, SupSvdExplorer, FsaExplorer)
+}
 
 
 def explore(data: xr.Dataset | xr.DataArray, method: str = "cur", /, **starting_arguments: Any) -> Explorer:

@@ -19,6 +19,7 @@ from xdecomp.labels import names_in, open_table
 from xdecomp.runtime import collect_warnings
 
 from ..notebook import DRAWING, load_backend
+from ..plots.coordinates import texts
 from ..plots.style import Panel
 from .code import call_text
 from .controls import Controls
@@ -33,11 +34,15 @@ _STYLE = files(__package__).joinpath("style.css").read_text()
 
 @dataclass(frozen=True)
 class Fit:
-    """A result with its call. `shown` is the part of it that a tap, `focus`, chose."""
+    """A result with its call. `shown` is the part of it that a tap, `focus`, chose.
+
+    `settings` holds every control's value, whether or not it is an argument.
+    """
 
     function: str
     arguments: Mapping[str, Any]
     code: str
+    settings: Mapping[str, Any] = field(default_factory=dict)
     result: Any = None
     shown: Any = None
     focus: Mapping[str, int] = field(default_factory=dict)
@@ -113,7 +118,8 @@ class Explorer(ipywidgets.VBox):
                 self._say("Choose y to start.")
                 return
             wanted = Fit(function, arguments, call_text(self._data, function, arguments))
-            self._start(replace(self._fit, focus={}) if wanted.code == self._fit.code else wanted)
+            fit = self._fit if wanted.code == self._fit.code else wanted
+            self._start(replace(fit, focus={}, settings=self.controls.arguments()))
 
     def cancel(self) -> None:
         """Stop the running fit, as the Cancel button does."""
@@ -126,8 +132,8 @@ class Explorer(ipywidgets.VBox):
         """Stop the running fit, and remove the widget."""
         if hasattr(self, "_runner"):
             self._runner.cancel()
-            for plot in self.plots.values():
-                plot.close()
+            for widget in (*self.plots.values(), *self.controls.values()):
+                widget.close()
         super().close()
 
     def add_controls(self, controls: Controls, n_observations: int, n_features: int) -> None:
@@ -146,9 +152,9 @@ class Explorer(ipywidgets.VBox):
         """Runs in the background."""
         return getattr(xdecomp, fit.function)(self._data, **fit.arguments, progress=False, callback=callback)
 
-    def part(self, result: xr.Dataset, focus: Mapping[str, int], callback: Any) -> xr.Dataset:
+    def part(self, fit: Fit, callback: Any) -> xr.Dataset:
         """The fit to show, given what was tapped. Runs in the background."""
-        return result
+        return fit.result
 
     def tapped(self, name: str, x: float, y: float) -> Mapping[str, int]:
         """What a tap on one of the `tappable` plots chooses."""
@@ -206,8 +212,8 @@ class Explorer(ipywidgets.VBox):
             def watched(state: xdecomp.State) -> Any:
                 return callback(state) or (self._watcher is not None and self._watcher(state))
 
-            result = self.compute(fit, watched) if fit.result is None else fit.result
-            return replace(fit, result=result, shown=self.part(result, fit.focus, watched))
+            done = replace(fit, result=self.compute(fit, watched)) if fit.result is None else fit
+            return replace(done, shown=self.part(done, watched))
 
         self._wanted = fit
         self._say("Fitting…", running=True)
@@ -240,7 +246,11 @@ class Explorer(ipywidgets.VBox):
         except Exception as error:
             self._say(f"The fit ended, but cannot be shown. {_sentence(error)}", trouble=True)
         else:
-            self._say(" ".join([f"Done in {job.seconds:.2f} s.", self.hint, *fit.warnings]))
+            self._say(
+                " ".join(
+                    [f"Done in {job.seconds:.{2 if job.seconds > 0.02 else 3}f} s.", self.hint, *fit.warnings]
+                )
+            )
         self._call.value = f"<code>{escape(fit.code)}</code>"
         self.progress.value = 1
 
@@ -287,6 +297,8 @@ def _sentence(error: Exception) -> str:
 
 def _table(selection: pd.DataFrame) -> str:
     rows = selection.head(_TABLE_ROWS).reset_index(allow_duplicates=True)
+    for level in range(selection.index.nlevels):
+        rows.isetitem(level, texts(rows.iloc[:, level].to_numpy()))
     html = rows.to_html(index=False, border=0, float_format="{:.4g}".format, na_rep="")
     hidden = len(selection) - len(rows)
     more = f"<p>… and {hidden:,} more, in <code>.shown.decomp.selected()</code></p>" if hidden else ""

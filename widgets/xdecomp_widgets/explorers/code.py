@@ -18,7 +18,11 @@ _LONGEST_LITERAL = 2000
 
 def call_text(data: Any, function: str, arguments: Mapping[str, Any]) -> str:
     """Objects go by their names in the notebook, or else by their arguments' names. Defaults are left out."""
-    parameters = inspect.signature(getattr(xdecomp, function)).parameters
+    # cv_fsa hands its other arguments on to fsa.
+    signatures = (
+        inspect.signature(getattr(xdecomp, name)) for name in (function.removeprefix("cv_"), function)
+    )
+    parameters = {name: parameter for one in signatures for name, parameter in one.parameters.items()}
     written = []
     for name, value in arguments.items():
         text = _literal(value)

@@ -27,7 +27,10 @@ class Controls(dict[str, Any]):
         self.fixed = {name: v.item() if isinstance(v, np.generic) else v for name, v in start.items()}
 
     def arguments(self) -> dict[str, Any]:
-        return {name: widget.value for name, widget in self.items() if not widget.disabled} | self.fixed
+        values = {name: widget.value for name, widget in self.items() if not widget.disabled}
+        return {
+            name: list(v) or None if isinstance(v, tuple) else v for name, v in values.items()
+        } | self.fixed
 
     def is_given(self, name: str) -> bool:
         return self.fixed.get(name) is not None
@@ -71,6 +74,22 @@ class Controls(dict[str, Any]):
         listed = [*options, *([] if value in options else [value])]
         named = [("none" if option is None else str(option), option) for option in listed]
         self._add(name, ipywidgets.Dropdown, value=value, options=named)
+
+    def several(self, name: str, options: Sequence[str]) -> None:
+        """A list of names, which may start as one name."""
+        start = self.fixed.get(name)
+        names = [] if start is None else [start] if isinstance(start, str) else start
+        are_names = isinstance(names, list | tuple) and all(isinstance(one, str) for one in names)
+        # Strings that repeat are class labels.
+        if are_names and len(set(names)) == len(names):
+            self.fixed.pop(name, None)
+            listed = list(dict.fromkeys([*names, *options]))
+            self._add(name, ipywidgets.SelectMultiple, value=tuple(names), options=listed, rows=5)
+
+    def use(self, name: str, used: bool) -> None:
+        """A control that does not apply is hidden, and gives no argument."""
+        if name in self:
+            self[name].disabled, self[name].layout.display = not used, None if used else "none"
 
     def steps(self, name: str, default: float, options: Sequence[float]) -> None:
         """A slider over values that are not evenly spaced."""

@@ -45,7 +45,7 @@ class CurExplorer(Explorer):
         _add_cur_controls(controls, n_observations, n_features)
 
     def panels(self, fit: Fit) -> dict[str, Panel]:
-        return numbered("columns", cur.leverage(fit.result)) | {
+        return numbered("columns", cur.leverage(fit.result, top=15)) | {
             "rows": cur.leverage(fit.result, "rows")[-1],
             "variance": cur.variance(fit.result)[0],
         }
@@ -80,12 +80,12 @@ class DynamicCurExplorer(Explorer):
             arguments[name] = np.unique(rungs.astype(int)).tolist()
         return function, arguments
 
-    def part(self, result: xr.Dataset, focus: Mapping[str, int], callback: Any) -> xr.Dataset:
-        limit = self.controls.arguments()["limit"]
-        return result.sel(focus).decomp.refit(self._data, limit, progress=False, callback=callback)
+    def part(self, fit: Fit, callback: Any) -> xr.Dataset:
+        stages = fit.result.sel(fit.focus)
+        return stages.decomp.refit(self._data, fit.settings["limit"], progress=False, callback=callback)
 
     def _best(self, fit: Fit) -> xr.Dataset:
-        return fit.result.decomp.optimal_stage(self.controls.arguments()["limit"])
+        return fit.result.decomp.optimal_stage(fit.settings["limit"])
 
     def _stage(self, fit: Fit) -> dict[str, int]:
         """A mixture keeps other counts than it is asked for, so the fit on show cannot name its stage."""

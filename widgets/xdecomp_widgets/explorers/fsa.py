@@ -32,12 +32,16 @@ class Recording:
 
     steps: list[tuple[int, int, Array, Array]] = field(default_factory=list)
     stride: int = 1
+    in_folds: bool = False
 
     def add(self, state: xdecomp.State) -> None:
-        if state.stage != "anneal" or "coef" not in state.values:
+        if state.stage == "folds":
+            # Folds anneal side by side. The fit to all the data comes after them.
+            self.steps, self.stride, self.in_folds = [], 1, state.iteration != state.total
+        if self.in_folds or state.stage != "anneal" or "coef" not in state.values:
             return
         features, coef = state.values["features"], state.values["coef"]
-        values = one_number(coef.reshape(len(features), -1)) * state.values.get("scale", 1)
+        values = one_number(coef.reshape(len(features), -1)) * state.values["scale"]
         kept = np.sort(strongest(values, _MOST_RECORDED))
         # The latest step is always held, and gives way to the next unless it is on the stride.
         steps = self.steps[:-1] if self.steps and (self.steps[-1][0] - 1) % self.stride else self.steps
@@ -90,8 +94,7 @@ class FsaExplorer(Explorer):
 
     def call(self) -> tuple[str, dict[str, Any]]:
         controls = self.controls
-        if "loss" in controls:
-            controls["loss"].disabled = controls.arguments()["family"] != "binomial"
+        controls.use("loss", controls.arguments()["family"] == "binomial")
         arguments = controls.arguments()
         if arguments.pop("path", False) and "k" in controls and arguments["k"] > 0:
             least = min(max(np.size(arguments.get("include") or 1), 1), arguments["k"])
@@ -121,8 +124,9 @@ class FsaExplorer(Explorer):
     def while_running(self) -> dict[str, Panel]:
         return self._trace(self._wanted)
 
-    def part(self, result: xr.Dataset, focus: Mapping[str, int], callback: Any) -> xr.Dataset:
-        return result.sel(k=fsa.size_of(result, focus.get("k"))) if "k" in result.dims else result
+    def part(self, fit: Fit, callback: Any) -> xr.Dataset:
+        result = fit.result
+        return result.sel(k=fsa.size_of(result, fit.focus.get("k"))) if "k" in result.dims else result
 
     def panels(self, fit: Fit) -> dict[str, Panel]:
         result, size, panels = fit.result, int(fit.shown["k"]), {}

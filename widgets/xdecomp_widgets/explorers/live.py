@@ -83,7 +83,7 @@ def _style_of(layer: Any) -> tuple[dict[str, Any], dict[str, Any]]:
 def _structure(panel: Panel) -> Any:
     options = options_of(panel)
     layers = [(type(layer), layer.label, options_of(layer).get("hover_tooltips")) for layer in panel]
-    ticked = [options.get(name) is None for name in ("xticks", "yticks")]
+    ticked = [name in options for name in ("xticks", "yticks")]
     return (
         layers,
         ticked,

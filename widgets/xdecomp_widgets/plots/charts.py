@@ -8,20 +8,15 @@ from typing import Any
 
 import holoviews as hv
 import numpy as np
+import xarray as xr
 from numpy.typing import NDArray as Array
 
 from .coordinates import ticks
 from .layer import outline
 from .maps import colours
-from .style import BLUE, CYCLE, HEIGHT, INK, ORANGE, Panel, panel, styled
+from .style import BLUE, CYCLE, HEIGHT, INK, ORANGE, Panel, counted, panel, styled
 
 _MOST_DOTS = 60
-
-
-def whole_ticks(places: Array) -> dict[str, Any]:
-    """Options that keep a short axis of counts from showing 1.5."""
-    low, high = int(np.min(places)), int(np.max(places))
-    return {"xticks": list(range(low, high + 1)) if high - low < 8 else None}
 
 
 def log_counts(side: str, low: float, high: float) -> dict[str, Any]:
@@ -78,23 +73,29 @@ def rule(x: float, low: float, high: float, label: str, colour: str = INK, dash:
     )
 
 
+def columns(x: Array, y: Array, names: Sequence[str], label: str = "") -> Any:
+    """Upright bars on a numeric axis, which curves can share."""
+    kept = outline(y)
+    x, y = x[kept], y[kept]
+    bars = hv.Rectangles((x - 0.4, 0 * y, x + 0.4, y, x), ["x", "y", "right", "top"], "place", label=label)
+    hover = [(names[0], "@place"), (names[1], "@top")]
+    return styled(bars, hover, color=BLUE, line_color=None, show_legend=bool(label))
+
+
+def convergence(fit: xr.Dataset) -> str:
+    steps = counted(int(fit["n_iter"]), "step")
+    return f"Converged in {steps}" if fit["converged"] else f"Not converged after {steps}"
+
+
 def variance(shares: Array, components: Array) -> Panel:
     """Each component's share of the variance, and their running total."""
     percent, names = 100 * shares, ("component", "variance explained (%)")
-    kept = outline(percent)
-    each = hv.Rectangles(
-        (components[kept] - 0.4, 0 * percent[kept], components[kept] + 0.4, percent[kept], components[kept]),
-        ["x", "y", "right", "share"],
-        "component",
-        label="each",
-    )
-    hover = [(names[0], "@component"), (names[1], "@share")]
     layers = [
-        styled(each, hover, color=BLUE, line_color=None, show_legend=True),
+        columns(components, percent, names, "each"),
         *curve(components, np.cumsum(percent), names, ORANGE, "cumulative"),
     ]
     title = f"Variance explained: {percent.sum():.1f}% in all"
-    return panel(layers, title, *names, ylim=(0, None), padding=0.04, **whole_ticks(components))
+    return panel(layers, title, *names, ylim=(0, None), padding=0.04, whole=True)
 
 
 def heat_map(
@@ -118,13 +119,21 @@ def heat_map(
     if not signed and np.nanmin(values) < np.nanmax(values):
         look["clim"] = float(np.nanmin(values)), float(np.nanmax(values))
     hover = [(across[0], "@across"), (up[0], "@up"), (quantity, "@value")]
+    layers = [styled(cells, hover, color="value", line_color="value", **look), *marks]
+    if signed and len(values) <= 20 and values.shape[1] <= 5:
+        flat = values.ravel()
+        ink = np.where(np.abs(flat) > 0.6 * np.abs(flat).max(), "white", INK)
+        figures = hv.Labels(
+            (columns, rows, [f"{value:.3g}" for value in flat], ink), ["x", "y"], ["text", "ink"]
+        )
+        layers.append(styled(figures, text_color="ink", text_font_size="8pt"))
     return panel(
-        [styled(cells, hover, color="value", **look), *marks],
+        layers,
         title,
         across[0],
         up[0],
-        xticks=ticks(np.arange(values.shape[1]), list(across[1]), 10),
-        yticks=ticks(np.arange(values.shape[0]), list(up[1]), 20 if signed else 10, 28),
+        xticks=ticks(np.arange(values.shape[1]), across[1], 12, 12, side_by_side=True),
+        yticks=ticks(np.arange(values.shape[0]), up[1], 20 if signed else 10, 28),
         xlim=(-0.5, values.shape[1] - 0.5),
         ylim=(-0.5, values.shape[0] - 0.5),
         invert_yaxis=signed,

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import count
 
@@ -20,6 +20,7 @@ _GEOGRAPHIC = {
     "latitude": ({"lat", "latitude", "nav_lat", "xlat"}, "degrees_north"),
 }
 _TIMES = {"time", "t", "year", "month", "week", "day", "hour", "step", "lag", "age"}
+_CHARACTERS_ACROSS = 48
 _LISTS = {"variable", "feature", "observation", "index"}
 
 
@@ -34,8 +35,11 @@ def texts(values: Array) -> list[str]:
     return [value.decode(errors="replace") if isinstance(value, bytes) else str(value) for value in values]
 
 
-def labels(axis: Axis, positions: Array, located: bool = False) -> Array:
-    """The text that names each flat position. With `located`, its latitude and longitude too."""
+def labels(axis: Axis, positions: Array, located: bool = False, bare: bool = False) -> Array:
+    """The text that names each flat position. With `located`, its latitude and longitude too.
+
+    `bare` leaves out the names of the coordinates, where there are several.
+    """
     keys = axis.flat_keys(positions)
     if located and (place := geographic(axis)):
         coords = axis.subset(positions, "point").coords
@@ -43,7 +47,7 @@ def labels(axis: Axis, positions: Array, located: bool = False) -> Array:
     columns = [texts(values) for values in keys.values()]
     if len(columns) == 1:
         return np.array(columns[0], dtype=object)
-    prefixes = ["" if name == "variable" else f"{name} " for name in keys]
+    prefixes = ["" if bare or name == "variable" else f"{name} " for name in keys]
     joined = [
         ", ".join(prefix + part for prefix, part in zip(prefixes, parts, strict=True) if part)
         for parts in zip(*columns, strict=True)
@@ -119,8 +123,12 @@ def ruler(axis: Axis, dim: str) -> Ruler:
     return Ruler(values, title, True)
 
 
-def ticks(places: Array, names: Array | list[str], most: int, length: int = 20) -> list[tuple[float, str]]:
-    """At most this many evenly spread ticks, each with its name."""
+def ticks(
+    places: Array, names: Sequence[str], most: int, length: int = 20, side_by_side: bool = False
+) -> list[tuple[float, str]]:
+    """At most this many evenly spread ticks, each with its name. Long names side by side get fewer."""
+    if side_by_side:
+        most = min(most, _CHARACTERS_ACROSS // (min(max(map(len, names)), length) + 2))
     step = -(-len(places) // most)
     return [
         (int(place), plain(shorten(name, length)))

@@ -55,7 +55,7 @@ def error_curve(best: xr.Dataset, dim: str, shown: Stage | None = None) -> Panel
     title = f"Error by {names[0]}"
     if dim == "k":
         title += f", at {int(best['n_columns']):,} columns and {int(best['n_rows']):,} rows"
-    return panel(layers, title, *names, padding=0.08, **charts.whole_ticks(sizes))
+    return panel(layers, title, *names, padding=0.08, whole=True)
 
 
 def surface_dims(best: xr.Dataset) -> tuple[str, str]:

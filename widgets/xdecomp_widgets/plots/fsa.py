@@ -16,7 +16,7 @@ from .coordinates import labels, texts
 from .layer import Layer, magnitude, strongest
 from .strands import MOST_NAMED, MOST_STRANDS, STANDARDISED, Strands, annealing, one_number, strand_layers
 from .style import BLUE, GREEN, ORANGE, Panel, panel, shorten, styled
-from .views import TOP, draw, is_table
+from .views import TOP, check_top, draw, is_table
 
 __all__ = ["coef", "cv", "path", "trace"]
 
@@ -90,7 +90,7 @@ def coef(fit: xr.Dataset, k: Any = None, top: int = TOP, standardize: bool = Tru
     ]
     if not is_table(layers[0]) and len(layers) == len(responses):
         return [one for layer in layers for one in draw(layer, top)]
-    title += f" (top {top})" if top < len(marked) else ""
+    title += f" · top {top}" if check_top(top) < len(marked) else ""
     across = "class" if fit["family"].item() == "multinomial" else "response"
     features = "feature", list(labels(axis, marked[:top]))
     return [
@@ -139,10 +139,12 @@ def coefficient_path(fit: xr.Dataset, highlight: Any = None, shown: int | None =
     values = one_number(coefs[:, positions][order]) * scale[positions]
     names = "model size k", STANDARDISED
     layers = strand_layers(Strands(sizes, fitted.features, positions, values, named), names)
+    title = "Coefficient path"
     if shown is not None:
+        title += f", showing k = {shown:,}"
         layers.append(charts.rule(shown, min(np.nanmin(values), 0), max(np.nanmax(values), 0), ""))
     options = charts.log_counts("x", sizes[0], sizes[-1])
-    return panel(layers, "Coefficient path", *names, legend_cols=3, height=320, **options)
+    return panel(layers, title, *names, legend_cols=3, **options)
 
 
 def deviance_curve(fit: xr.Dataset, shown: int | None = None) -> Panel:
@@ -153,7 +155,7 @@ def deviance_curve(fit: xr.Dataset, shown: int | None = None) -> Panel:
     if shown is not None:
         layers.append(charts.ring(shown, explained[sizes == shown][0], "shown"))
     options = charts.log_counts("x", sizes[0], sizes[-1])
-    return panel(layers, "Fit to the training data", *names, height=320, **options)
+    return panel(layers, "Fit to the training data", *names, **options)
 
 
 def trace(fit: xr.Dataset, highlight: Any = None) -> list[Panel]:
@@ -220,4 +222,4 @@ def validation_curve(fit: xr.Dataset, shown: int | None = None) -> Panel:
     if shown is not None:
         layers.append(charts.ring(shown, mean[sizes == shown][0], "shown"))
     title = f"Cross-validation: best at k = {int(fit['k_min']):,}"
-    return panel(layers, title, *names, height=320, **charts.log_counts("x", sizes[0], sizes[-1]))
+    return panel(layers, title, *names, **charts.log_counts("x", sizes[0], sizes[-1]))

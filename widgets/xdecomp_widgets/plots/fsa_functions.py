@@ -39,7 +39,7 @@ def plot_losses(
     names = "margin (label × linear predictor)", "loss"
     # The hinge lies on the svm loss almost everywhere, and would hide it.
     layers = charts.curves(margins, lines, names, dashed=["hinge"])
-    return [panel(layers, "Losses for two classes", *names, width=520, height=330, padding=0.03)]
+    return [panel(layers, "Losses for two classes", *names, width=520, padding=0.03)]
 
 
 @public

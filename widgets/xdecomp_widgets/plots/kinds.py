@@ -8,8 +8,6 @@ from typing import Any
 
 import xarray as xr
 
-from xdecomp.labels import Fitted
-
 from ..notebook import DRAWING, load_backend
 from .style import Panel, arrange
 
@@ -28,6 +26,7 @@ def public(kind: Callable[..., list[Panel]]) -> Callable[..., Any]:
 
 def values_of(fit: xr.Dataset, name: str, *dims: str) -> Any:
     """A variable of one fit, over exactly these dims. One that `.sel` made scalar comes back with length 1."""
-    variable = Fitted(fit).single(name, *dims)
-    rest = [dim for dim in variable.dims if dim not in dims]
-    return variable.set_dims([*dims, *rest]).values
+    variable = fit.variables[name]
+    if extra := [dim for dim in variable.dims if dim not in dims]:
+        raise ValueError(f"One plot shows one fit, but there are several fits along {extra[0]!r}. Use .sel first.")
+    return variable.set_dims(dims).values

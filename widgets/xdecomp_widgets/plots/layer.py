@@ -45,7 +45,7 @@ class Layer:
         marked = self.marked
         if marked is not None:
             marked = np.searchsorted(positions, marked[np.isin(marked, positions)])
-        title = f"{self.title}, {shorten(name)}" if name else self.title
+        title = f"{shorten(name, 16)} · {self.title}" if name else self.title
         also = {caption: values[positions] for caption, values in self.also.items()}
         return replace(self, axis=axis, values=self.values[positions], title=title, marked=marked, also=also)
 

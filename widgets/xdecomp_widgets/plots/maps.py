@@ -13,7 +13,21 @@ from xdecomp.labels import Axis
 
 from .coordinates import Ruler, caption, geographic, labels, ruler, texts, ticks
 from .layer import Layer, magnitude, thinned
-from .style import DIVERGING, INK, MASK, ORANGE, SEQUENTIAL, WIDE, WIDTH, Panel, panel, plain, shorten, styled
+from .style import (
+    DIVERGING,
+    GREY,
+    INK,
+    MASK,
+    ORANGE,
+    SEQUENTIAL,
+    WIDE,
+    WIDTH,
+    Panel,
+    panel,
+    plain,
+    shorten,
+    styled,
+)
 
 # A browser draws an image quickly, and each cell of a mesh and each point slowly.
 _MOST_PIXELS, _MOST_CELLS, _MOST_POINTS = 120_000, 12_000, 5000
@@ -52,7 +66,7 @@ def grid_maps(layer: Layer) -> list[Panel]:
     sheets = cells.reshape(-1, *cells.shape[-2:])
     if len(sheets) > _MOST_SHEETS:
         best = magnitude(layer.values[sheets]).argmax(axis=0)
-        title = f"{layer.title}, largest over {shorten(' and '.join(others))}"
+        title = f"{layer.title}\nlargest over {shorten(' and '.join(others))}"
         return [_map(replace(layer, title=title), np.take_along_axis(sheets, best[None], 0)[0], plane)]
     maps = []
     for sheet in sheets:
@@ -61,7 +75,7 @@ def grid_maps(layer: Layer) -> list[Panel]:
         name = "".join(labels(replace(corner, levels={"point": keys}), np.arange(1))) if keys else ""
         name = f"{keys[0]} {name}" if len(keys) == 1 and keys != ["variable"] else name
         marked = layer.marked if layer.marked is None else layer.marked[np.isin(layer.marked, sheet)]
-        title = f"{layer.title}, {shorten(name)}" if name else layer.title
+        title = f"{shorten(name, 16)} · {layer.title}" if name else layer.title
         maps.append(_map(replace(layer, title=title, marked=marked), sheet, plane))
     return maps
 
@@ -85,14 +99,15 @@ def _map(layer: Layer, cells: Array, plane: tuple[str, str]) -> Panel:
         (x, y), titles = curved
         shown, middles = _coarsened(layer.values, cells, _MOST_CELLS)
         base = _mesh(layer, x[np.ix_(*middles)], y[np.ix_(*middles)], shown)
-        return _framed(layer, base, (x[up, across], y[up, across]), titles, np.ptp(x) / (np.ptp(y) or 1))
+        places, aspect = (x[up, across], y[up, across]), np.ptp(x) / (np.ptp(y) or 1)
+        return _framed(layer, base, places, titles, aspect, bgcolor=MASK)
     rows, columns = (_numeric(ruler(axis, dim)) for dim in plane)
     y_order, x_order = np.argsort(rows.places), np.argsort(columns.places)
     cells, y, x = cells[np.ix_(y_order, x_order)], rows.places[y_order], columns.places[x_order]
     options: dict[str, Any] = {"invert_yaxis": not rows.is_scale}
-    for dim, line, option, most in ((plane[0], rows, "yticks", 16), (plane[1], columns, "xticks", 6)):
+    for dim, line, option in ((plane[0], rows, "yticks"), (plane[1], columns, "xticks")):
         if (keys := axis.keys(dim)) and not line.is_scale and not np.array_equal(keys[0], line.places):
-            options[option] = ticks(line.places, texts(keys[0]), most, 12)
+            options[option] = ticks(line.places, texts(keys[0]), 16, 12, side_by_side=line is columns)
     if _is_even(x) and _is_even(y) and len(options) == 1:
         base = _image(layer, x, y, cells, plane)
     else:
@@ -223,17 +238,23 @@ def _framed(
         # Where colour already tells zero from non-zero, many rings would only hide it.
         count = 0 if layer.signed and len(layer.marked) > _MOST_SIGNED_MARKS else len(layer.marks)
         points = _points(layer, (marks[0][:count], marks[1][:count]), layer.marks[:count], layer.mark_name())
-        look = {"fill_alpha": 0, "line_color": INK} if layer.signed else {"line_color": "white"}
+        look = {"fill_color": ORANGE, "line_color": "white"}
+        if layer.signed:
+            # A cell may be smaller than a pixel, so its mark repeats its colour.
+            look = colours(layer.values, True, layer.quantity) | {"fill_color": "value", "line_color": INK}
+            look["colorbar"] = False
         size = 9 if count <= _MOST_SIGNED_MARKS else 5
-        layers.append(styled(points, _hover(layer), fill_color=ORANGE, size=size, **look))
+        layers.append(styled(points, _hover(layer), size=size, **look))
     width = WIDE if aspect > 2.6 else WIDTH
     height = int(np.clip((width - 150) / aspect, 110, 300)) + 105
     options = {"show_legend": not layer.signed, "padding": 0, "show_grid": False} | options
     return panel(layers, layer.title, *titles, width=width, height=height, **options)
 
 
-def point_map(layer: Layer, place: tuple[str, str]) -> Panel:
+def point_map(layer: Layer) -> Panel:
     """Stations or the cells of an unstructured mesh, by longitude and latitude."""
+    place = geographic(layer.axis)
+    assert place is not None
     x, y = (layer.axis.coords[name].values for name in place)
     shown = thinned(layer.values, _MOST_POINTS)
     shown = shown[np.argsort(np.abs(layer.values[shown]))]
@@ -243,9 +264,17 @@ def point_map(layer: Layer, place: tuple[str, str]) -> Panel:
         _hover(layer),
         color="value",
         size=12 if few else 5,
-        line_color=MASK if few else None,
+        line_color=GREY if few else None,
         **colours(layer.values, layer.signed, layer.quantity),
     )
     spans = [np.nanmax(values) - np.nanmin(values) or 1 for values in (x, y)]
     titles = caption(layer.axis, place[0]), caption(layer.axis, place[1])
-    return _framed(layer, base, (x[layer.marks], y[layer.marks]), titles, spans[0] / spans[1], padding=0.05)
+    return _framed(
+        layer,
+        base,
+        (x[layer.marks], y[layer.marks]),
+        titles,
+        spans[0] / spans[1],
+        padding=0.05,
+        bgcolor=None if few else MASK,
+    )

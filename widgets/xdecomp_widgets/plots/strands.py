@@ -37,7 +37,7 @@ def one_number(coef: Array) -> Array:
 
 def strand_layers(strands: Strands, names: tuple[str, str]) -> list[Any]:
     full = labels(strands.axis, strands.positions)
-    short = distinct(full[: strands.named], 20)
+    short = distinct(labels(strands.axis, strands.positions[: strands.named], bare=True), 19)
     paths = []
     for number, values in enumerate(strands.values.T):
         alive = ~np.isnan(values)
@@ -67,14 +67,12 @@ def annealing(strands: Strands, sizes: Array) -> list[Panel]:
             *names,
             legend_cols=3,
             padding=(0, 0.05),
-            height=320,
             **shared,
         ),
         panel(
             charts.curve(steps, sizes, size_names),
             "Model size",
             *size_names,
-            height=320,
             **charts.log_counts("y", sizes.min(), sizes.max()),
             **shared,
         ),

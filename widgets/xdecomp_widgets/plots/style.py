@@ -19,7 +19,7 @@ CYCLE = (BLUE, ORANGE, GREEN, PINK, SKY, AMBER, INK, "#882255", "#999933", "#332
 SEQUENTIAL = list(palettes.interp_palette(palettes.Blues9[::-1], 128))
 DIVERGING = list(palettes.interp_palette(palettes.RdBu11, 127))
 
-WIDTH, WIDE, HEIGHT = 450, 900, 290
+WIDTH, WIDE, HEIGHT = 450, 900, 320
 _STRETCH = 100
 
 _MATH_DELIMITER = re.compile(r"(?<=\$)(?=\$)|(?<=\\)(?=[\[(])")
@@ -74,10 +74,23 @@ def _tidy(plot: Any, element: Any) -> None:
         )
 
 
+def _whole_ticks(plot: Any, element: Any) -> None:
+    plot.state.xaxis.ticker.min_interval = 1
+
+
 def panel(
-    layers: Sequence[Any], title: str, xlabel: str, ylabel: str, width: int = WIDTH, **options: Any
+    layers: Sequence[Any],
+    title: str,
+    xlabel: str,
+    ylabel: str,
+    width: int = WIDTH,
+    whole: bool = False,
+    **options: Any,
 ) -> Panel:
-    """It fills the room that it is given, up to a little over `width`, until `arrange` fixes its size."""
+    """It fills the room that it is given, up to a little over `width`, until `arrange` fixes its size.
+
+    With `whole`, the ticks across fall on whole numbers.
+    """
     defaults = {
         # HoloViews fills in a title's braces.
         "title": plain(title).replace("{", "{{").replace("}", "}}"),
@@ -94,7 +107,7 @@ def panel(
             "border_line_color": None,
             "padding": 0,
             "margin": 2,
-            "spacing": 4,
+            "spacing": 8,
             "label_standoff": 2,
             "glyph_height": 18,
             "label_height": 18,
@@ -104,7 +117,7 @@ def panel(
         "autohide_toolbar": True,
         "shared_axes": False,
         "framewise": True,
-        "hooks": [_tidy],
+        "hooks": [_tidy, _whole_ticks] if whole else [_tidy],
     }
     return hv.Overlay(list(layers)).opts(backend="bokeh", **(defaults | options))
 
@@ -121,7 +134,7 @@ def width_of(one: Panel) -> int:
 def arrange(panels: Sequence[Panel]) -> Any:
     """One panel as it is, and several in two columns, or in one if any needs the whole width."""
     width = max(map(width_of, panels))
-    panels = [one.opts(backend="bokeh", responsive=False, width=width) for one in panels]
+    panels = [one.opts(backend="bokeh", responsive=False, width=width, max_width=width) for one in panels]
     if len(panels) == 1:
         return panels[0]
     layout = hv.Layout(panels).cols(1 if width > WIDTH else 2)

@@ -19,27 +19,36 @@ _MOST_BARS = 500
 _MOST_FIELDS = 6
 
 
-def draw(layer: Layer, top: int = TOP, overview: bool = False) -> list[Panel]:
-    """A table shows `top` names. With `overview`, one that has more also gets a panel of everything."""
+def check_top(top: int) -> int:
     if isinstance(top, bool) or not isinstance(top, Integral) or not 1 <= top <= _MOST_BARS:
         raise ValueError(f"top must be a number of bars from 1 to {_MOST_BARS}, not {top!r}.")
+    return top
+
+
+def draw(layer: Layer, top: int = TOP, overview: bool = False) -> list[Panel]:
+    """A table shows `top` names. With `overview`, one that has more also gets a panel of everything."""
+    check_top(top)
     axis = layer.axis
     if axis.is_flat:
         parts = [layer.part(*field) for field in fields(axis)]
         if len(parts) > _MOST_FIELDS:
             return _table(layer, top, overview)
         return [one for part in parts for one in draw(part, top)]
-    if sum(size > 1 for size in axis.shape) > 1:
-        return grid_maps(layer)
-    if len(axis.dims) == 1 and (place := geographic(axis)) and not line_of(layer).is_scale:
-        return [point_map(layer, place)]
+    if is_mapped(layer):
+        return grid_maps(layer) if len(axis.dims) > 1 else [point_map(layer)]
     return [along(layer)] if line_of(layer).is_scale else _table(layer, top, overview)
+
+
+def is_mapped(layer: Layer) -> bool:
+    axis = layer.axis
+    if sum(size > 1 for size in axis.shape) > 1:
+        return True
+    return len(axis.dims) == 1 and geographic(axis) is not None and not line_of(layer).is_scale
 
 
 def is_table(layer: Layer) -> bool:
     """Whether the positions have names and no places."""
-    axis = layer.axis
-    return sum(size > 1 for size in axis.shape) < 2 and not (geographic(axis) or line_of(layer).is_scale)
+    return not (is_mapped(layer) or line_of(layer).is_scale)
 
 
 def line_of(layer: Layer) -> Ruler:
@@ -71,9 +80,11 @@ def bars(layer: Layer, top: int) -> Panel:
     also = {f"also{number}": caption for number, caption in enumerate(layer.also)}
     hover += [(caption, f"@{name}") for name, caption in also.items()]
     columns = distinct(names), values, names, groups, *(other[shown] for other in layer.also.values())
+    thickness = 0.75 * min(len(shown) / 8, 1)
+    low, high = np.nanmin([0, *values]), np.nanmax([0, *values])
     element = hv.Bars(columns, "label", ["value", "name", "status", *also])
-    element = styled(element, hover, color="status", cmap=palette, line_color=None, bar_width=0.75)
-    title = layer.title + (f" (top {len(shown)})" if len(shown) < pool else "")
+    element = styled(element, hover, color="status", cmap=palette, line_color=None, bar_width=thickness)
+    title = layer.title + (f" · top {len(shown)}" if len(shown) < pool else "")
     return panel(
         [element],
         title,
@@ -83,7 +94,7 @@ def bars(layer: Layer, top: int) -> Panel:
         invert_yaxis=True,
         show_legend=not layer.signed,
         height=max(HEIGHT, 13 * len(shown) + 100),
-        padding=(0, 0.05),
+        ylim=(1.05 * low, 1.05 * high if high > low else 1),
     )
 
 

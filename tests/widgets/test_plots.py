@@ -1,0 +1,227 @@
+"""Each kind of plot draws its result's own numbers."""
+
+from functools import cache
+
+import holoviews as hv
+import numpy as np
+import pytest
+import xarray as xr
+from scipy import stats
+
+import xdecomp
+from tests.widgets.reading import elements, figures, only, panels, titles
+
+cancer = cache(xdecomp.datasets.load_breast_cancer)
+_FITS = {
+    "var_exp": lambda data: data.var_exp(6, standardize=True),
+    "cur": lambda data: data.cur(4, columns=0.3, method="mixture", standardize=True),
+    "dcur": lambda data: data.dcur(4, n_columns=[2, 4, 8], n_rows=[5, 20], standardize=True),
+    "gpower": lambda data: data.gpower(2, n_nonzero=4, standardize=True),
+    "gpower_path": lambda data: data.gpower_path(2, [0.7, 0.1, 0.4], standardize=True),
+    "supsvd": lambda data: data.supsvd("diagnosis", 2, standardize=True),
+    "fsa": lambda data: data.fsa("mean area", k=[2, 3, 6], keep_trace=True),
+    "cv_fsa": lambda data: data.cv_fsa("diagnosis", "binomial", k=[1, 2, 4], s=[0.01, 0.1], nfolds=3),
+}
+_KINDS = {
+    "var_exp": ["variance"],
+    "cur": ["leverage", "variance", "mixture"],
+    "dcur": ["stages", "surface"],
+    "gpower": ["weights", "scores", "variance", "trace"],
+    "gpower_path": ["path"],
+    "supsvd": ["loadings", "coef", "scores", "trace", "variance"],
+    "fsa": ["coef", "path", "trace"],
+    "cv_fsa": ["cv"],
+}
+
+
+@cache
+def fitted(method):
+    return _FITS[method](cancer().decomp)
+
+
+@pytest.mark.parametrize("method", _FITS)
+def test_every_panel_of_a_reopened_result_has_a_title_axis_names_and_hover(method, tmp_path):
+    fitted(method).to_netcdf(tmp_path / "fit.nc")
+    with xr.open_dataset(tmp_path / "fit.nc") as fit:
+        plots = [fit.decomp.plot(), *(getattr(fit.decomp.plot, kind)() for kind in _KINDS[method])]
+        assert set(_KINDS[method]) <= set(dir(fit.decomp.plot))
+    for figure in (figure for plot in plots for figure in figures(plot)):
+        assert figure.title.text
+        assert len(figure.xaxis.axis_label) > 1 or figure.xaxis.axis_label == "k"
+        assert figure.yaxis.axis_label not in ("", "y", "value")
+        assert figure.hover
+
+
+def test_variance_shows_each_share_and_the_total():
+    fit = fitted("var_exp")
+    plot = fit.decomp.plot()
+    np.testing.assert_allclose(only(plot, hv.Rectangles)["top"], 100 * fit["explained_variance_ratio"])
+    np.testing.assert_allclose(only(plot, hv.Curve)["y"], 100 * fit["cumulative_variance_ratio"])
+
+
+@pytest.mark.parametrize("side", ["column", "row"])
+def test_the_mixture_is_the_fitted_one(side):
+    fit = fitted("cur")
+    bic, density, cumulative, quantiles = panels(fit.decomp.plot.mixture(f"{side}s"))
+    parts = [
+        fit[f"{side}_mixture_{name}"].dropna("mixture_component").values for name in ("weight", "mean", "sd")
+    ]
+    for plot, function in ((density, stats.norm.pdf), (cumulative, stats.norm.cdf)):
+        curve = only(plot, hv.Curve, "mixture")
+        np.testing.assert_allclose(curve["y"], function(curve["x"][:, None], *parts[1:]) @ parts[0])
+        assert only(plot, hv.Curve, "cut-off")["x"][0] == fit[f"{side}_cutoff"]
+    assert only(bic, hv.Scatter, "chosen")["y"][0] == fit[f"{side}_bic"].max()
+    levels = stats.norm.cdf(only(quantiles, hv.Scatter)["x"][:, None], *parts[1:]) @ parts[0]
+    np.testing.assert_allclose(levels, only(cumulative, hv.Scatter, "observed")["y"], atol=1e-3)
+
+
+@pytest.mark.parametrize("limit", [30, 100])
+def test_stages_mark_the_optimum(limit):
+    fit = fitted("dcur")
+    best = fit.decomp.optimal_stage(limit)
+    *curves, surface = panels(fit.decomp.plot.stages(limit))
+    for plot, dim, name in zip(curves, ("n_columns", "n_rows", "k"), ("columns", "rows", "k"), strict=True):
+        np.testing.assert_array_equal(only(plot, hv.Curve)["y"], best[f"error_by_{name}"])
+        assert only(plot, hv.Scatter, "optimum")["x"][0] == best[dim]
+    cells, star = only(surface, hv.Rectangles).dframe(), only(surface, hv.Scatter)
+    under_star = cells[(cells.x + 0.5 == star["x"][0]) & (cells.y + 0.5 == star["y"][0])]
+    assert under_star.value.item() == best["relative_error"]
+
+
+def test_weights_show_only_the_support():
+    fit = fitted("gpower")
+    bars = only(fit.decomp.plot.weights(components=2), hv.Bars)
+    expected = fit["weights"].sel(component=2).to_series()
+    assert dict(zip(bars["name"], bars["value"], strict=True)) == expected[expected != 0].to_dict()
+
+
+def test_scores_follow_time_or_classes():
+    fit = xdecomp.datasets.make_ocean_field(30, 6, 12).decomp.gpower(2, rho=0.2)
+    curve = only(fit.decomp.plot.scores(), hv.Curve, "component 2")
+    np.testing.assert_array_equal(curve["x"], fit["time"])
+    np.testing.assert_array_equal(curve["value"], fit["scores"].sel(component=2))
+    assert titles(fit.decomp.plot.scores(color="rainfall")) == ["Scores, by rainfall"]
+    fit = fitted("supsvd")
+    table = only(fit.decomp.plot.scores(), hv.Points).dframe()
+    rows = fit.sel(observation=table.name.astype(int).values)
+    np.testing.assert_array_equal(table[["x", "y"]], rows["scores"])
+    np.testing.assert_array_equal(table.key, rows["diagnosis"])
+
+
+def test_the_gpower_path_trades_variance_for_sparsity():
+    fit = fitted("gpower_path").sortby("rho")
+    dots = only(panels(fitted("gpower_path").decomp.plot())[0], hv.Scatter)
+    np.testing.assert_allclose(dots["x"], 100 * fit["sparsity"])
+    np.testing.assert_allclose(dots["y"], 100 * fit["explained_variance_ratio"].sum("component"))
+
+
+def test_parts_of_a_result_plot_too():
+    parts = [
+        fitted("gpower_path").sel(rho=0.4),
+        fitted("gpower").sel(component=2),
+        fitted("supsvd").sel(component=[2]),
+        fitted("dcur").sel(n_columns=4),
+        fitted("cv_fsa").sel(k=2),
+    ]
+    first = [titles(part.decomp.plot())[0] for part in parts]
+    starts = ["Component 1", "Component 2", "Component 2", "Error by columns", "Coefficients at k = 2"]
+    assert all(title.startswith(start) for title, start in zip(first, starts, strict=True))
+    block = cancer().decomp.gpower(2, 0.3, block=True, standardize=True)
+    np.testing.assert_array_equal(only(block.decomp.plot.trace(), hv.Curve)["y"], block["objective"])
+
+
+def test_coefficients_are_standardised_unless_asked():
+    fit = fitted("fsa")
+    table = fit.decomp.selected(k=3)
+    bars = only(fit.decomp.plot.coef(k=3), hv.Bars)
+    assert list(bars["name"]) == list(table.index)
+    np.testing.assert_allclose(bars["value"], table.importance * np.sign(table.coef))
+    raw = only(fit.decomp.plot.coef(k=3, standardize=False), hv.Bars)
+    np.testing.assert_allclose(raw["value"], table.coef[raw["name"]])
+
+
+def test_several_responses_get_a_heat_map_or_a_map_each():
+    fit = cancer().decomp.fsa("diagnosis", "multinomial", k=[2, 3], s=0.01, keep_trace=True)
+    cells = only(fit.decomp.plot.coef(standardize=False), hv.Rectangles).dframe()
+    assert len(cells) == 6
+    for cell in cells.itertuples():
+        assert cell.value == fit["coef"].sel(k=3, variable=cell.up, response=cell.across)
+    assert len(figures(fit.decomp.plot.path()) + figures(fit.decomp.plot.trace())) == 4
+    digits = xdecomp.datasets.load_digits()
+    fit = digits.isel(observation=digits["digit"] < 3).decomp.fsa("digit", "multinomial", k=4, s=0.01)
+    assert len(elements(fit.decomp.plot(), hv.Image)) == 3
+
+
+def strands(plot):
+    return [{path["name"]: path for path in group.data} for group in elements(plot, hv.Contours)]
+
+
+def test_a_curve_of_the_trace_ends_where_its_feature_is_dropped():
+    fit = fitted("fsa")
+    plot = fit.decomp.plot.trace(highlight=["mean texture", "mean radius"])
+    others, named = strands(plot)
+    assert list(named) == ["mean texture", "mean radius"]
+    assert len(others) == 27
+    for name, path in (others | named).items():
+        expected = (fit["coef_trace"] * fit["scale"]).sel(variable=name).dropna("iteration")
+        np.testing.assert_array_equal(path["x"], expected["iteration"])
+        np.testing.assert_allclose(path["y"], expected)
+    np.testing.assert_array_equal(only(plot, hv.Curve)["y"], fit["size_trace"])
+
+
+def test_a_wide_trace_keeps_the_features_that_last_longest():
+    fit = xdecomp.datasets.make_correlated(60, 800, k=2).decomp.fsa("y", k=2, keep_trace=True)
+    others, named = strands(fit.decomp.plot.trace())
+    lives = fit["coef_trace"].count("iteration").to_series()
+    drawn = [int(name) for name in others | named]
+    assert len(drawn) == 120
+    assert lives[drawn].min() >= lives.drop(drawn).max()
+
+
+def test_the_path_and_the_validation_curve():
+    fit = fitted("cv_fsa").sortby("k")
+    for name, path in strands(fitted("cv_fsa").decomp.plot.path())[1].items():
+        np.testing.assert_allclose(path["y"], (fit["coef"] * fit["scale"]).sel(variable=name))
+    plot = panels(fitted("cv_fsa").decomp.plot.cv())[0]
+    np.testing.assert_allclose(only(plot, hv.Area)["upper"], fit["cv_upper"])
+    assert only(plot, hv.Curve, "best")["x"][0] == fit["k_min"]
+    assert only(plot, hv.Curve, "within 1 standard error")["x"][0] == fit["k_1se"]
+
+
+def test_losses_and_schedules():
+    curve = only(xdecomp.plot_losses(), hv.Curve, "logistic")
+    np.testing.assert_allclose(curve["y"], np.log1p(np.exp(-curve["x"])))
+    plot = xdecomp.plot_schedule(200, 5, 40, mu=[1, 30], schedule=["inverse", "linear"])
+    assert [curve.label for curve in elements(plot, hv.Curve)] == [
+        "inverse, mu = 1",
+        "inverse, mu = 30",
+        "linear",
+    ]
+    sizes = only(plot, hv.Curve, "inverse, mu = 30")["y"]
+    np.testing.assert_array_equal(sizes, [200, *xdecomp.fsa_schedule(200, 5, 40, 30).values])
+    assert titles(plot) + titles(xdecomp.plot_losses("hinge"))
+
+
+@pytest.mark.parametrize(
+    ("call", "error", "message"),
+    [
+        (lambda: cancer().decomp.plot(), TypeError, "Fit first"),
+        (lambda: fitted("cur").decomp.plot.coef(), AttributeError, "no plot 'coef'. It has leverage"),
+        (lambda: fitted("cur").decomp.plot.leverage("row"), ValueError, "axis must be"),
+        (lambda: fitted("cur").decomp.plot.leverage(top=0), ValueError, "top must be"),
+        (lambda: cancer().decomp.cur(2).decomp.plot.mixture(), ValueError, "method='mixture'"),
+        (lambda: fitted("gpower").decomp.plot.path(), ValueError, "gpower_path"),
+        (lambda: fitted("gpower").decomp.plot.weights(0), ValueError, "components=0"),
+        (lambda: fitted("gpower").decomp.plot.scores(color="age"), ValueError, "'diagnosis'"),
+        (lambda: fitted("gpower_path").decomp.plot.weights(), ValueError, "several fits along 'rho'"),
+        (lambda: fitted("fsa").decomp.plot.cv(), ValueError, "cv_fsa"),
+        (lambda: fitted("fsa").decomp.plot.coef(k=4), ValueError, "k=4 was not fitted"),
+        (lambda: fitted("fsa").decomp.plot.trace("mean radios"), ValueError, "Did you mean 'mean radius'"),
+        (lambda: fitted("fsa").sel(k=2).decomp.plot.path(), ValueError, "one size"),
+        (lambda: fitted("cv_fsa").decomp.plot.trace(), ValueError, "keep_trace=True"),
+        (lambda: xdecomp.plot_losses([]), ValueError, "at least one"),
+    ],
+)
+def test_a_plot_that_cannot_be_drawn_says_why(call, error, message):
+    with pytest.raises(error, match=message):
+        call()

@@ -1,0 +1,73 @@
+"""The plots of a `gpower` or `gpower_path` result."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import holoviews as hv
+import numpy as np
+import xarray as xr
+
+from . import charts
+from .components import chosen, patterns, scores
+from .cur import variance
+from .kinds import values_of
+from .style import BLUE, Panel, panel, styled
+from .views import TOP
+
+__all__ = ["path", "scores", "trace", "variance", "weights"]
+
+
+def overview(fit: xr.Dataset) -> list[Panel]:
+    """The weights and the scores, or a path's variance against its sparsity."""
+    return path(fit) if "rho" in fit.dims else [*weights(fit), *scores(fit)[:1]]
+
+
+def weights(fit: xr.Dataset, components: Any = None, top: int = TOP) -> list[Panel]:
+    """The non-zero weights of each component.
+
+    Parameters
+    ----------
+    components : int or list of int, optional
+        The default is the first four.
+    top : int
+        How many names a table shows.
+    """
+    return patterns(fit, "weights", components, top, sparse=True)
+
+
+def trace(fit: xr.Dataset, components: Any = None) -> list[Panel]:
+    """The objective after each step, for the block or for each component (by default, the first six)."""
+    steps, names = fit["iteration"].values, ("iteration", "objective")
+    objective = values_of(fit, "objective", "component", "iteration")
+    if fit["block"].all():
+        layers = charts.curve(steps, objective[0], names)
+    else:
+        numbers = np.atleast_1d(fit["component"])
+        lines = {f"component {numbers[i]}": objective[i] for i in chosen(fit, components, 6)}
+        layers = charts.curves(steps, lines, names)
+    title = charts.convergence(fit)
+    return [panel(layers, title, *names, padding=0.05, legend_cols=3, whole=True)]
+
+
+def path(fit: xr.Dataset) -> list[Panel]:
+    """The variance explained against the sparsity, and the number of weights at each penalty."""
+    if "rho" not in fit.dims:
+        raise ValueError("This fit has one penalty, and so no path. Use gpower_path(k, rho=[...]).")
+    fit = fit[["explained_variance_ratio", "n_nonzero", "sparsity"]].sortby("rho")
+    total = [fit[name].values.reshape(fit.sizes["rho"], -1).sum(axis=1) for name in fit.data_vars]
+    variance, counts, zeros, rhos = 100 * total[0], total[1], 100 * total[2], fit["rho"].values
+    names = "sparsity (% of weights that are zero)", "variance explained (%)"
+    hover = [("rho", "@rho"), ("non-zero weights", "@count"), (names[0], "@x"), (names[1], "@y")]
+    trade = [
+        styled(hv.Curve((zeros, variance), "x", "y"), color=BLUE, line_width=2),
+        styled(
+            hv.Scatter((zeros, variance, rhos, counts), "x", ["y", "rho", "count"]), hover, color=BLUE, size=6
+        ),
+    ]
+    count_names = "rho", "non-zero weights"
+    logarithmic = charts.log_counts("y", max(counts.min(), 1), max(counts.max(), 1))
+    return [
+        panel(trade, "Variance against sparsity", *names, padding=0.05, ylim=(0, None)),
+        panel(charts.curve(rhos, counts, count_names), "Weights kept", *count_names, **logarithmic),
+    ]
