@@ -12,13 +12,14 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from ..runtime import blas_threads, map_threads, memory_budget, report_reading, thread_count
+from ..runtime import map_threads, memory_budget, report_reading, thread_count
 from .blocks import SMALL_CELLS, TILE_CELLS, Array, Block, Joined, cut, value_positions, with_values
 from .store import Partial, Recipe, Step, Store, add_totals, pick
 
 # A copy that replaces another briefly doubles, and the two must stay well under the input's size.
 _COPY_SHARE = 0.35
 _SPARSE_TILE_VALUES = 2**20
+_THICK_TILE_CELLS = 5 * 2**18
 
 
 def in_memory(block: Block) -> InMemory:
@@ -132,7 +133,7 @@ class Dense(InMemory):
         if length * breadth <= TILE_CELLS:
             return [0, length]
         # Thick enough to repay handling the operand, and thin enough to be a small share of the data.
-        thickness = max(TILE_CELLS // breadth, min(16 * width, 2048, length // 16), 1)
+        thickness = max(TILE_CELLS // breadth, min(16 * width, 2048, max(length // 16, 2 * width)), 1)
         if isinstance(self.source, Joined) and self.source.axis != axis:
             thickness = max(thickness, min(4096 * len(self.source.parts) // breadth, length // 16))
         count = _tile_count(length, thickness, length)
@@ -154,14 +155,15 @@ class Dense(InMemory):
         return tile.T if axis else tile
 
 
-class Untiled(Dense):
-    """A contiguous float64 array, swept as one tile on BLAS's own threads."""
+class Thick(Dense):
+    """A float64 array in tiles that fill the shared cache. They are views, and a product with a vector is
+    over too soon to repay the handling of smaller ones."""
 
-    def sweep(
-        self, axis: int, step: Step, along: Sequence[Any] = (), shared: Sequence[Any] = (), width: int = 1
-    ) -> Partial:
-        with blas_threads(self.source.size > TILE_CELLS):
-            return step(self.source.T if axis else self.source, *along, *shared)
+    def _edges(self, axis: int, width: int) -> list[int]:
+        if self.n_values <= _THICK_TILE_CELLS:
+            return [0, self.shape[axis]]
+        count = _tile_count(self.n_values, _THICK_TILE_CELLS, self.shape[axis])
+        return [self.shape[axis] * tile // count for tile in range(count + 1)]
 
 
 class Sparse(InMemory):

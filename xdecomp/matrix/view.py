@@ -11,7 +11,7 @@ import numpy as np
 from ..runtime import memory_budget
 from . import blocks, steps
 from .blocks import SMALL_CELLS, Array, Block, scale_rows
-from .memory import Dense, InMemory, Untiled, in_memory
+from .memory import Dense, InMemory, Thick, in_memory
 from .steps import Response
 from .store import Recipe, Store, pick
 
@@ -61,6 +61,11 @@ class Matrix:
     def in_memory(self) -> bool:
         """False where every pass reads a lazy source, or is a round trip to a cluster."""
         return self.store.in_memory
+
+    @property
+    def is_streamed(self) -> bool:
+        """Whether every pass reads a lazy source anew. A cluster's own blocks cost only a round trip."""
+        return self.store.is_streamed
 
     @property
     def fuses(self) -> bool:
@@ -123,16 +128,16 @@ class Matrix:
             return Matrix(Dense(values.T if self.flipped else values), self.flipped, known=chosen.known)
         return chosen
 
-    def untiled(self) -> Matrix:
-        """The same matrix for a long run of thin products, which tiles would only slow down.
+    def for_vectors(self) -> Matrix:
+        """The same matrix, in thicker tiles if they cost no copy, for a long run of products with vectors.
 
-        Use it for nothing else: a step that copies its tile would copy everything.
+        Use it for nothing else: a step that copies its tile would hold too much.
         """
         store = self.store
         if not isinstance(store, Dense) or not store.recipe.is_empty or store.dtype != np.float64:
             return self
         whole = isinstance(store.source, np.ndarray) and store.source.flags.forc
-        return replace(self, store=Untiled(store.source)) if whole else self
+        return replace(self, store=Thick(store.source)) if whole else self
 
     def to_dense(self) -> Array:
         """Every entry. For small matrices and selections."""
