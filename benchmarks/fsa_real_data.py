@@ -38,7 +38,11 @@ def dexter_fixed() -> Iterator[Line]:
         return _error(ours, y[test]), _error(theirs, y[test])
 
     yield "Dexter, k=20", "validation error, %", *errors(np.arange(300), np.arange(300, 600))
-    yield "Dexter, k=20, 30 other splits", "error, %", *np.mean([errors(*split) for split in _splits(600, 30, 0.5)], 0)
+    yield (
+        "Dexter, k=20, 30 other splits",
+        "error, %",
+        *np.mean([errors(*split) for split in _splits(600, 30, 0.5)], 0),
+    )
 
 
 def dexter_tuned() -> Iterator[Line]:
@@ -63,9 +67,18 @@ def _held_out(
             return concordance(y[rows], event[rows] > 0, link, np.ones(len(rows)))
         if family == "poisson":
             return 2 * np.mean(xlogy(y[rows], y[rows]) - y[rows] * (link + 1) + np.exp(link))
-        return _error(link.argmax(axis=1), y[rows]) if family == "multinomial" else np.mean((link - y[rows]) ** 2)
+        return (
+            _error(link.argmax(axis=1), y[rows])
+            if family == "multinomial"
+            else np.mean((link - y[rows]) ** 2)
+        )
 
-    measure = {"cox": "C", "poisson": "mean deviance", "multinomial": "error, %", "mgaussian": "mean squared error"}
+    measure = {
+        "cox": "C",
+        "poisson": "mean deviance",
+        "multinomial": "error, %",
+        "mgaussian": "mean squared error",
+    }
     for k in sizes:
         scores = []
         for train, test in _splits(len(X), repeats):
@@ -92,7 +105,9 @@ def zipcode() -> Iterator[Line]:
 
 
 def yeast() -> Iterator[Line]:
-    X, y = (read_table(f"yeast_{name}").drop(columns="gene").to_numpy() for name in ("tf_binding", "expression"))
+    X, y = (
+        read_table(f"yeast_{name}").drop(columns="gene").to_numpy() for name in ("tf_binding", "expression")
+    )
     return _held_out("yeast", "mgaussian", X, y, [5, 20], 20)
 
 

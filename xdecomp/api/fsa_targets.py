@@ -184,9 +184,7 @@ def _check_status(status: Array) -> Array:
             else "Recode it."
         )
         shown = listing(int(code) if code.is_integer() else code for code in found)
-        raise ValueError(
-            f"event must be 1 for an event and 0 for censoring, but it holds {shown}. {remedy}"
-        )
+        raise ValueError(f"event must be 1 for an event and 0 for censoring, but it holds {shown}. {remedy}")
     if not status.any():
         raise ValueError("event is 0 throughout: with no events, a Cox model has nothing to fit.")
     return status

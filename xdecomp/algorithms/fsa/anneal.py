@@ -61,7 +61,7 @@ class Annealer:
         self.eta, self.steps, self.leading = math.nan, np.empty(0), np.empty(0)
         self._rank_scale = 1 / units
         loss = self.objective.loss
-        self._batch_rows = np.flatnonzero(loss.weights) if 0 < settings.minibatch < loss.count else None
+        self._batch_rows = np.flatnonzero(loss.weights) if 0 < settings.minibatch < loss.n_rows else None
         self._wary = loss.unbounded or settings.eta is not None or self._batch_rows is not None
 
     def run(self, sizes: Sequence[int], observe: Callable[[Annealer], None]) -> None:
@@ -171,11 +171,7 @@ class Annealer:
         # The intercept moves as the widest feature does, so it never limits the step.
         units[0] = units[1:].max()
         # Heavy-ball steps are stable up to 2(1 + mom) / L, so a rough L will do. Nesterov's need a close one.
-        rounds = (
-            8
-            if settings.nesterov or settings.mom < 0.5
-            else 1 + (self.size <= _NARROW or first)
-        )
+        rounds = 8 if settings.nesterov or settings.mom < 0.5 else 1 + (self.size <= _NARROW or first)
         vector = self.leading * (units > 0) if len(self.leading) else self._strongest(gradient)
         if not 0 < (norm := math.sqrt(vector.dot(vector))) < math.inf:
             vector, norm = np.sign(units), math.sqrt(self.size + 1)

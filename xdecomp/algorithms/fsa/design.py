@@ -109,7 +109,7 @@ class Swept(Design):
     def __init__(self, matrix: Matrix, constant: float, is_source: bool = True) -> None:
         self.matrix, self.constant, self.in_memory = matrix, constant, matrix.in_memory
         self.height, self.width = matrix.shape[0], 1 + matrix.shape[1]
-        self._thin = matrix.untiled()
+        self._thin = matrix.for_vectors()
         # A copy costs several reads, and the first one adds to the caller's data. A lazy source is
         # narrowed at once, so that it is gathered the moment it fits.
         self.shrinks_at = 1.0 if not matrix.in_memory else 0.22 if is_source else 0.5
@@ -123,7 +123,9 @@ class Swept(Design):
         return np.add((self._thin @ coef[..., 1:].T).T, self.constant * coef[..., :1], order="C")
 
     def correlate(self, values: Array) -> Array:
-        return self._joined(values.sum(axis=-1), self._thin.T @ values.T)
+        return self._joined(
+            values.sum(axis=-1), (self._thin if values.size <= 4 * self.height else self.matrix).T @ values.T
+        )
 
     def evaluate(self, loss: Loss, coef: Array, with_value: bool) -> tuple[float, Array]:
         if not coef[..., 1:].any():

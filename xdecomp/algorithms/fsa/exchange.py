@@ -52,7 +52,7 @@ class Chance:
     gain: float
 
     @classmethod
-    def of(cls, n_rows: int, n_features: int, n_responses: int) -> Chance:
+    def of(cls, n_rows: float, n_features: int, n_responses: int) -> Chance:
         luck = math.log(n_features) + n_responses - 1
         return cls(luck * n_features**2 / (n_features**2 + 100**2), luck * n_features / (n_features + n_rows))
 
@@ -87,7 +87,9 @@ class Search:
         affordable = max(min(_PRICING_WORK // len(loss.weights), _PRICING_CELLS) // size, pool_size)
         if width > size + 2 * affordable:
             slope = loss.slope(fit.model.objective.design.predict(fit.model.coef))
-            return self._narrowed(fit, magnitudes(self.candidates.design.correlate(slope)), affordable).improve(fit)
+            return self._narrowed(
+                fit, magnitudes(self.candidates.design.correlate(slope)), affordable
+            ).improve(fit)
         for _ in range(_SCANS):
             merit = -self._prices(fit, None)[0].min(axis=0)
             if merit.max() <= 0:
@@ -192,5 +194,3 @@ def _disjoint_pairs(prices: Array) -> tuple[list[int], list[int]]:
         entering.append(column)
         prices[row] = prices[:, column] = np.inf
     return leaving, entering
-
-

@@ -17,7 +17,21 @@ CLASSIFIERS = ("binomial", "multinomial")
 
 def family_loss(family: str, loss: str, y: Array, weights: Array, offset: Array | None) -> Loss:
     """`y` holds class numbers from 0 for a classifier. `weights` may have any total."""
-    weights = weights / weights.sum()
+    return _loss(family, loss, y, weights / weights.sum(), offset).repeated(_repeats(weights))
+
+
+def _repeats(weights: Array) -> Array | None:
+    """Weights in whole-number proportions count observations, so that they equal repeated rows."""
+    if weights.min() == weights.max():
+        return None
+    for candidate in (weights, weights / weights.min()):
+        whole = candidate.round()
+        if whole.max() < 2**31 and (np.abs(candidate - whole) <= 1e-9 * candidate).all():
+            return whole / np.gcd.reduce(whole.astype(np.int64))
+    return None
+
+
+def _loss(family: str, loss: str, y: Array, weights: Array, offset: Array | None) -> Loss:
     if family == "binomial":
         return Binomial(2.0 * y - 1, weights, offset, margin=margin_loss(loss))
     if family == "multinomial":

@@ -10,7 +10,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from functools import cached_property, partial
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -33,6 +33,8 @@ class Loss(ABC):
 
     def __init__(self, y: Array, weights: Array, offset: Array | None = None) -> None:
         self.y, self.weights, self.offset = y, weights, offset
+        #: How many observations each row stands for, where that is not one.
+        self.repeats: Array | None = None
 
     @property
     def maker(self) -> Callable[..., Loss]:
@@ -45,12 +47,21 @@ class Loss(ABC):
         return self.y.shape[:-1]
 
     @cached_property
-    def count(self) -> int:
-        """The observations that have any weight."""
+    def n_rows(self) -> int:
+        """The rows that have any weight."""
         return int(np.count_nonzero(self.weights))
 
+    @cached_property
+    def count(self) -> float:
+        """The observations behind those rows, which turns the mean loss into a log-likelihood."""
+        return self.n_rows if self.repeats is None else float(self.repeats @ (self.weights > 0))
+
+    def repeated(self, repeats: Array | None) -> Self:
+        self.repeats = repeats
+        return self
+
     def weighted(self, weights: Array) -> Loss:
-        return self.maker(self.y, weights / weights.sum(), self.offset)
+        return self.maker(self.y, weights / weights.sum(), self.offset).repeated(self.repeats)
 
     def on_rows(self, rows: Array) -> Loss:
         weights = self.weights[rows]
@@ -159,7 +170,9 @@ class Binomial(Loss):
         return partial(Binomial, margin=self.margin)
 
     def using(self, margin: Margin) -> Binomial:
-        return self if margin == self.margin else Binomial(self.y, self.weights, self.offset, margin=margin)
+        if margin == self.margin:
+            return self
+        return Binomial(self.y, self.weights, self.offset, margin=margin).repeated(self.repeats)
 
     def margins(self, eta: Array) -> Array:
         return self.y * self.shifted(eta)
@@ -205,7 +218,7 @@ class Binomial(Loss):
         return self.using(NoisyLogistic(flips)) if flips else None
 
     def classes_apart(self, eta: Array) -> bool:
-        return bool((eta * self._outward < 0).sum() == self.count)
+        return bool((eta * self._outward < 0).sum() == self.n_rows)
 
     def balanced(self) -> Loss:
         positive, negative = self._shares()

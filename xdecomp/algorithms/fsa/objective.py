@@ -55,7 +55,8 @@ class Objective:
         return Quadratic(
             self,
             np.arange(self.width),
-            self.column_gram(), moments,
+            self.column_gram(),
+            moments,
             np.vdot(weighted, loss.target),
         )
 

@@ -82,7 +82,7 @@ class Problem:
         if isinstance(loss, Gaussian) and settings.intercept:
             # Squares of targets far from 0 would lose the residual's digits.
             level = np.asarray(loss.intercept_guess())
-            loss = Gaussian(loss.target - level[..., None], weights)
+            loss = Gaussian(loss.target - level[..., None], weights).repeated(loss.repeats)
         design = design_of(matrix.scaled(1 / spread), float(settings.intercept and not isinstance(loss, Cox)))
         protected = np.concatenate([[True], roles.included[columns]])
         return cls(design, loss, roles, columns, center, spread, units, protected, level)

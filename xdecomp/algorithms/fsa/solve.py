@@ -76,7 +76,7 @@ def _newton(design: Design, loss: Loss, ridge: Array, coef: Array, tolerance: fl
 
     eta = design.predict(coef)
     value, free = penalised(eta, coef), design.width > 1 and not ridge.any()
-    counted = None if loss.count == design.height else loss.weights > 0
+    counted = None if loss.n_rows == design.height else loss.weights > 0
     least_gain = _ROUGH_GAIN / loss.count if tolerance == ROUGH else 0
     tolerance *= loss.resolution
     for _ in range(_MAX_STEPS):

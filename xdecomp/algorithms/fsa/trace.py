@@ -42,7 +42,9 @@ class Observer:
                 self.total,
                 size=annealer.size,
                 features=features,
-                coef=coef.T, scale=self.problem.roles.scale[columns], eta=annealer.eta,
+                coef=coef.T,
+                scale=self.problem.roles.scale[columns],
+                eta=annealer.eta,
             )
         else:
             report("anneal", self.count, self.total)
