@@ -91,7 +91,8 @@ def _measure(corpus: Corpus, budget: str) -> Iterator[Row]:
         reading = _alone(_read, Path(name))
         seconds, quality, peak = _alone(_fit, corpus, Path(name), budget)
     values = corpus.rows * (COMMON_PER_ROW + RARE_PER_ROW) / 1e6
-    work = f"`fsa`, sparse {corpus.rows:,} × {corpus.columns:,} on disk, {values:.0f}M values, k={corpus.k:,}, budget {budget}"
+    shape = f"{corpus.rows:,} × {corpus.columns:,}"
+    work = f"`fsa`, sparse {shape} on disk, {values:.0f}M values, k={corpus.k:,}, budget {budget}"
     yield Row(
         work, seconds, "one plain read", reading, None, f"{quality}; the peak is the whole process's", peak
     )

@@ -17,7 +17,7 @@ from ..matrix import Array
 from ..runtime import Callback, report, running
 from .arguments import check_count, check_flag, check_number, shared_arguments
 from .fsa import fsa
-from .fsa_problem import FsaProblem, listed
+from .fsa_problem import FsaProblem, listed, text
 
 _FSA_DEFAULTS = {name: parameter.default for name, parameter in inspect.signature(fsa).parameters.items()}
 
@@ -109,7 +109,7 @@ def cv_fsa(
             outcome["prevalidated"] = problem.by_observation(problem.loss.shifted(validation.predictor))
             idle = {"O": "", "f": np.nan, "i": -1}.get(fold_labels.dtype.kind, 0)
             outcome["foldid"] = problem.observations.wrap(fold_labels[folds], idle=idle)
-        coords = {"s": np.array(ridges), "measure": measure, "nfolds": len(fold_labels)}
+        coords = {"s": np.array(ridges), "measure": text(measure), "nfolds": len(fold_labels)}
         return problem.result("cv_fsa", problem.fit(ridges[validation.best_ridge]), outcome, coords)
 
 

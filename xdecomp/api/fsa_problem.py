@@ -39,6 +39,11 @@ def listed(name: str, value: Any) -> list[Any]:
     return values
 
 
+def text(value: str) -> Array:
+    """A scalar coordinate that every file format stores."""
+    return np.array(value, dtype=object)
+
+
 def _settings(arguments: Mapping[str, Any]) -> Settings:
     flags: dict[str, Any] = {name: check_flag(name, arguments[name]) for name in _FLAGS}
     return Settings(
@@ -268,7 +273,11 @@ class FsaProblem:
             "n_swaps": ("k", path.n_swaps),
             "n_iter": path.n_iter,
         }
-        labels: dict[str, Any] = {"k": np.array(self.sizes), "family": family, "loss": self.loss_name}
+        labels: dict[str, Any] = {
+            "k": np.array(self.sizes),
+            "family": text(family),
+            "loss": text(self.loss_name),
+        }
         if self.targets.labels is not None:
             labels["response" if self.response_dims else "classes"] = self.targets.labels
         if path.trace is not None:

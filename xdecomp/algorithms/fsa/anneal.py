@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -32,6 +32,12 @@ class Model:
     coef: Array
 
 
+def _batches(rows: Array, size: int, rng: np.random.Generator) -> Iterator[Array]:
+    """Epoch after epoch, so that the noise of a batch is cancelled by the others of its epoch."""
+    while True:
+        yield from np.sort(rng.permutation(rows)[: len(rows) // size * size].reshape(-1, size))
+
+
 class Annealer:
     """One run down to a size. The design's columns have unit mean square.
 
@@ -51,7 +57,8 @@ class Annealer:
         rng: np.random.Generator,
     ) -> None:
         self.objective, self.support, self.coef = start.objective, start.support, start.coef.copy()
-        self.settings, self.rng, (self.null_intercept, self.null_value) = settings, rng, null
+        self.settings, self.null_intercept = settings, null[0]
+        self._ceiling = _DIVERGED * null[1] + np.vdot(start.coef * ridge, start.coef) / 2 + 1e-300
         # A removed feature has units of 0 until the design is next shrunk.
         self.units, self.ridge = units.copy(), ridge
         self.immunity = np.where(protected, np.inf, 0)
@@ -61,8 +68,11 @@ class Annealer:
         self.eta, self.steps, self.leading = math.nan, np.empty(0), np.empty(0)
         self._rank_scale = 1 / units
         loss = self.objective.loss
-        self._batch_rows = np.flatnonzero(loss.weights) if 0 < settings.minibatch < loss.n_rows else None
-        self._wary = loss.unbounded or settings.eta is not None or self._batch_rows is not None
+        in_batches = 0 < settings.minibatch < loss.n_rows
+        self._batches = (
+            _batches(np.flatnonzero(loss.weights), settings.minibatch, rng) if in_batches else None
+        )
+        self._wary = loss.unbounded or settings.eta is not None or self._batches is not None
 
     def run(self, sizes: Sequence[int], observe: Callable[[Annealer], None]) -> None:
         """Take one step for each size, and keep that many features after it."""
@@ -129,7 +139,7 @@ class Annealer:
 
     def _condense(self, final: int) -> None:
         objective = self.objective
-        if type(objective) is Objective and self._batch_rows is None:
+        if type(objective) is Objective and self._batches is None:
             design = objective.design
             widest = min(max(_NARROW, 3 * final), design.height) if design.in_memory else _LAZY_GRAM_WIDTH
             if self.size <= max(min(widest, _LAZY_GRAM_WIDTH), _NARROW):
@@ -137,15 +147,14 @@ class Annealer:
 
     def _checked_gradient(self, point: Array) -> tuple[Array, Array]:
         """The gradient at the point or, if the steps have diverged, at one further back."""
-        objective, ceiling = self.objective, self.null_value
-        if self._batch_rows is not None:
-            rows = self.rng.choice(self._batch_rows, self.settings.minibatch, replace=False, shuffle=False)
-            objective = objective.on_rows(np.sort(rows))
+        objective, ceiling = self.objective, self._ceiling
+        if self._batches is not None:
+            objective = objective.on_rows(rows := next(self._batches))
             constant = self.null_intercept[..., None] + np.zeros(len(rows))
-            ceiling = max(ceiling, objective.loss.value(constant))
+            ceiling = max(ceiling, _DIVERGED * objective.loss.value(constant))
         for _ in range(_MAX_BACKOFFS):
             value, gradient = objective.evaluate(point, True)
-            if value <= _DIVERGED * ceiling + 1e-300:
+            if value + np.vdot(point * self.ridge, point) / 2 <= ceiling:
                 self.safe = point.copy()
                 return point, gradient
             point = self._back_off(gradient)
@@ -181,9 +190,9 @@ class Annealer:
             norm = math.sqrt(vector.dot(vector))
         squares, curvature = units * units, self.objective.loss.step_curvature.sum()
         largest = max(norm, (squares * (curvature + self.ridge)).max())
-        if self._batch_rows is not None:
+        if self._batches is not None:
             # A batch's own curvature scatters about the mean, and momentum adds that noise up.
-            noise = 1 / settings.minibatch - 1 / len(self._batch_rows)
+            noise = 1 / settings.minibatch - 1 / self.objective.loss.n_rows
             largest += curvature * squares.sum() * noise / (1 - settings.mom) / 2
         self.eta = self._step_length(largest)
         self.steps, self.leading = self.eta * squares, vector

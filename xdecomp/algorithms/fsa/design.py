@@ -6,6 +6,7 @@ without an intercept has a constant of 0.
 
 from __future__ import annotations
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from functools import partial
@@ -21,10 +22,17 @@ _HELD_CELLS = 2**19
 _HELD_ZEROS = 2**17
 
 
-def design_of(matrix: Matrix, constant: float) -> Design:
+def _is_small(matrix: Matrix) -> bool:
+    return matrix.in_memory and math.prod(matrix.shape) <= min(_HELD_CELLS, _HELD_ZEROS + 4 * matrix.n_values)
+
+
+def design_of(matrix: Matrix, constant: float, is_source: bool = True) -> Design:
+    """Any but the caller's own matrix is a selection, which is copied or gathered if that is affordable."""
+    if not is_source and not _is_small(matrix):
+        matrix = matrix.take()
+    if not _is_small(matrix):
+        return Swept(matrix, constant, is_source)
     rows, columns = matrix.shape
-    if rows * columns > min(_HELD_CELLS, _HELD_ZEROS + 4 * matrix.n_values) or not matrix.in_memory:
-        return Swept(matrix, constant)
     lines = np.empty((1 + columns, rows))
     lines[0], lines[1:] = constant, matrix.to_dense().T
     return Held(lines)
@@ -34,6 +42,7 @@ class Design(ABC):
     #: The number of coordinates, and of rows.
     width: int
     height: int
+    constant: float
     #: Dropped features are only masked until the share that is left falls to this.
     shrinks_at: float
     in_memory = True
@@ -78,7 +87,7 @@ class Held(Design):
 
     def __init__(self, lines: Array) -> None:
         self._lines, self._columns = lines, lines.T
-        self.width, self.height = lines.shape
+        (self.width, self.height), self.constant = lines.shape, lines[0, 0]
 
     def predict(self, coef: Array) -> Array:
         return coef.dot(self._lines)
@@ -106,7 +115,7 @@ class Held(Design):
 class Swept(Design):
     """A `Matrix` of any size and storage. A gradient is one read of it."""
 
-    def __init__(self, matrix: Matrix, constant: float, is_source: bool = True) -> None:
+    def __init__(self, matrix: Matrix, constant: float, is_source: bool) -> None:
         self.matrix, self.constant, self.in_memory = matrix, constant, matrix.in_memory
         self.height, self.width = matrix.shape[0], 1 + matrix.shape[1]
         self._thin = matrix.for_vectors()
@@ -160,11 +169,10 @@ class Swept(Design):
     def take(self, coordinates: Array) -> Design:
         if len(coordinates) == 1:
             return Held(np.full((1, self.height), self.constant))
-        design = design_of(self.matrix.take(columns=coordinates[1:] - 1), self.constant)
-        return Swept(design.matrix, self.constant, is_source=False) if isinstance(design, Swept) else design
+        return design_of(self.matrix.select(columns=coordinates[1:] - 1), self.constant, is_source=False)
 
     def on_rows(self, rows: Array) -> Design:
-        return design_of(self.matrix.take(rows=rows), self.constant)
+        return design_of(self.matrix.select(rows=rows), self.constant, is_source=False)
 
 
 def _loss_of_rows(

@@ -15,7 +15,7 @@ from scipy.linalg.lapack import dpotrf, dtrtri
 from ...matrix import Array
 from .anneal import Model
 from .objective import LocalModel, Objective
-from .ranking import coarse, highest, magnitudes
+from .ranking import highest, magnitudes
 from .solve import ROUGH, solve
 
 _SCANS = 3
@@ -24,7 +24,7 @@ _SMALLEST_POOL = 32
 # Pricing every swap takes rows × features × k operations, and arrays of features × k. Past about these,
 # the candidates are first cut down by their gradient.
 _PRICING_WORK, _PRICING_CELLS = 2**27, 2**19
-_JITTER = 1e-9
+_JITTER, _TIE = 1e-9, 1e-4
 # The squared correlation from which one feature is a close substitute for another.
 _SUBSTITUTE = 0.5
 # A smaller gain, in log-likelihood or as a share of the loss, is not worth a solve.
@@ -115,7 +115,7 @@ class Search:
         """
         model, inside, loss = fit.model, self._inside(fit), self.candidates.loss
         local = self.candidates.local_model(inside, model.objective, model.coef)
-        prices, worth = swap_changes(local, inside, model.coef, self.ridge[self.coordinates])
+        prices, worth = swap_changes(local, inside, self.ridge[self.coordinates])
         cross, squares = (local.cross, local.diagonal) if gram is None else (gram[inside], gram.diagonal())
         unit, squares = loss.dispersion(fit.value, len(inside)) / loss.count, squares + 1e-300
         least = max(_LEAST_GAIN * unit, _LEAST_SHARE * fit.value, 1e-11 * self.null_value)
@@ -136,7 +136,7 @@ class Search:
         gram = pool.candidates.column_gram()
         for _ in range(_ROUNDS):
             prices, hurdles = pool._prices(fit, gram)
-            leaving, entering = _disjoint_pairs(coarse(prices))
+            leaving, entering = _disjoint_pairs(prices)
             count = len(leaving)
             # The forecasts hold for one swap at a time, so a batch that fails is halved.
             while count:
@@ -157,7 +157,7 @@ class Search:
         return self.fit(self.candidates.take(inside), self.coordinates[inside], start[..., order])
 
 
-def swap_changes(local: LocalModel, inside: Array, coef: Array, ridge: Array) -> tuple[Array, Array]:
+def swap_changes(local: LocalModel, inside: Array, ridge: Array) -> tuple[Array, Array]:
     """The quadratic model's change when `inside[i]` leaves and j enters, at [i, j]; and when it only leaves.
 
     With C the support's inverse Hessian, B = C·cross, and d what the support leaves of each diagonal entry,
@@ -174,7 +174,7 @@ def swap_changes(local: LocalModel, inside: Array, coef: Array, ridge: Array) ->
     inverse = root @ root.T
     regression, freedom = inverse @ local.cross, inverse.diagonal()[:, None]
     unexplained = np.maximum(diagonal - np.einsum("ij,ij->j", regression, local.cross), jitter)
-    coef, gradient = coef.reshape(-1, len(inside)), local.gradient.reshape(-1, len(diagonal))
+    coef, gradient = local.coef.reshape(-1, len(inside)), local.gradient.reshape(-1, len(diagonal))
     changes = (coef.T @ gradient) * regression
     halves = np.column_stack([(coef * coef).sum(axis=0), -freedom]) / 2
     changes += halves @ np.array([unexplained, (gradient * gradient).sum(axis=0)])
@@ -188,8 +188,11 @@ def _disjoint_pairs(prices: Array) -> tuple[list[int], list[int]]:
     """The swaps with a negative price, best first, no two of which share a feature."""
     leaving: list[int] = []
     entering: list[int] = []
-    while prices.flat[best := int(prices.argmin())] < 0:
-        row, column = divmod(best, prices.shape[1])
+    while (best := prices.min()) < 0:
+        # Duplicates differ in price by rounding alone. The later one leaves, and the earlier one enters.
+        rows, columns = np.nonzero(prices <= best * (1 - _TIE))
+        row = int(rows[-1])
+        column = int(columns[rows.searchsorted(row)])
         leaving.append(row)
         entering.append(column)
         prices[row] = prices[:, column] = np.inf

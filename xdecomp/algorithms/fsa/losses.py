@@ -95,9 +95,9 @@ class Loss(ABC):
         """The second derivative as a function of a direction, where it is not diagonal."""
         return None
 
-    def shared_curvature(self, eta: Array) -> Array:
-        """One curvature for each row, to stand for all the responses."""
-        return self.curvature(eta)
+    def shared_curvature(self, eta: Array) -> tuple[Array, Array | None]:
+        """The second derivative as one factor for each row, times one matrix over the responses if needed."""
+        return self.curvature(eta), None
 
     @property
     def guess_is_exact(self) -> bool:
@@ -248,7 +248,8 @@ class Poisson(Loss):
         return np.exp(np.minimum(self.shifted(eta), _LARGEST_EXPONENT))
 
     def value(self, eta: Array) -> float:
-        return float((self.y * (self._log_y - self.shifted(eta) - 1) + self._mean(eta)) @ self.weights)
+        link = np.minimum(self.shifted(eta), _LARGEST_EXPONENT)
+        return float((self.y * (self._log_y - link - 1) + np.exp(link)) @ self.weights)
 
     def slope(self, eta: Array) -> Array:
         return (self._mean(eta) - self.y) * self.weights
@@ -306,8 +307,11 @@ class Multinomial(Loss):
     def guess_is_exact(self) -> bool:
         return self.offset is None
 
-    def shared_curvature(self, eta: Array) -> Array:
-        return self.curvature(eta).sum(axis=0) / (len(self.y) - 1)
+    def shared_curvature(self, eta: Array) -> tuple[Array, Array | None]:
+        probabilities = self._probabilities(eta)
+        weighted = probabilities * self.weights
+        by_row = (weighted * (1 - probabilities)).sum(axis=0) / (len(self.y) - 1)
+        return by_row, (np.diag(weighted.sum(axis=1)) - weighted @ probabilities.T) / by_row.sum()
 
     def classes_apart(self, eta: Array) -> bool:
         own, rival = (eta * self.y).sum(axis=0), np.where(self.y > 0, -np.inf, eta).max(axis=0)

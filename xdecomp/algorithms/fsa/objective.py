@@ -16,9 +16,10 @@ class LocalModel(NamedTuple):
     """The second-order expansion at a fit on a support, over all the coordinates.
 
     `cross` holds the support's rows of the Hessian, and `diagonal` its diagonal. Several responses
-    share one Hessian.
+    share one Hessian: `coef` and `gradient` are rotated and scaled across the responses to make that so.
     """
 
+    coef: Array
     gradient: Array
     cross: Array
     diagonal: Array
@@ -66,15 +67,20 @@ class Objective:
     def local_model(self, support: Array, fitted: Objective, coef: Array) -> LocalModel:
         """`fitted` is this objective on `support`, and `coef` its coefficients there."""
         design, loss, eta = self.design, self.loss, fitted.design.predict(coef)
-        slope, curvature = loss.slope(eta), loss.shared_curvature(eta)
+        slope, (curvature, across) = loss.slope(eta), loss.shared_curvature(eta)
+        if across is not None:
+            # The first direction, a shift of every class, has no curvature.
+            values, vectors = np.linalg.eigh(across)
+            roots = np.sqrt(np.maximum(values[1:, None], 1e-9))
+            coef, slope = roots * (vectors.T[1:] @ coef), vectors.T[1:] @ slope / roots
         if not isinstance(design, Held) and self.width < 4 * len(support):
             hessian = design.gram(curvature)
-            return LocalModel(design.correlate(slope), hessian[support], hessian.diagonal())
+            return LocalModel(coef, design.correlate(slope), hessian[support], hessian.diagonal())
         products = design.correlate(np.vstack([fitted.design.lines() * curvature, slope]))
-        gradient = products[len(support) :].reshape(*loss.responses, -1)
+        gradient = products[len(support) :].reshape(*coef.shape[:-1], -1)
         # The features have unit mean square under the least-squares weights.
         diagonal = np.ones(self.width) if isinstance(loss, Gaussian) else design.squares(curvature)
-        return LocalModel(gradient, products[: len(support)], diagonal)
+        return LocalModel(coef, gradient, products[: len(support)], diagonal)
 
 
 class Quadratic(Objective):
@@ -117,4 +123,4 @@ class Quadratic(Objective):
 
     def local_model(self, support: Array, fitted: Objective, coef: Array) -> LocalModel:
         cross = self.gram.take(support, 0)
-        return LocalModel(coef.dot(cross) - self.moments, cross, self.gram.diagonal())
+        return LocalModel(coef, coef.dot(cross) - self.moments, cross, self.gram.diagonal())

@@ -20,6 +20,7 @@ EXACT, ROUGH = 1e-5, 0.1
 # A rough solve also ends on a step that gains this little log-likelihood, which its forecast then stands for.
 _ROUGH_GAIN = 0.1
 
+_WILD_START = 300.0
 _MAX_STEPS = 200
 _MAX_HALVINGS = 60
 _MAX_INNER_STEPS = 100
@@ -45,12 +46,25 @@ def solve(objective: Objective, ridge: Array, start: Array, tolerance: float = E
     if isinstance(objective, Quadratic):
         coef = _inverse(objective.gram, ridge)(objective.moments)
         return Solution(coef, max(objective.square - np.vdot(coef, objective.moments), 0) / 2)
+    start = _sane(objective, ridge, start)
     for loss in objective.loss.approach():
         solution = _newton(objective.design, loss, ridge, start, tolerance)
         if solution.unbounded:
             break
         start = solution.coef
     return solution
+
+
+def _sane(objective: Objective, ridge: Array, start: Array) -> Array:
+    """The start, unless wild steps have left it further off than the constant model is."""
+    design, loss = objective.design, objective.loss
+    in_range = np.abs(start).max() < _WILD_START
+    if in_range and not loss.unbounded:
+        return start
+    null = np.zeros_like(start)
+    null[..., 0] = loss.intercept_guess() * design.constant
+    value = loss.value(design.predict(start)) + np.vdot(start * ridge, start) / 2
+    return start if in_range and value < loss.value(design.predict(null)) else null
 
 
 def _inverse(gram: Array, ridge: Array) -> Callable[[Array], Array]:
