@@ -12,7 +12,7 @@ from ...linalg.signs import leading_signs, near_largest
 from ...matrix import Array, Matrix
 from . import starts
 from .covariance import Covariance
-from .iteration import Ascent, Limits, ascend, project
+from .iteration import SHRINKAGE, Ascent, Limits, ascend, project
 from .rules import Hard, Largest, Pattern, Rule, Soft
 
 # With many features, steps run on working sets. With a `rho` on few cells, they stay the paper's, one for one.
@@ -186,7 +186,7 @@ class GPower:
         # A column no longer than the threshold can never be active.
         least = 0 if penalty.rho is None else penalty.thresholds(top).min() ** 2
         able = np.flatnonzero(covariance.squares > least)
-        if not able.size or 2 * len(able) > covariance.size:
+        if not able.size or SHRINKAGE * len(able) > covariance.size:
             return ascend(covariance, rule, emphasis, first, limits, stage)
         ascent = ascend(covariance.restricted(able), rule, emphasis, first[..., able], limits, stage)
         directions = np.zeros(first.shape)

@@ -14,7 +14,8 @@ from .covariance import Covariance
 from .rules import Rule
 
 _LEAST_WORKING_SET = 1024
-_WORKING_SET_MARGIN = 3
+# A selection repays its cost once it is this many times smaller, and can then be copied.
+SHRINKAGE = 3
 _PATIENCE = 10
 
 
@@ -105,8 +106,9 @@ def _working_set(projections: Array, directions: Array) -> Array | None:
     """
     active = directions != 0
     used = active.any(axis=(0, 1))
-    size = max(_LEAST_WORKING_SET, _WORKING_SET_MARGIN * int(used.sum()))
-    if 2 * size > len(used):
+    count = int(used.sum())
+    size = max(_LEAST_WORKING_SET, min(3 * count, len(used) // SHRINKAGE))
+    if 2 * size > len(used) or 1.5 * count > size:
         return None
     sizes = np.abs(projections)
     sizes /= sizes.min(axis=2, keepdims=True, where=active, initial=np.inf)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TypeAlias
 
 import numpy as np
@@ -15,12 +15,14 @@ from ...linalg.route import gram_cost, pass_cost
 from ...linalg.signs import TIE
 from ...matrix import Array, Matrix
 from ...matrix.blocks import SMALL_CELLS
+from ...runtime import memory_budget
 
 # Squares under this share of the largest are rounding.
 NEGLIGIBLE_SHARE = 1e-12
 _ALWAYS_GRAM_SIDE = 256
 _DIRECT_SIDE = 128
 _PASSES_PER_COMPONENT = 12
+_PRODUCTS_IN_FLIGHT = 12
 
 
 def wants_gram(matrix: Matrix, k: int) -> bool:
@@ -40,17 +42,11 @@ def cheapest(matrix: Matrix, k: int) -> Source:
     return View(matrix)
 
 
-def _few_used(rows: Array) -> Array | None:
-    """The features that these rows use, if they are few enough to repay picking them out."""
-    if rows.shape[1] <= 2 * _ALWAYS_GRAM_SIDE:
-        return None
-    used = np.flatnonzero(rows.any(axis=0))
-    return used if 0 < 8 * len(used) < rows.shape[1] else None
-
-
 def _combined(rows: Array, lines: Array) -> Array:
-    used = _few_used(rows)
-    return rows @ lines if used is None else rows[:, used] @ lines[used]
+    """``rows @ lines``, skipping the unused lines where they are most of them."""
+    if len(lines) > 2 * _ALWAYS_GRAM_SIDE and 8 * len(used := np.flatnonzero(rows.any(axis=0))) < len(lines):
+        return rows[:, used] @ lines[used]
+    return rows @ lines
 
 
 def _top_eigenvector(gram: Array) -> Array | None:
@@ -110,6 +106,9 @@ class Columns:
     def times(self, rows: Array) -> Array:
         return _combined(rows, self.lines) @ self.lines.T
 
+    def scores(self, rows: Array) -> Array:
+        return _combined(rows, self.lines).T
+
     def restricted(self, columns: Array) -> Source:
         lines = self.lines[columns]
         return Gram(lines @ lines.T) if len(columns) <= lines.shape[1] else Columns(lines)
@@ -130,22 +129,46 @@ class View:
     """A as it is stored. Each product is a read."""
 
     matrix: Matrix
+    # The latest selection, which spares a read for any features within it.
+    held: list[tuple[Array, Source]] = field(default_factory=list)
 
     def times(self, rows: Array) -> Array:
         matrix = self.matrix
-        if matrix.fuses and (matrix.shape[0] >= matrix.shape[1] or not matrix.in_memory):
-            return np.ascontiguousarray(matrix.normal(np.ascontiguousarray(rows.T)).T)
-        return np.ascontiguousarray((matrix.T @ self._scores(rows)).T)
+        if (matrix.in_memory and matrix.shape[0] < matrix.shape[1]) or not matrix.fuses:
+            return np.ascontiguousarray((matrix.T @ self.scores(rows)).T)
+        # Each band in flight holds a product of its own.
+        parts = (
+            1
+            if matrix.in_memory
+            else min(-(-_PRODUCTS_IN_FLIGHT * rows.nbytes // memory_budget()), len(rows))
+        )
+        return np.vstack(
+            [matrix.normal(np.ascontiguousarray(part.T)).T for part in np.array_split(rows, parts)]
+        )
 
-    def _scores(self, rows: Array) -> Array:
-        used = _few_used(rows)
-        return self.matrix @ rows.T if used is None else self.matrix.select(columns=used) @ rows[:, used].T
+    def scores(self, rows: Array) -> Array:
+        used = np.flatnonzero(rows.any(axis=0))
+        if (found := self._within(used)) and not isinstance(part := found[1], Gram):
+            return part.scores(rows[:, found[0]])
+        if 0 < 32 * len(used) < rows.shape[1]:
+            return self.matrix.select(columns=used) @ rows[:, used].T
+        return self.matrix @ rows.T
+
+    def _within(self, columns: Array) -> tuple[Array, Source] | None:
+        return next((pair for pair in self.held if np.isin(columns, pair[0], kind="table").all()), None)
 
     def restricted(self, columns: Array) -> Source:
-        return cheapest(self.matrix.take(columns=columns), 1)
+        if found := self._within(columns):
+            return found[1].restricted(np.searchsorted(found[0], columns))
+        self.held.clear()
+        part = cheapest(self.matrix.take(columns=columns), 1)
+        self.held.append((columns, part))
+        return part
 
     def minus(self, weights: Array, pattern: Array, left: Array, right: Array) -> Source:
-        return View(self.matrix.minus(self._scores(weights[None]), pattern))
+        scores = self.scores(weights[None])
+        self.held.clear()
+        return View(self.matrix.minus(scores, pattern))
 
     def leading(self, guess: Array) -> Array:
         if self.matrix.in_memory and not prefers_gram(self.matrix, 1):

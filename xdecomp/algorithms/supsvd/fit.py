@@ -41,11 +41,20 @@ class SupervisedSvd:
 
 def wants_gram(matrix: Matrix, k: int | None) -> bool:
     """Whether to work on the Gram matrix of the shorter side. It spares streamed data all further reads."""
+    tall = matrix if matrix.shape[0] >= matrix.shape[1] else matrix.T
+    if not (matrix.in_memory or tall.fuses):
+        # Across the chunks, the Gram matrix takes many reads. It is left for a basis that would not fit.
+        return _basis_bytes(matrix.shape[1], k or _BIC_TYPICAL_RANK) > memory_budget() >= gram_bytes(matrix)
     if gram_bytes(matrix) <= memory_budget() and (
         not matrix.in_memory or (k is None and min(matrix.shape) <= _BIC_GRAM_SIDE)
     ):
         return True
     return prefers_gram(matrix, k or _BIC_TYPICAL_RANK)
+
+
+def _basis_bytes(size: int, k: int) -> int:
+    """The search's vectors and their images."""
+    return 16 * size * min(basis_limit(k), size)
 
 
 class _Summaries:
@@ -81,7 +90,7 @@ class _Summaries:
     def maximise(self, k: int, max_iter: int, tol: float) -> Optimum:
         size = len(self.cross)
         check_fits(
-            16 * size * min(basis_limit(k), size) * (size > 4096),
+            _basis_bytes(size, k),
             f"A supervised SVD of rank {k} on {self.p:,} features",
             "Pass a smaller k",
         )

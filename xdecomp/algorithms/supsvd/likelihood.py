@@ -60,22 +60,31 @@ class Likelihood:
         return np.linalg.eigh(self.supervised + reliability * self.residual)[1][:, ::-1]
 
     def step(self, estimate: Estimate) -> Estimate:
-        """With the variances held, the likelihood rises with the sum of ``v.T @ (H + reliability * R) @ v``.
+        """With the variances held, the likelihood rises with ``trace(V.T @ H @ V + W @ V.T @ R @ V)``.
 
-        Each loading in turn moves to its exact optimum, which copes with close eigenvalues. A joint
-        polar step follows, which copes with loadings that one strong covariate ties together.
+        W holds the reliabilities. Moving one loading at a time to an eigenvector copes with close
+        eigenvalues, but a strong covariate that is spread over several loadings pins them all. So the
+        loadings are first rotated to put it in one. If that fails to gain, the plain sweep cannot lose.
         """
-        loadings, size = estimate.loadings.copy(), len(self.residual)
-        reliability = np.maximum(estimate.reliability, _LEAST_RELIABILITY)
-        for j, weight in enumerate(reliability):
-            loadings[:, j] = 0
-            target = self.supervised + weight * self.residual
+        loadings, weights = estimate.loadings, np.diag(np.maximum(estimate.reliability, _LEAST_RELIABILITY))
+        stiffness = loadings.T @ (self.supervised @ loadings + self.residual @ loadings @ weights)
+        rotation = np.linalg.eigh(stiffness)[1][:, ::-1]
+        following = self._sweep(loadings @ rotation, rotation.T @ weights @ rotation)
+        return following if following.value >= estimate.value else self._sweep(loadings.copy(), weights)
+
+    def _sweep(self, loadings: Array, weights: Array) -> Estimate:
+        size = len(self.residual)
+        for j, row in enumerate(weights):
+            current, loadings[:, j] = loadings[:, j].copy(), 0
+            # The other loadings pull on this one linearly. This quadratic form agrees to second order.
+            pull = self.residual @ (loadings @ row)
+            pull = np.multiply.outer(pull - (pull @ current) / 2 * current, current)
+            target = self.supervised + row[j] * self.residual + pull + pull.T
             image = target @ loadings
             inner = loadings.T @ image
             # Project the other loadings out, and push them below zero.
-            inner.flat[:: len(inner) + 1] -= target.trace()
+            inner.flat[:: len(inner) + 1] -= abs(target.trace())
             update = (image - loadings @ (inner / 2)) @ loadings.T
-            top = lapack.dsyevx(target - update - update.T, range="I", il=size, iu=size, overwrite_a=True)
-            loadings[:, j] = top[1][:, 0] if top[2] else estimate.loadings[:, j]
-        pull = self.supervised @ loadings + (self.residual @ loadings) * reliability
-        return self.at(polar(pull + 1e-14 * loadings))
+            _, top, found, *_ = lapack.dsyevx(target - update - update.T, range="I", il=size, iu=size)
+            loadings[:, j] = top[:, 0] * np.copysign(1, top[:, 0] @ current) if found else current
+        return self.at(polar(loadings))

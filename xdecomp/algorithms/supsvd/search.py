@@ -18,6 +18,7 @@ _STEPS_PER_BASIS = 8
 _WHOLE_SPACE = 48
 _ROUNDING = 1e-15
 _NEW_SHARE = 1e-8
+_EXPLORED = 1e-4
 
 
 @dataclass(frozen=True)
@@ -94,22 +95,25 @@ def maximise(moments: Moments, k: int, max_iter: int, tol: float) -> Optimum:
         key=lambda candidate: round(candidate.value, 7),
     )
     trace.append(estimate.value)
-    previous, converged, rounds = estimate.loadings, False, 0
+    previous, converged, captured = estimate.loadings, False, -np.inf
     while len(trace) <= max_iter:
-        before, rounds = estimate.value, rounds + 1
+        before, captured_before = estimate.value, captured
         # Rounding in the noise variance bounds what can be resolved.
         least = max(tol, _ROUNDING / estimate.noise_variance)
         estimate = _climb(
             basis.likelihood, estimate, least, min(_STEPS_PER_BASIS, max_iter + 1 - len(trace)), trace
         )
         report(f"rank {k}", len(trace) - 1, gain=estimate.value - before)
-        if rounds > 1 and estimate.value - before <= least:
+        principal = basis.likelihood.directions(1)
+        captured = np.vdot(principal[:, :k], basis.total @ principal[:, :k])
+        # An optimum near the regression settles at once, before the basis can show one near PCA.
+        is_explored = captured - captured_before <= max(least, _EXPLORED) * estimate.noise_variance
+        if is_explored and estimate.value - before <= least:
             rival = _best_restart(basis.likelihood, k, least)
             if converged := rival.value <= estimate.value + 100 * least:
                 break
             estimate = rival
             trace[-1] = estimate.value
-        principal = basis.likelihood.directions(1)
         candidates, loadings = basis.gradients(estimate, principal[:, :k]), estimate.loadings
         if len(basis.total) + 2 * k > basis_limit(k) and len(basis.total) < len(basis.vectors):
             keep = [previous, principal[:, : 2 * k], basis.likelihood.directions(_STARTS[1])[:, :k]]
