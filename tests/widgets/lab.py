@@ -44,6 +44,13 @@ FIGURES = """(root => [...Bokeh.index.all_views()]
     }))"""
 
 
+def require_chromium():
+    import pytest
+
+    if CHROMIUM is None:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("chromium is not on PATH")
+
+
 @contextmanager
 def chromium():
     with sync_playwright() as playwright:
@@ -167,6 +174,18 @@ class Notebook:
         stderr = output.locator("[data-mime-type='application/vnd.jupyter.stderr']")
         assert not stderr.count(), stderr.all_inner_texts()
         return output
+
+    def run_all(self, sources):
+        """Replace the cells, and queue them all at once."""
+        self.page.evaluate(
+            """async sources => {
+                const cells = jupyterapp.shell.currentWidget.content.model.sharedModel, old = cells.cells.length;
+                cells.insertCells(old, sources.map(source => ({cell_type: "code", source, metadata: {trusted: true}})));
+                cells.deleteCellRange(0, old);
+                await jupyterapp.commands.execute("notebook:run-all-cells");
+            }""",
+            sources,
+        )
 
     def ask(self, expression):
         """The value of an expression in the kernel, which JSON must be able to carry."""

@@ -8,10 +8,10 @@ import holoviews as hv
 import numpy as np
 import pytest
 import xarray as xr
+from xdecomp_widgets.explorers.fsa import Recording
 
 import xdecomp
 from tests.widgets.reading import elements, only
-from xdecomp_widgets.explorers.fsa import Recording
 
 cancer = cache(xdecomp.datasets.load_breast_cancer)
 PATIENCE = 120
@@ -108,11 +108,11 @@ def test_the_column_slider_runs_no_new_svd(explore):
     gate = Gate()
     explorer = explore("cur", k=3, callback=gate)
     assert explorer.result["n_columns"] == 3
-    assert "singular vectors" in gate.states
+    assert "singular vectors" in gate.states[: gate.states.index("approximating")]
     rows, gate.states = explorer.plots["rows"].panel, []
     explorer.controls["n_columns"].value = 11
     assert explorer.result["n_columns"] == 11
-    assert not {"singular vectors", "statistics"} & set(gate.states)
+    assert gate.states[0] == "approximating"
     assert list(only(explorer.plots["columns 1"].panel, hv.Bars)["status"]).count("selected") == 11
     assert explorer.plots["rows"].panel is rows
 
@@ -201,9 +201,9 @@ def test_wrong_names_are_refused_at_once(explore):
 def test_tapping_a_stage_shows_its_selection(explore, method):
     explorer = explore("dcur", k=4, n_columns=[3, 6, 12], n_rows=[10, 50], method=method, standardize=True)
     stages = explorer.result
-    explorer.plots["surface"].tap.event(x=1.3, y=1.8)
+    explorer.plots["surface"].tap(x=1.3, y=1.8)
     assert explorer.shown["k"] == 3
-    explorer.plots["n_rows"].tap.event(x=14, y=0.5)
+    explorer.plots["n_rows"].tap(x=14, y=0.5)
     expected = cancer().decomp.cur(3, n_columns=6, n_rows=10, method=method, standardize=True)
     assert list(explorer.shown.decomp.selected().index) == list(expected.decomp.selected().index)
     assert explorer.shown["n_rows"] == expected["n_rows"]
@@ -214,7 +214,7 @@ def test_tapping_a_stage_shows_its_selection(explore, method):
 def test_tapping_a_size_shows_that_model(explore):
     explorer = explore("fsa", y="mean area", k=[1, 3, 9])
     assert explorer.shown["k"] == 9
-    explorer.plots["path"].tap.event(x=2.6, y=0)
+    explorer.plots["path"].tap(x=2.6, y=0)
     xr.testing.assert_identical(explorer.shown, explorer.result.sel(k=3))
     assert len(only(explorer.plots["coef 1"].panel, hv.Bars)) == 3
 

@@ -10,10 +10,10 @@ import pytest
 import xarray as xr
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
+from xdecomp_widgets.plots.layer import outline, strongest
 
 import xdecomp
 from tests.widgets.reading import elements, figures, only, panels, points, titles
-from xdecomp_widgets.plots.layer import outline, strongest
 
 
 def noise(coords, n=12, **sizes):
@@ -86,7 +86,7 @@ def test_stations_are_points_on_a_map():
     places = {"lon": ("station", [3.0, 9, 4, 7]), "lat": ("station", [50.0, 52, 47, 49])}
     plot = noise({"station": list("abcd")}).assign_coords(places).decomp.cur(k=1).decomp.plot.leverage()
     stations = only(plot, hv.Points, "")
-    assert dict(zip(stations["name"], stations["x"], strict=True))["b, lat 52, lon 9"] == 9
+    assert dict(zip(stations["name"], stations["x"], strict=True))["station b, lat 52, lon 9"] == 9
 
 
 def test_several_fields_get_a_panel_each(ocean):

@@ -24,10 +24,20 @@ def in_kernel() -> bool:
 def set_up_notebook() -> None:
     """Send Bokeh's JavaScript to the page from the installed package, so that plots need no network."""
     from holoviews.ipython import notebook_extension
-    from panel import config
+    from panel.viewable import Viewable
 
-    config.inline = True
+    if _inline_styles not in Viewable._preprocessing_hooks:
+        Viewable._preprocessing_hooks.append(_inline_styles)
     notebook_extension("bokeh", inline=True, logo=False)
+
+
+def _inline_styles(viewable: Any, root: Any) -> None:
+    """HoloViews would fetch Panel's style sheets from a CDN, and keep a plot hidden until it answers."""
+    from bokeh.models import UIElement
+    from panel.io.notebook import patch_inline_stylesheets
+
+    for model in root.select({"type": UIElement}):
+        patch_inline_stylesheets(model)
 
 
 def load_backend() -> None:

@@ -81,6 +81,7 @@ class Explorer(ipywidgets.VBox):
         self.plots: dict[str, LivePlot] = {}
         self._runner = Runner(self._progressed, self._ended)
         self._displayed = False
+        self._add_widgets()
         super().__init__(self._lay_out())
         self.add_class("xdecomp-explorer")
         for control in self.controls.values():
@@ -182,7 +183,7 @@ class Explorer(ipywidgets.VBox):
         if unknown := [name for name in start if name not in known]:
             raise TypeError(f"{self.function} has no argument {unknown[0]!r}. It has {', '.join(known)}.")
 
-    def _lay_out(self) -> list[Any]:
+    def _add_widgets(self) -> None:
         self.status = ipywidgets.HTML(layout={"flex": "1 1 0"})
         self.progress = ipywidgets.FloatProgress(max=1, layout={"width": "160px"})
         self.cancel_button = ipywidgets.Button(description="Cancel", layout={"width": "72px"})
@@ -190,6 +191,8 @@ class Explorer(ipywidgets.VBox):
         self.cancel_button.on_click(lambda button: self.cancel())
         self.run_button.on_click(lambda button: self.run())
         self.table, self._facts, self._call = ipywidgets.HTML(), ipywidgets.HTML(), ipywidgets.HTML()
+
+    def _lay_out(self) -> list[Any]:
         self._gallery = ipywidgets.Box().add_class("xdecomp-plots")
         side = ipywidgets.VBox([*self.controls.values(), self._facts, self.table]).add_class("xdecomp-side")
         return [
@@ -201,11 +204,19 @@ class Explorer(ipywidgets.VBox):
 
     def _repr_mimebundle_(self, **options: Any) -> Any:
         with DRAWING:
-            # A new view starts from a plot's first picture, so that has to be the current one.
-            for plot in self.plots.values() if self._displayed else ():
-                plot.render()
+            view = self._another_view() if self._displayed else super()
             self._displayed = True
-        return super()._repr_mimebundle_(**options) | {"text/plain": f"<xdecomp explorer of {self.function}>"}
+        return view._repr_mimebundle_(**options) | {"text/plain": f"<xdecomp explorer of {self.function}>"}
+
+    def _another_view(self) -> Any:
+        """A live plot can be on the page only once, so the new view gets new ones."""
+        self._gallery.children = [ipywidgets.HTML("The plots are in this explorer's latest view.")]
+        panels = {name: plot.panel for name, plot in self.plots.items() if plot.layout.display is None}
+        for plot in self.plots.values():
+            plot.close()
+        self.plots, view = {}, ipywidgets.VBox(self._lay_out()).add_class("xdecomp-explorer")
+        self._draw(panels)
+        return view
 
     def _start(self, fit: Fit) -> None:
         def work(callback: Callable[[xdecomp.State], bool]) -> Fit:

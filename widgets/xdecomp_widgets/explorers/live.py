@@ -10,20 +10,27 @@ import holoviews as hv
 import ipywidgets
 from panel import config, pane
 
-from ..notebook import in_kernel
+from ..notebook import DRAWING, in_kernel
 from ..plots.style import WIDTH, Panel, options_of, width_of
 
 _RETRY_SECONDS = 0.1
 
 
+class _Pane(pane.HoloViews):
+    def _on_msg(self, *arguments: Any) -> None:
+        # This runs on another thread, and would discard the changes of an update that is under way.
+        with DRAWING:
+            super()._on_msg(*arguments)
+
+
 class LivePlot(ipywidgets.Output):
-    """`panel` is what it shows, and `tap` the stream of taps on it."""
+    """`panel` is what it shows."""
 
     def __init__(self, post: Callable[..., None], on_tap: Callable[[float, float], None] | None) -> None:
         super().__init__(layout={"min_width": "0", "overflow": "hidden"})
         self._post, self._on_tap = post, on_tap
         self.panel: Panel = None
-        self.tap: Any = None
+        self._sent: Panel = None
         self._pipe: Any = None
         self._structure: Any = None
         self._content = b""
@@ -41,31 +48,43 @@ class LivePlot(ipywidgets.Output):
         else:
             # A DynamicMap cannot change its layers, its tools or its kinds of axis.
             self._structure = structure
-            self.render()
+            self._render()
 
-    def render(self) -> None:
-        self._pipe = hv.streams.Pipe(self.panel)
+    def _render(self) -> None:
+        hooks = [*options_of(self.panel)["hooks"], self._listen]
+        self._pipe, self._sent = (
+            hv.streams.Pipe(self.panel.opts(backend="bokeh", hooks=hooks, clone=True)),
+            self.panel,
+        )
         plot = hv.DynamicMap(lambda data: data, streams=[self._pipe])
-        if self._on_tap:
-            self.tap = hv.streams.Tap(source=plot)
-            self.tap.add_subscriber(self._tapped)
         if in_kernel():
-            self._pane = pane.HoloViews(plot, backend="bokeh", sizing_mode="stretch_width", margin=0)
+            self._pane = _Pane(plot, backend="bokeh", sizing_mode="stretch_width", margin=0)
             with config.set(inline=True, console_output="disable"):
                 data, metadata = self._pane._repr_mimebundle_()
             ((self._comm_to_page, _),) = self._pane._comms.values()
             self.outputs = ({"output_type": "display_data", "data": data, "metadata": metadata},)
 
-    def _tapped(self, x: float | None, y: float | None) -> None:
-        if self._on_tap and x is not None and y is not None:
-            on_tap = self._on_tap
+    def _listen(self, plot: Any, element: Any) -> None:
+        """HoloViews' own Tap stream never reaches a DynamicMap of overlays."""
+        if self._on_tap:
+            plot.state.on_event("tap", self._tapped)
+
+    def _tapped(self, event: Any) -> None:
+        across, up = event.model.x_range, event.model.y_range
+        if across.start <= event.x <= across.end and up.start <= event.y <= up.end:
+            self.tap(event.x, event.y)
+
+    def tap(self, x: float, y: float) -> None:
+        """Tap the plot at these data coordinates."""
+        if on_tap := self._on_tap:
             self._post(lambda: on_tap(x, y))
 
     def _push(self) -> None:
         """Panel would queue updates for a page that is not listening yet, and then send them in any order."""
-        if self._pipe.data is self.panel or self.comm is None:
+        if self._sent is self.panel or self.comm is None:
             return
         if self._comm_to_page is None or self._comm_to_page._comm:
+            self._sent = self.panel
             self._pipe.send(self.panel)
         elif not self._retrying:
             self._retrying = True

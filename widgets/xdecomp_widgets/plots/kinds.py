@@ -28,5 +28,7 @@ def values_of(fit: xr.Dataset, name: str, *dims: str) -> Any:
     """A variable of one fit, over exactly these dims. One that `.sel` made scalar comes back with length 1."""
     variable = fit.variables[name]
     if extra := [dim for dim in variable.dims if dim not in dims]:
-        raise ValueError(f"One plot shows one fit, but there are several fits along {extra[0]!r}. Use .sel first.")
+        raise ValueError(
+            f"One plot shows one fit, but there are several fits along {extra[0]!r}. Use .sel first."
+        )
     return variable.set_dims(dims).values

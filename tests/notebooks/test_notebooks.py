@@ -1,0 +1,72 @@
+"""The notebooks, the demo and the Binder set-up."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import nbformat
+import pytest
+from nbclient import NotebookClient
+
+from tests.widgets import lab
+
+ROOT = Path(__file__).parents[2]
+NOTEBOOKS = sorted((ROOT / "notebooks").glob("*.ipynb"))
+
+# An explorer shows its errors in its status line, where they would not fail a cell.
+_CHECK_EXPLORERS = """
+import gc
+from xdecomp_widgets import Explorer
+
+for found in [one for one in gc.get_objects() if issubclass(type(one), Explorer)]:
+    assert found.result is not None and "Done" in found.status.value, found.status.value
+"""
+
+
+@pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
+def test_a_notebook_has_no_outputs_and_runs_without_a_warning(path, tmp_path):
+    notebook = nbformat.read(path, as_version=4)
+    assert not [cell for cell in notebook.cells if cell.get("outputs") or cell.get("execution_count")]
+    assert "widgets" not in notebook.metadata
+    notebook.cells.append(nbformat.v4.new_code_cell(_CHECK_EXPLORERS))
+    NotebookClient(notebook, timeout=300, resources={"metadata": {"path": tmp_path}}).execute()
+    outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
+    assert not [output.text for output in outputs if "warning" in output.get("text", "").lower()]
+    assert any("application/vnd.holoviews_exec.v0+json" in output.get("data", {}) for output in outputs)
+
+
+def test_the_tour_links_to_every_other_notebook():
+    tour = (ROOT / "notebooks/tour.ipynb").read_text()
+    assert [path.name for path in NOTEBOOKS if f"({path.name})" not in tour] == ["tour.ipynb"]
+
+
+def test_the_demo_names_its_selection_and_its_report_draws_offline(tmp_path):
+    command = [sys.executable, ROOT / "notebooks/demo.py"]
+    printed = subprocess.run(command, cwd=tmp_path, check=True, capture_output=True, text=True).stdout
+    for expected in (
+        "CUR decomposition",
+        "worst texture",
+        "GPower sparse PCA",
+        "Supervised SVD",
+        "FSA (binomial",
+    ):
+        assert expected in printed
+    lab.require_chromium()
+    with lab.chromium() as browser:
+        page, problems = lab.open_page(browser)
+        page.goto((tmp_path / "build/report.html").as_uri())
+        for title in ("Column leverage", "non-zero", "Covariates' effects", "Cross-validation"):
+            lab.await_title(page.locator("body"), title)
+        assert not problems
+
+
+def test_binder_sends_the_dashboard_through_the_proxy():
+    script = (
+        "from distributed.utils import format_dashboard_link; print(format_dashboard_link('127.0.0.1', 8787))"
+    )
+    environment = os.environ | {"JUPYTERHUB_SERVICE_PREFIX": "/user/abc/"}
+    link = subprocess.check_output(
+        [ROOT / "binder/start", sys.executable, "-c", script], env=environment, text=True
+    )
+    assert link.strip() == "/user/abc/proxy/8787/status"
