@@ -129,6 +129,15 @@ def test_fields_side_by_side(view):
     check_contract(*view(Matrix(store), values, np.random.default_rng(3)))
 
 
+@pytest.mark.parametrize("view", [plain, transposed, selection])
+@pytest.mark.parametrize("shape", [(30, 6), (6, 30)])
+def test_vectors_side_by_side(view, shape):
+    values = numbers(shape)
+    store = open_store(list(values.T))
+    assert isinstance(store.source, blocks.Vectors)
+    check_contract(*view(Matrix(store), values, np.random.default_rng(3)))
+
+
 def chunk_sizes(size):
     cuts = st.lists(st.integers(0, size), max_size=3).map(sorted)
     return cuts.map(lambda points: tuple(np.diff([0, *points, size]).tolist()))

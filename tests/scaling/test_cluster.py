@@ -49,7 +49,7 @@ def chunked(values=VALUES, rows=500):
 
 def assert_empties(client):
     """Releasing is asynchronous, so wait for it."""
-    for _ in range(600):
+    for _ in range(400):
         tasks = client.run_on_scheduler(
             lambda dask_scheduler: [task.key for task in dask_scheduler.tasks.values()]
         )

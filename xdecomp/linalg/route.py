@@ -14,6 +14,7 @@ _GRAM_COPIES = 5
 _ALWAYS_GRAM_SIDE = 256
 _TYPICAL_RANK = 40
 _TYPICAL_PASSES = 8
+_ROUND_TRIP = 2e9
 
 
 def gram_bytes(matrix: Matrix) -> int:
@@ -33,14 +34,14 @@ def gram_cost(matrix: Matrix) -> float:
 def pass_cost(matrix: Matrix, width: int) -> float:
     """One product with ``A.T @ A``."""
     per_vector = 50 if matrix.store.is_sparse else 3.5
-    reading = (35 if matrix.in_memory else 500) * (4 if matrix.store.is_sparse else 1)
-    return matrix.n_values * (reading + per_vector * width)
+    reading = (500 if matrix.is_streamed else 35) * (4 if matrix.store.is_sparse else 1)
+    return matrix.n_values * (reading + per_vector * width) + (0 if matrix.in_memory else _ROUND_TRIP)
 
 
 def block_width(matrix: Matrix, count: int | None) -> int:
     """Narrow blocks need the fewest products, and wide ones the fewest reads."""
     count = count or _TYPICAL_RANK
-    if not matrix.in_memory:
+    if matrix.is_streamed:
         return count + 12
     return 8 if matrix.store.is_sparse else min(max(count // 2 + 6, 8), 64)
 
@@ -58,7 +59,14 @@ def prefers_gram(matrix: Matrix, rank: float | None) -> bool:
 def prefers_rough_gram(tall: Matrix, rank: float | None) -> bool:
     """Whether a single-precision Gram matrix saves more than the passes that it makes necessary cost."""
     length, side = tall.shape
-    if rank is None or rank < 1 or not tall.in_memory or tall.store.is_sparse or tall.has_gram:
+    if (
+        rank is None
+        or rank < 1
+        or tall.is_streamed
+        or not tall.fuses
+        or tall.store.is_sparse
+        or tall.has_gram
+    ):
         return False
     return side >= 500 + 12 * rank and length >= 10 * side and prefers_gram(tall, rank)
 

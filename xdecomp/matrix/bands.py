@@ -36,8 +36,15 @@ class Source(Protocol):
 class Held:
     """Bands that a cluster already holds."""
 
-    def __init__(self, bands: list[Band], axis: int, shape: tuple[int, int]) -> None:
-        self._bands, self.axis, self.shape = bands, axis, shape
+    def __init__(
+        self, groups: Sequence[Sequence[tuple[Array, Any]]], axis: int, shape: tuple[int, int]
+    ) -> None:
+        """Each group lists the positions and the tasks of blocks that make one band."""
+        plan = _Plan(1 - axis, 1, 1, None)
+        self._bands = [
+            Band(np.concatenate([p for p, _ in group]), [held for _, held in group], plan) for group in groups
+        ]
+        self.axis, self.shape = axis, shape
 
     def thickest(self, axis: int) -> int:
         return max(len(band.positions) for band in self._bands) if axis == self.axis else self.shape[axis]

@@ -38,7 +38,8 @@ def as_block(chunk: Any, row_dims: int = 1) -> Block:
     if isinstance(chunk, np.ma.MaskedArray):
         chunk = np.ma.filled(chunk.astype(np.result_type(chunk.dtype, np.float32)), np.nan)
     if not is_sparse(chunk):
-        return np.asarray(chunk).reshape(shape)
+        # A chunk that came over the network may be unaligned, and NumPy would then copy it for every product.
+        return np.require(chunk, requirements="AE").reshape(shape)
     if not sp.issparse(chunk):
         chunk = _from_pydata(chunk, shape)
     if chunk.shape != shape:
@@ -138,7 +139,8 @@ def join(blocks: Sequence[Block], axis: int, order: Array | None = None) -> Bloc
     if order is None and len(blocks) == 1:
         return blocks[0]
     if order is None and not small and not any(map(sp.issparse, blocks)):
-        return Joined(blocks, axis)
+        are_vectors = axis == 1 and all(block.shape[1] == 1 for block in blocks)
+        return Vectors(blocks, axis) if are_vectors else Joined(blocks, axis)
     whole = concatenate([block[:, :] if isinstance(block, Joined) else block for block in blocks], axis)
     if order is None:
         return whole
@@ -177,7 +179,30 @@ class Joined:
         tile = concatenate(pieces, self.axis)
         return tile if np.array_equal(ordered, along) else tile.take(np.argsort(order), axis=self.axis)
 
+    def __sizeof__(self) -> int:
+        """A dask scheduler that took this for a small object would move it between workers."""
+        return int(self.size * self.dtype.itemsize)
+
     def _piece(self, part: int, along: Positions, across: Positions) -> Array:
         source = self.parts[part]
         key = (across, along) if self.axis else (along, across)
         return source[key] if isinstance(source, Joined) else cut(source, *key)
+
+
+class Vectors(Joined):
+    """Single columns side by side. There may be tens of thousands, so each must cost next to nothing."""
+
+    def __init__(self, parts: Sequence[Block], axis: int) -> None:
+        super().__init__(parts, axis)
+        self.vectors = [part[:, 0] if isinstance(part, np.ndarray) else part[:, :][:, 0] for part in parts]
+
+    def __getitem__(self, key: tuple[Positions, Positions]) -> Array:
+        rows, columns = key
+        chosen = (
+            self.vectors[columns]
+            if isinstance(columns, slice)
+            else [self.vectors[j] for j in columns.tolist()]
+        )
+        if not (isinstance(rows, slice) and rows == slice(None)):
+            chosen = [vector[rows] for vector in chosen]
+        return np.concatenate(chosen).reshape(len(chosen), -1).T

@@ -17,6 +17,8 @@ from .scheduler import Parcel, Send, active_client, capacity, compute, in_graph,
 from .store import Partial, Recipe, Step, Store, add_totals, pick
 
 _LARGEST_BAND_BYTES = 2**27
+# On a cluster, joining chunks may move them between workers, so only small ones are joined.
+_LARGEST_CLUSTER_BAND_BYTES = 2**24
 _SMALLEST_BAND_BYTES = 2**16
 # On a cluster, data this small costs less to fetch than one round trip of tasks does.
 _CLIENT_BYTES = 2**25
@@ -50,6 +52,10 @@ class Chunked(Store):
     @property
     def n_values(self) -> int:
         return self.shape[0] * self.shape[1] if self.counts is None else int(self.counts.sum())
+
+    @property
+    def is_streamed(self) -> bool:
+        return not isinstance(self.source, Held)
 
     def _line_bytes(self, axis: int) -> float:
         return max(self.source.shape[1 - axis] * self.source_density * (12 if self.is_sparse else 8), 1)
@@ -116,8 +122,10 @@ class Chunked(Store):
         on_cluster = active_client() is not None
         fetch = size <= min(memory_budget() / 2, _CLIENT_BYTES if on_cluster else np.inf)
         if not fetch:
-            workers, _, budget = capacity()
-            if not on_cluster or size > workers * budget / 2 or (untouched and isinstance(self.source, Held)):
+            workers, threads, budget = capacity()
+            # A second copy of what the cluster already holds has to be much smaller to be worth it.
+            room = workers * budget if self.is_streamed else self.source.shape[axis] * self._line_bytes(axis)
+            if not on_cluster or size > room / 2 or (untouched and not self.is_streamed):
                 return self
         pieces = self._pieces(axis)
 
@@ -131,9 +139,13 @@ class Chunked(Store):
                 # A gathered selection is our own copy, so it may go on shrinking at once.
                 store.copy_limit = max(store.copy_limit, size)
             return store
-        bands = [
-            Band(piece.positions, [held]) for piece, held in zip(pieces, keep_on_workers(build), strict=True)
-        ]
+        held, owners = keep_on_workers(build)
+        # One task for a worker's neighbouring blocks saves scheduling. Sparse ones would have to be copied.
+        most = 1 if self.is_sparse else max(len(held) // (2 * workers * threads), 1)
+        by_owner: dict[str, list[tuple[Array, Any]]] = {}
+        for piece, block, owner in zip(pieces, held, owners, strict=True):
+            by_owner.setdefault(owner, []).append((piece.positions, block))
+        bands = [own[start : start + most] for own in by_owner.values() for start in range(0, len(own), most)]
         dtype = self.dtype if untouched else np.dtype(np.float64)
         density = self.n_values / (self.shape[0] * self.shape[1])
         return Chunked(Held(bands, axis, self.shape), dtype, self.is_sparse, None, self.counts, density)
@@ -155,7 +167,8 @@ class Chunked(Store):
             )
         # A few bands a thread: fewer would leave threads idle, and more would only add overhead.
         even_share = self.source.shape[axis] * self._line_bytes(axis) / (4 * workers * threads)
-        size = min(max(even_share, _SMALLEST_BAND_BYTES), _LARGEST_BAND_BYTES, budget / (8 * threads))
+        largest = _LARGEST_BAND_BYTES if active_client() is None else _LARGEST_CLUSTER_BAND_BYTES
+        size = min(max(even_share, _SMALLEST_BAND_BYTES), largest, budget / (8 * threads))
         bands = self.source.bands(axis, int(size / self._line_bytes(axis)))
         selection = self.recipe.columns if axis else self.recipe.rows
         if selection is None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+import time
 import uuid
 import weakref
 from collections.abc import Callable, Sequence
@@ -17,7 +18,7 @@ from ..runtime import memory_budget, on_finish, report_reading, set_options, sin
 # Larger operands go straight to the workers, since a graph passes through the scheduler.
 _GRAPH_OPERAND_BYTES = 2**21
 _ATTEMPTS = 3
-_POLL_SECONDS = 0.1
+_POLL_SECONDS = 0.02
 
 Send = Callable[..., Any]
 
@@ -52,9 +53,11 @@ def task(function: Callable[..., Any], *arguments: Any) -> Any:
 
 
 def in_graph(operand: Any, everywhere: bool = False) -> Any:
-    """One node of the graph, which dask neither hashes nor looks into."""
+    """Dask neither hashes a parcel nor looks into it. One that many tasks use is a node of its own."""
     import dask
 
+    if not everywhere:
+        return Parcel(operand)
     return dask.delayed(Parcel(operand), name=f"operand-{uuid.uuid4().hex}", traverse=False)
 
 
@@ -63,6 +66,9 @@ class Parcel:
 
     def __init__(self, content: Any) -> None:
         self.content = content
+
+    def __sizeof__(self) -> int:
+        return _size(self.content)
 
 
 def _size(operand: Any) -> int:
@@ -86,31 +92,35 @@ def compute(build: Callable[[Send], list[Any]], threads: int | None = None) -> l
     for _ in range(_ATTEMPTS - 1):
         # Operands sent straight to a worker die with it, which cancels their tasks.
         with suppress(CancelledError), ExitStack() as cleanup:
-            return _wait(_submit(client, build, cleanup))
+            return _run(client, build, cleanup)
     with ExitStack() as cleanup:
-        return _wait(_submit(client, build, cleanup))
+        return _run(client, build, cleanup)
 
 
-def keep_on_workers(build: Callable[[Send], list[Any]]) -> list[Any]:
-    """Start the tasks, and hold their outcomes on the cluster while they are in use, or until the fit ends."""
+def keep_on_workers(build: Callable[[Send], list[Any]]) -> tuple[list[Any], list[str]]:
+    """Run the tasks, and say which worker has each outcome. They stay while in use, or until the fit ends."""
     from distributed import futures_of
 
     client = active_client()
     # Operands stay in the graph, so that dask can recompute what a lost worker held.
     kept = client.persist(build(in_graph))
-    references = [weakref.ref(future) for future in futures_of(kept)]
-    on_finish(lambda: _release(client, [future for reference in references if (future := reference())]))
-    return list(kept)
+    futures = [futures_of(outcome)[0] for outcome in kept]
+    references = [weakref.ref(future) for future in futures]
+    on_finish(lambda: _release([future for reference in references if (future := reference())]))
+    _wait(futures)
+    owners = client.who_has(futures)
+    return list(kept), [min(owners.get(future.key) or [""]) for future in futures]
 
 
-def _release(client: Any, futures: list[Any]) -> None:
-    if futures and client.status == "running":
-        client.cancel(futures)
+def _release(futures: list[Any]) -> None:
+    # Unwanted tasks stop by themselves. `Client.cancel` breaks the connection if a key's dependents are gone.
+    for future in futures:
+        future.release()
 
 
-def _submit(client: Any, build: Callable[[Send], list[Any]], cleanup: ExitStack) -> list[Any]:
+def _run(client: Any, build: Callable[[Send], list[Any]], cleanup: ExitStack) -> list[Any]:
     held: list[Any] = []
-    cleanup.callback(_release, client, held)
+    cleanup.callback(_release, held)
     graph_bytes = 0
 
     def send(operand: Any, everywhere: bool = False) -> Any:
@@ -118,27 +128,27 @@ def _submit(client: Any, build: Callable[[Send], list[Any]], cleanup: ExitStack)
         size = _size(operand)
         if graph_bytes + size <= _GRAPH_OPERAND_BYTES or size < 1024:
             graph_bytes += size
-            return in_graph(operand)
+            return in_graph(operand, everywhere)
         held.extend(client.scatter([Parcel(operand)], broadcast=everywhere, hash=False))
         return held[-1]
 
     futures = client.compute(build(send))
     held.extend(futures)
-    return list(futures)
+    _wait(futures)
+    return list(client.gather(futures))
 
 
-def _wait(futures: list[Any]) -> list[Any]:
-    """Polls, so that the callback can cancel in mid-pass."""
-    outcomes: list[Any] = []
-    while len(outcomes) < len(futures):
-        future = futures[len(outcomes)]
-        try:
-            outcomes.append(future.result(timeout=_POLL_SECONDS))
-        except TimeoutError:
-            if future.status == "error":
-                future.result()
-            report_reading(len(outcomes), len(futures))
-    return outcomes
+def _wait(futures: list[Any]) -> None:
+    """Polls, so that the callback can cancel in mid-pass. A timeout on `result` would race with its arrival."""
+    started = time.monotonic()
+    while (done := sum(future.done() for future in futures)) < len(futures):
+        if failed := [future for future in futures if future.status == "error"]:
+            failed[0].result()
+        report_reading(done, len(futures))
+        time.sleep(min(0.001 + (time.monotonic() - started) / 50, _POLL_SECONDS))
+    for future in futures:
+        if future.status in ("error", "cancelled"):
+            future.result()
 
 
 def _compute_locally(tasks: list[Any], threads: int | None) -> list[Any]:

@@ -82,6 +82,11 @@ class Store(ABC):
         return self.n_values * (12 if self.is_sparse else 8)
 
     @property
+    def is_streamed(self) -> bool:
+        """Whether every pass reads a lazy source anew."""
+        return False
+
+    @property
     @abstractmethod
     def natural_axis(self) -> int:
         """The axis that is cheapest to cut into tiles."""

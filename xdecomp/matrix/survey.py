@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from dataclasses import dataclass
 from typing import Any
 
@@ -46,31 +47,49 @@ class _Moments:
             return _Moments(count, self.mean + gap * share, scatter, self.stored + other.stored)
 
 
+class _Scratch(threading.local):
+    """One buffer a thread. Dask's workers hand freed memory straight back, so a new one a tile is slow."""
+
+    buffer = np.empty(0)
+
+    def like(self, tile: Array) -> Array:
+        if self.buffer.size < tile.size:
+            self.buffer = np.empty(tile.size)
+        return self.buffer[: tile.size].reshape(
+            tile.shape, order="F" if tile.strides[0] < tile.strides[1] else "C"
+        )
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Scratch, ()
+
+
 def survey(store: Store, with_gram: bool = False) -> Survey:
     rows, columns = store.shape
     with_gram = with_gram and not store.is_sparse and store.can_sweep(0)
     if store.natural_axis == 1 and not with_gram:
-        (missing,), (count, mean, scatter, stored) = store.sweep(1, _column_tile)
+        (missing,), (count, mean, scatter, stored) = store.sweep(1, _column_tile, shared=(_Scratch(),))
         return Survey(count, mean, scatter, stored, np.broadcast_to(missing, rows))
-    totals, (missing,) = store.sweep(0, _row_tile, shared=(with_gram,), width=columns if with_gram else 1)
+    totals, (missing,) = store.sweep(
+        0, _row_tile, shared=(with_gram, _Scratch()), width=columns if with_gram else 1
+    )
     moments = totals[0]
     count, stored = np.broadcast_to(moments.count, columns), np.broadcast_to(moments.stored, columns)
     gram = _centred_gram(totals[1], totals[2], moments.mean) if with_gram else None
     return Survey(count, moments.mean, moments.scatter, stored, missing, gram)
 
 
-def _row_tile(tile: Block, with_gram: bool) -> Partial:
-    moments, missing, anchored = _measure(blocks.densify(tile) if with_gram else tile, with_gram)
+def _row_tile(tile: Block, with_gram: bool, scratch: _Scratch) -> Partial:
+    moments, missing, anchored = _measure(blocks.densify(tile) if with_gram else tile, with_gram, scratch)
     return Partial((moments, *anchored), (np.broadcast_to(missing, tile.shape[0]),))
 
 
-def _column_tile(tile: Block) -> Partial:
-    moments, missing, _ = _measure(tile.T, with_gram=False)
+def _column_tile(tile: Block, scratch: _Scratch) -> Partial:
+    moments, missing, _ = _measure(tile.T, False, scratch)
     count, stored = (np.broadcast_to(part, tile.shape[0]) for part in (moments.count, moments.stored))
     return Partial((missing,), (count, moments.mean, moments.scatter, stored))
 
 
-def _measure(tile: Block, with_gram: bool) -> tuple[_Moments, Any, tuple[Any, ...]]:
+def _measure(tile: Block, with_gram: bool, scratch: _Scratch) -> tuple[_Moments, Any, tuple[Any, ...]]:
     """Deviations are taken from a value of the column itself, so a constant one gives exactly zero."""
     stored: Any
     with np.errstate(invalid="ignore", over="ignore"):
@@ -78,7 +97,7 @@ def _measure(tile: Block, with_gram: bool) -> tuple[_Moments, Any, tuple[Any, ..
             count, stored, missing, anchor, sums, squares = _sparse_sums(tile)
             anchored: tuple[Any, ...] = ()
         else:
-            count, missing, anchor, deviations, sums = _dense_deviations(tile)
+            count, missing, anchor, deviations, sums = _dense_deviations(tile, scratch.like(tile))
             stored = len(tile)
             if with_gram:
                 gram = blocks.gram(deviations)
@@ -90,9 +109,9 @@ def _measure(tile: Block, with_gram: bool) -> tuple[_Moments, Any, tuple[Any, ..
         return _Moments(count, anchor + offset, scatter, stored), missing, anchored
 
 
-def _dense_deviations(tile: Array) -> tuple[Any, Any, Array, Array, Array]:
+def _dense_deviations(tile: Array, deviations: Array) -> tuple[Any, Any, Array, Array, Array]:
     ones, anchor = np.ones(len(tile)), tile[0].copy()
-    deviations = tile - anchor
+    np.subtract(tile, anchor, out=deviations)
     sums = ones @ deviations
     if not np.isnan(sums).any():
         return len(tile), 0, anchor, deviations, sums

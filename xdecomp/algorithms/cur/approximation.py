@@ -66,7 +66,7 @@ def project(
 
 def _loadings(matrix: Matrix, columns: Array, svd: Svd) -> Array:
     """QcᵀA. Qc is as long as the data and dense, so it is formed only where it is small beside the data."""
-    bulky = 8 * matrix.shape[0] * svd.rank > matrix.nbytes / 8 or not svd.matrix.in_memory
+    bulky = 8 * matrix.shape[0] * svd.rank > matrix.nbytes / 8 or svd.matrix.is_streamed
     if not (svd.left_is_implicit and (matrix.has_gram or (bulky and matrix.fuses))):
         return (matrix.T @ svd.left).T
     whitening = svd.right / svd.values
