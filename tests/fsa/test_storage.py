@@ -90,3 +90,18 @@ def test_the_extra_peak_is_under_three_quarters_of_the_input(dtype):
     before = X.copy()
     assert peak_bytes(lambda: xdecomp.fsa(X, **target, k=10)) < 0.75 * X.nbytes
     np.testing.assert_array_equal(X, before)
+
+
+@pytest.mark.parametrize("family", ["binomial", "poisson", "cox"])
+def test_tall_data_takes_its_late_steps_without_reading(family, monkeypatch):
+    X, target = planted(family, n=20_000, p=30)
+    X[:, 10:] += X[:, [1]]
+    options, source = target | {"k": 3, "mu": 0, "exchange": False}, CountingSource(X, (10_000, -1))
+    with xdecomp.set_options(memory_budget=X.nbytes // 8):
+        fit = xdecomp.fsa(source.array, **options)
+    assert source.reads < 0.4 * fit.n_iter
+    expanded = xdecomp.fsa(X, **options, keep_trace=True)
+    monkeypatch.setattr("xdecomp.algorithms.fsa.anneal._TALL", np.inf)
+    exact = xdecomp.fsa(X, **options, keep_trace=True)
+    assert support(fit) == support(exact) == PLANTED
+    np.testing.assert_allclose(expanded.coef_trace[100, PLANTED], exact.coef_trace[100, PLANTED], rtol=0.03)

@@ -102,7 +102,7 @@ def fsa(
     nwarm : int
         The steps before the first removal.
     adapt : bool
-        Estimate L again each time the design has halved.
+        Estimate L again as the design shrinks.
     cap : bool
         Hold `eta` under the stable limit. Steps that diverge are taken back and shortened in any case.
     balance : bool

@@ -15,8 +15,12 @@ from .settings import Settings
 
 # Up to this many features, iterations are cheap and their overhead is what counts.
 _NARROW = 128
+_VAST = 2**17
 # A Gram matrix this wide costs less than the reads of a lazy source that it saves.
 _LAZY_GRAM_WIDTH = 2048
+# With this many rows a narrow design takes its later steps on the loss's quadratic expansion, which is
+# renewed ever more rarely, so that a few dozen reads do for hundreds of steps.
+_TALL, _EXACT_STEPS = 20_000, 12
 _CHECK_EVERY = 8
 # A loss this many times the constant model's means that the steps are too long.
 _DIVERGED = 1.5
@@ -43,7 +47,7 @@ class Annealer:
 
     `units` takes a coefficient from the scale on which it is stepped, ranked and penalised to the design's.
     `ridge` is the penalty's second derivative on the design's scale, and `protected` is never removed.
-    `null` is the constant model's intercept and loss.
+    `null` is the constant model's intercept and loss. The annealer takes these arrays as its own.
     """
 
     def __init__(
@@ -60,13 +64,14 @@ class Annealer:
         self.settings, self.null_intercept = settings, null[0]
         self._ceiling = _DIVERGED * null[1] + np.vdot(start.coef * ridge, start.coef) / 2 + 1e-300
         # A removed feature has units of 0 until the design is next shrunk.
-        self.units, self.ridge = units.copy(), ridge
-        self.immunity = np.where(protected, np.inf, 0)
+        self.units, self.ridge = units, ridge
+        self.immune = protected
         self.velocity, self.safe = np.zeros_like(self.coef), start.coef
         self.size = self.measure_at = len(units) - 1
         self.backoffs = 0
         self.eta, self.steps, self.leading = math.nan, np.empty(0), np.empty(0)
-        self._rank_scale = 1 / units
+        self._expansion: Objective | None = None
+        self._expand_at = _EXACT_STEPS
         loss = self.objective.loss
         in_batches = 0 < settings.minibatch < loss.n_rows
         self._batches = (
@@ -78,10 +83,21 @@ class Annealer:
         """Take one step for each size, and keep that many features after it."""
         settings, penalised, final = self.settings, bool(self.ridge.any()), sizes[-1]
         momentum, nesterov = np.array(settings.mom), settings.nesterov
+        loss = self.objective.loss
+        tall = loss.expands and loss.n_rows >= _TALL and self._batches is None
         self._condense(final)
         for iteration, size in enumerate(sizes):
+            expand = tall and self.size <= _NARROW and iteration >= self._expand_at
+            if expand:
+                self._shrink()
             point = self.coef + momentum * self.velocity if nesterov else self.coef
-            if self._wary or self.size > _NARROW or iteration % _CHECK_EVERY == 0:
+            if expand:
+                point, gradient = self._checked_gradient(point)
+                self._expansion = self.objective.expansion(point, gradient)
+                self._expand_at = iteration + iteration // 2
+            elif self._expansion:
+                gradient = self._expansion.evaluate(point, False)[1]
+            elif self._wary or self.size > _NARROW or iteration % _CHECK_EVERY == 0:
                 point, gradient = self._checked_gradient(point)
             else:
                 gradient = self.objective.evaluate(point, False)[1]
@@ -93,6 +109,7 @@ class Annealer:
             self.velocity *= momentum
             self.velocity -= gradient
             self.coef += self.velocity
+            del gradient
             if size < self.size:
                 self._remove(self.size - size)
                 if size + 1 <= self.objective.shrinks_at * self.objective.width:
@@ -111,31 +128,21 @@ class Annealer:
 
     def _remove(self, count: int) -> None:
         scores = magnitudes(self.coef)
-        scores *= self._rank_scale
-        scores += self.immunity
+        scores /= self.units
+        scores[self.immune] = np.inf
         dropped = lowest(scores, count)
         self.units[dropped] = self.steps[dropped] = self.coef.T[dropped] = self.velocity.T[dropped] = 0
-        self.immunity[dropped] = np.inf
+        self.immune[dropped] = True
         self.size -= count
 
     def _shrink(self) -> None:
         (alive,) = self.units.nonzero()
         if len(alive) == len(self.units):
             return
-        for name in (
-            "support",
-            "coef",
-            "velocity",
-            "safe",
-            "units",
-            "ridge",
-            "immunity",
-            "steps",
-            "leading",
-            "_rank_scale",
-        ):
+        for name in ("support", "coef", "velocity", "safe", "units", "ridge", "immune", "steps", "leading"):
             setattr(self, name, getattr(self, name).take(alive, axis=-1))
         self.objective = self.objective.take(alive)
+        self._expansion = self._expansion and self._expansion.take(alive)
 
     def _condense(self, final: int) -> None:
         objective = self.objective
@@ -186,18 +193,21 @@ class Annealer:
             vector, norm = np.sign(units), math.sqrt(self.size + 1)
         for _ in range(rounds):
             vector = vector * (units / (norm or 1))
-            vector = units * (self.objective.step_product(vector) + self.ridge * vector)
+            vector = self.objective.step_product(vector) + self.ridge * vector
+            vector *= units
             norm = math.sqrt(vector.dot(vector))
         squares, curvature = units * units, self.objective.loss.step_curvature.sum()
-        largest = max(norm, (squares * (curvature + self.ridge)).max())
+        largest = max(norm, squares[0] * curvature, (squares * self.ridge).max())
         if self._batches is not None:
             # A batch's own curvature scatters about the mean, and momentum adds that noise up.
             noise = 1 / settings.minibatch - 1 / self.objective.loss.n_rows
-            largest += curvature * squares.sum() * noise / (1 - settings.mom) / 2
+            largest += curvature * squares.sum() * noise * 2 / (1 - settings.mom)
         self.eta = self._step_length(largest)
-        self.steps, self.leading = self.eta * squares, vector
+        squares *= self.eta
+        self.steps, self.leading = squares, vector
         # A wide design is measured again only once it has been shrunk, which makes the reads cheap.
-        self.measure_at = settings.adapt * self.size // (5 if first and self.size > 4 * _NARROW else 2)
+        shrinkage = 16 if self.size > _VAST else 5 if first and self.size > 4 * _NARROW else 2
+        self.measure_at = settings.adapt * self.size // shrinkage
 
     def _step_length(self, largest: float) -> float:
         settings, natural = self.settings, 1 / largest

@@ -112,6 +112,11 @@ class Loss(ABC):
         """The change in the predictor over which the curvature changes."""
         return 1.0
 
+    @property
+    def expands(self) -> bool:
+        """Whether `curvature` gives a quadratic that can stand in for the loss near a fit."""
+        return self.is_likelihood and not self.responses and not isinstance(self, Gaussian)
+
     def dispersion(self, value: float, n_coef: int) -> float:
         """What turns this loss, at a fit with this value, into minus a log-likelihood."""
         return 1.0

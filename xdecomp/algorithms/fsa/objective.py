@@ -61,6 +61,11 @@ class Objective:
             np.vdot(weighted, loss.target),
         )
 
+    def expansion(self, coef: Array, gradient: Array) -> Objective:
+        """The quadratic with this gradient, and the loss's curvature, at `coef`. Only its gradient has meaning."""
+        hessian = self.design.gram(self.loss.curvature(self.design.predict(coef)))
+        return Quadratic(self, np.arange(self.width), hessian, coef @ hessian - gradient, 0.0)
+
     def column_gram(self) -> Array:
         return self.design.gram(self.loss.weights)
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -58,7 +59,6 @@ class _Pass:
     def __init__(self, problem: Problem, settings: Settings) -> None:
         self.problem, self.settings, self.loss = problem, settings, problem.loss
         self.selecting = self.loss.balanced() if settings.balance else self.loss
-        self.ridge = problem.ridge(settings.s)
         self.null = self._null_model(self.selecting)
         self.rng = np.random.default_rng(settings.random_state)
         self.observer = Observer(problem, settings)
@@ -81,14 +81,9 @@ class _Pass:
                 annealed = self._anneal(wider, size, first=not annealed_yet, last=number == len(sizes) - 1)
                 annealed_yet = True
             chosen = self._exchange(wider, annealed) if self.settings.exchange else annealed
-            entered = (
-                np.setdiff1d(chosen.support, annealed.support, assume_unique=True)
-                if chosen.support is not annealed.support
-                else ()
-            )
             solutions.append(self._finish(chosen))
             models.append(chosen)
-            swaps.append(len(entered))
+            swaps.append(len(set(chosen.support.tolist()).difference(annealed.support.tolist())))
             report("solve", number + 1, len(sizes))
             wider = self._resumed(annealed, chosen) if number + 1 < len(sizes) else chosen
         return self._gather(models, solutions, swaps)
@@ -100,12 +95,6 @@ class _Pass:
             coef = solve(Objective(design, loss), np.zeros(1), coef).coef
         return coef[..., 0], loss.value(design.predict(coef))
 
-    def _stabilised(self, strength: float) -> Array:
-        """The user's ridge, plus this much per observation on the standardised scale."""
-        ridge = self.ridge + 2 * strength / self.loss.count
-        ridge[0] = 0
-        return ridge
-
     def _anneal(self, start: Model, size: int, first: bool, last: bool) -> Model:
         settings, problem, support = self.settings, self.problem, start.support
         width = len(support) - 1
@@ -116,10 +105,15 @@ class _Pass:
             sizes = [width] * settings.nwarm + schedule.tolist()
         else:
             sizes = later_sizes(width, size, settings.niter).tolist()
-        ridge = self._stabilised(self.calming * size)[support]
         start = replace(start, objective=start.objective.with_loss(self.selecting))
         annealer = Annealer(
-            start, problem.units[support], ridge, problem.protected[support], self.null, settings, self.rng
+            start,
+            problem.units[support],
+            problem.ridge(support, settings.s, self.calming * size),
+            problem.protected[support],
+            self.null,
+            settings,
+            self.rng,
         )
         # Once the size is reached no step can change the selection, and the exact solve takes over.
         needed = sizes.index(size) + 1
@@ -138,7 +132,9 @@ class _Pass:
         search = Search(
             wider.objective.with_loss(loss),
             wider.support,
-            self._stabilised(0 if isinstance(loss, Gaussian) else 0.5 / _COMPARING_PRIOR),
+            problem.ridge(
+                slice(None), self.settings.s, 0 if isinstance(loss, Gaussian) else 0.5 / _COMPARING_PRIOR
+            ),
             problem.protected,
             Chance.of(loss.count, problem.design.width - 1, math.prod(loss.responses)),
             self.null[1] or 1.0,
@@ -162,7 +158,7 @@ class _Pass:
         objective = chosen.objective.with_loss(self.selecting.smooth())
         if chosen.support is annealed.support and annealed.coef[..., 1:].any():
             return replace(chosen, coef=annealed.coef)
-        ridge = self._stabilised(self.calming * (len(chosen.support) - 1))[chosen.support]
+        ridge = self.problem.ridge(chosen.support, self.settings.s, self.calming * (len(chosen.support) - 1))
         return replace(
             chosen,
             coef=solve(objective, ridge, annealed.coef * (chosen.support == annealed.support), ROUGH).coef,
@@ -170,13 +166,14 @@ class _Pass:
 
     def _finish(self, model: Model) -> Solution:
         """The optimum under the user's own weights and ridge or, where there is none, under a weak prior."""
-        objective = model.objective.with_loss(self.loss)
-        solution = solve(objective, self.ridge[model.support], model.coef)
+        objective, ridge = (
+            model.objective.with_loss(self.loss),
+            partial(self.problem.ridge, model.support, self.settings.s),
+        )
+        solution = solve(objective, ridge(), model.coef)
         if not solution.unbounded:
             return solution
-        return replace(
-            solve(objective, self._stabilised(0.5 / _FINAL_PRIOR)[model.support], model.coef), unbounded=True
-        )
+        return replace(solve(objective, ridge(0.5 / _FINAL_PRIOR), model.coef), unbounded=True)
 
     def _gather(self, models: list[Model], solutions: list[Solution], swaps: list[int]) -> Path:
         problem, largest, responses = self.problem, models[0], self.loss.responses

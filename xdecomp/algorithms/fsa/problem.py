@@ -20,8 +20,8 @@ _CONSTANT = 1e-11
 class Roles:
     """What is known of each column of the matrix.
 
-    `scale` takes the column back to the data's units. `centred` tells that the columns have mean 0 without
-    weights. `included` is always kept. `positions` identifies the columns to a callback.
+    `scale` takes the column back to the data's units. `centred` tells that the columns have mean 0 and
+    sample variance 1. `included` is always kept. `positions` identifies the columns to a callback.
     """
 
     scale: Array
@@ -52,8 +52,9 @@ class Problem:
         rows, width = matrix.shape
         weights, columns = loss.weights, np.arange(width)
         if roles.centred and weights.min() == weights.max():
-            center = np.zeros(width)
-            variance = squares = matrix.column_squares() / rows
+            # Millions of features make each vector count, so constants take no memory.
+            center, spread = np.broadcast_to(0.0, width), np.broadcast_to(np.sqrt((rows - 1) / rows), width)
+            deviation = spread
         else:
             center, squares = (part[:, 0] for part in matrix.moments(weights[:, None]))
             variance = squares - center**2
@@ -72,12 +73,16 @@ class Problem:
                     variance[usable],
                 )
             if roles.centred:
-                matrix = _centred(matrix, center)
+                matrix = matrix.minus(np.ones(rows), center)
             else:
                 center = np.zeros(len(columns))
-        spread = np.sqrt(variance if roles.centred else squares)
-        units = np.ones(1 + len(columns))
-        units[1:] = spread / np.sqrt(variance) if settings.standardize else spread * roles.scale[columns]
+            deviation = np.sqrt(variance.clip(min=0))
+            spread = deviation if roles.centred else np.sqrt(squares)
+        units = np.broadcast_to(1.0, 1 + len(columns))
+        if not (settings.standardize and roles.centred):
+            units = np.append(
+                1, spread / deviation if settings.standardize else spread * roles.scale[columns]
+            )
         level = np.zeros(loss.responses)
         if isinstance(loss, Gaussian) and settings.intercept:
             # Squares of targets far from 0 would lose the residual's digits.
@@ -87,9 +92,9 @@ class Problem:
         protected = np.concatenate([[True], roles.included[columns]])
         return cls(design, loss, roles, columns, center, spread, units, protected, level)
 
-    def ridge(self, s: float) -> Array:
-        """The second derivative of s·‖β‖² by each of the design's coefficients."""
-        ridge = 2 * s / self.units**2
+    def ridge(self, support: Array | slice, s: float, extra: float = 0.0) -> Array:
+        """The penalty's second derivative: of s·‖β‖², plus `extra` per observation on the design's scale."""
+        ridge = 2 * s / self.units[support] ** 2 + 2 * extra / self.loss.count
         ridge[0] = 0
         return ridge
 
@@ -98,7 +103,3 @@ class Problem:
         features = support[1:] - 1
         slopes = coef[..., 1:] / self.spread[features]
         return self.columns[features], slopes, coef[..., 0] - slopes @ self.center[features]
-
-
-def _centred(matrix: Matrix, center: Array) -> Matrix:
-    return matrix.minus(np.ones(matrix.shape[0]), center)
