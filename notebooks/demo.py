@@ -36,7 +36,7 @@ masses. <code>ocean</code> is a simulated field of sea-surface temperature. Hove
 QUESTIONS = [
     (
         "CUR: which six measurements stand for all thirty?",
-        ("cancer", "cur", {"k": 5, "n_columns": 6, "rows": 1, "method": "greedy", "standardize": True}),
+        ("cancer", "cur", {"k": 5, "n_columns": 6, "method": "greedy", "standardize": True}),
     ),
     (
         "CUR: where should six buoys go?",

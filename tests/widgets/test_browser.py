@@ -185,8 +185,9 @@ def test_an_explorer_can_be_displayed_again(notebook):
 
 def test_markup_in_labels_stays_text(notebook):
     notebook.run("""
-marked = cancer.rename({"worst area": "<b>x</b>", "mean area": "$$y$$", "observation": "<i>row</i>"})
-fields = ocean.rename(sst="<b>x</b> $$y$$").assign(other=ocean.sst**2)
+marked = cancer.rename({"worst area": "<b>x</b>", "mean area": "$$y$$", "observation": "<i>row</i></script>"})
+marked = marked.rename({"mean perimeter": "</SCRIPT><b>z</b>", "worst perimeter": "<!--<script>"})
+fields = ocean.rename(sst="<b>x</b> $$y$$").assign(**{"</script><b>": ocean.sst**2})
 """)
     area = opened(notebook, "marked.decomp.explore('cur', k=2)", 4)
     expect(area.locator(".xdecomp-table td").first).to_have_text("<b>x</b>")

@@ -6,6 +6,7 @@ import holoviews as hv
 import numpy as np
 import pytest
 import xarray as xr
+from bokeh.models import Plot
 from scipy import stats
 
 import xdecomp
@@ -200,6 +201,15 @@ def test_losses_and_schedules():
     sizes = only(plot, hv.Curve, "inverse, mu = 30")["y"]
     np.testing.assert_array_equal(sizes, [200, *xdecomp.fsa_schedule(200, 5, 40, 30).values])
     assert titles(plot) + titles(xdecomp.plot_losses("hinge"))
+
+
+def test_plots_put_side_by_side_keep_their_own_axes():
+    parts = [xdecomp.plot_schedule(), xdecomp.plot_losses(), fitted("var_exp").decomp.plot()]
+    together = {figure.title.text: figure for figure in hv.render(hv.Layout(parts)).select({"type": Plot})}
+    for alone in map(hv.render, parts):
+        for side in ("x_range", "y_range"):
+            ours, theirs = getattr(alone, side), getattr(together[alone.title.text], side)
+            assert (ours.start, ours.end) == (theirs.start, theirs.end)
 
 
 @pytest.mark.parametrize(

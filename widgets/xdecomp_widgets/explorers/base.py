@@ -204,7 +204,7 @@ class Explorer(ipywidgets.VBox):
 
     def _repr_mimebundle_(self, **options: Any) -> Any:
         with DRAWING:
-            view = self._another_view() if self._displayed else super()
+            view: Any = self._another_view() if self._displayed else super()
             self._displayed = True
         return view._repr_mimebundle_(**options) | {"text/plain": f"<xdecomp explorer of {self.function}>"}
 

@@ -84,7 +84,7 @@ class FsaExplorer(Explorer):
         controls.count("k", size, min(n_features, n_observations, max(100, 2 * size)))
         if "k" in controls:
             controls.flag("path", not one_size)
-        controls.flag("cv", any(map(controls.is_given, _CV_ONLY)) or np.ndim(controls.fixed.get("s")) > 0)
+        controls.flag("cv", any(map(controls.is_given, _CV_ONLY)) or np.ndim(controls.fixed.get("s", 0)) > 0)
         controls.steps(
             "s", 0, [0, *(float(f"{digit}e{power}") for power in range(-5, 1) for digit in (1, 3))]
         )

@@ -79,8 +79,7 @@ def scores(fit: xr.Dataset, components: Any = None, color: str | None = None) ->
             styled(series(layer, label=_number(layer)), hover, color=colour, line_width=1.5)
             for layer, colour in zip(layers, cycle(CYCLE))
         ]
-        options = {"legend_cols": 4, "padding": (0, 0.05)}
-        return [panel(curves, "Scores", line.title, "score", **options)]
+        return [panel(curves, "Scores", line.title, "score", legend_cols=4, padding=(0, 0.05))]
     if len(layers) == 1:
         return [along(replace(layers[0], title=f"Scores of {layers[0].title.lower()}"))]
     others = layers[1:2] if components is None else layers[1:]

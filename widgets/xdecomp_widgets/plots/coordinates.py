@@ -13,7 +13,7 @@ from numpy.typing import NDArray as Array
 
 from xdecomp.labels import Axis
 
-from .style import plain, shorten
+from .style import inert, plain, shorten
 
 _GEOGRAPHIC = {
     "longitude": ({"lon", "long", "longitude", "nav_lon", "xlong"}, "degrees_east"),
@@ -32,7 +32,7 @@ def texts(values: Array) -> list[str]:
         return list(pd.Index(values).astype(str).fillna("").str.replace("NaT", ""))
     if _is_cftime(values):
         return [str(value).removesuffix(" 00:00:00") for value in values]
-    return [value.decode(errors="replace") if isinstance(value, bytes) else str(value) for value in values]
+    return [inert(value.decode(errors="replace") if isinstance(value, bytes) else value) for value in values]
 
 
 def labels(axis: Axis, positions: Array, located: bool = False, bare: bool = False) -> Array:
@@ -47,7 +47,7 @@ def labels(axis: Axis, positions: Array, located: bool = False, bare: bool = Fal
     columns = [texts(values) for values in keys.values()]
     if len(columns) == 1:
         return np.array(columns[0], dtype=object)
-    prefixes = ["" if bare or name == "variable" else f"{name} " for name in keys]
+    prefixes = ["" if bare or name == "variable" else f"{inert(name)} " for name in keys]
     joined = [
         ", ".join(prefix + part for prefix, part in zip(prefixes, parts, strict=True) if part)
         for parts in zip(*columns, strict=True)

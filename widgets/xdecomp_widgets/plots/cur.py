@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from statistics import NormalDist
+from typing import Any
 
 import holoviews as hv
 import numpy as np
@@ -92,7 +93,10 @@ def mixture(fit: xr.Dataset, axis: str = "columns") -> list[Panel]:
     ranks = np.unique(np.linspace(0, len(scores) - 1, _QUANTILES).round().astype(int))
     levels, observed, cutoff = (ranks + 0.5) / len(scores), scores[ranks], float(fit[f"{side}_cutoff"])
     margin = 0.05 * np.ptp(scores)
-    limits = {"xlim": (min(scores[0], cutoff) - margin, max(scores[-1], cutoff) + margin), "xticks": 4}
+    limits: dict[str, Any] = {
+        "xlim": (min(scores[0], cutoff) - margin, max(scores[-1], cutoff) + margin),
+        "xticks": 4,
+    }
     name = f"{side} leverage"
     counts, edges = np.histogram(scores, int(np.clip(np.sqrt(len(scores)) * 2, 8, 60)), density=True)
     histogram = hv.Histogram((edges, counts), kdims="x", vdims="y", label="observed")

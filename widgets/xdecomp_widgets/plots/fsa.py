@@ -138,7 +138,7 @@ def coefficient_path(fit: xr.Dataset, highlight: Any = None, shown: int | None =
     positions, named = _highlighted(fitted, highlight, by_entry[:MOST_STRANDS])
     values = one_number(coefs[:, positions][order]) * scale[positions]
     names = "model size k", STANDARDISED
-    layers = strand_layers(Strands(sizes, fitted.features, positions, values, named), names)
+    layers = strand_layers(Strands(sizes, fitted.features, positions, values, named))
     title = "Coefficient path"
     if shown is not None:
         title += f", showing k = {shown:,}"
@@ -174,7 +174,7 @@ def trace(fit: xr.Dataset, highlight: Any = None) -> list[Panel]:
     coefs, scale = _by_feature(fitted, "coef_trace", "iteration"), 1 / fitted.multiplier
     sizes = fit["size_trace"].values
     # Only the features of one late iteration can be among those that last longest.
-    start = max(np.count_nonzero(sizes >= MOST_STRANDS) - 1, 0)
+    start = max(int(np.count_nonzero(sizes >= MOST_STRANDS)) - 1, 0)
     pool = np.flatnonzero(~np.isnan(coefs[start, :, 0]))
     late = one_number(coefs[start:, pool]) * scale[pool]
     lives = np.count_nonzero(~np.isnan(late), axis=0)

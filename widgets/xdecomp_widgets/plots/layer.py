@@ -69,7 +69,7 @@ def strongest(values: Array, count: int) -> Array:
 
 def nonzero(values: Array) -> Array:
     """The positions that are neither zero nor missing, largest first."""
-    return strongest(values, np.count_nonzero(magnitude(values) > 0))
+    return strongest(values, int(np.count_nonzero(magnitude(values) > 0)))
 
 
 def outline(values: Array) -> Array:

@@ -238,7 +238,7 @@ def _framed(
         # Where colour already tells zero from non-zero, many rings would only hide it.
         count = 0 if layer.signed and len(layer.marked) > _MOST_SIGNED_MARKS else len(layer.marks)
         points = _points(layer, (marks[0][:count], marks[1][:count]), layer.marks[:count], layer.mark_name())
-        look = {"fill_color": ORANGE, "line_color": "white"}
+        look: dict[str, Any] = {"fill_color": ORANGE, "line_color": "white"}
         if layer.signed:
             # A cell may be smaller than a pixel, so its mark repeats its colour.
             look = colours(layer.values, True, layer.quantity) | {"fill_color": "value", "line_color": INK}

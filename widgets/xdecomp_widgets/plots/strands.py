@@ -35,7 +35,7 @@ def one_number(coef: Array) -> Array:
     return coef[..., 0] if coef.shape[-1] == 1 else np.linalg.norm(coef, axis=-1)
 
 
-def strand_layers(strands: Strands, names: tuple[str, str]) -> list[Any]:
+def strand_layers(strands: Strands) -> list[Any]:
     full = labels(strands.axis, strands.positions)
     short = distinct(labels(strands.axis, strands.positions[: strands.named], bare=True), 19)
     paths = []
@@ -56,24 +56,18 @@ def strand_layers(strands: Strands, names: tuple[str, str]) -> list[Any]:
 
 def annealing(strands: Strands, sizes: Array) -> list[Panel]:
     """The coefficients and the model size."""
-    names, steps = ("iteration", STANDARDISED), strands.steps
-    shared = {"xlim": (steps[0], max(steps[-1], steps[0] + 1))}
-    title = f"Annealing: {counted(int(sizes[-1]), 'feature')} left"
-    size_names = "iteration", "features kept"
+    steps, title = strands.steps, f"Annealing: {counted(int(sizes[-1]), 'feature')} left"
+    span = steps[0], max(steps[-1], steps[0] + 1)
+    names, counts = ("iteration", "features kept"), charts.log_counts("y", sizes.min(), sizes.max())
     return [
         panel(
-            strand_layers(strands, names),
+            strand_layers(strands),
             title,
-            *names,
+            "iteration",
+            STANDARDISED,
             legend_cols=3,
             padding=(0, 0.05),
-            **shared,
+            xlim=span,
         ),
-        panel(
-            charts.curve(steps, sizes, size_names),
-            "Model size",
-            *size_names,
-            **charts.log_counts("y", sizes.min(), sizes.max()),
-            **shared,
-        ),
+        panel(charts.curve(steps, sizes, names), "Model size", *names, xlim=span, **counts),
     ]

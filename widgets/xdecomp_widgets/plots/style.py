@@ -22,12 +22,20 @@ DIVERGING = list(palettes.interp_palette(palettes.RdBu11, 127))
 WIDTH, WIDE, HEIGHT = 450, 900, 320
 _STRETCH = 100
 
+# A word joiner has no width, and splits a delimiter without changing how it reads.
+_INVISIBLE = "\u2060"
+_SCRIPT_DELIMITER = re.compile(r"(?<=<)(?=/script|!--)", re.IGNORECASE)
 _MATH_DELIMITER = re.compile(r"(?<=\$)(?=\$)|(?<=\\)(?=[\[(])")
 
 
+def inert(text: object) -> str:
+    """Text that cannot end the script in which Panel sends a plot to a notebook, unescaped."""
+    return _SCRIPT_DELIMITER.sub(_INVISIBLE, str(text))
+
+
 def plain(text: object) -> str:
-    """Text that Bokeh will not take for LaTeX. An invisible joiner splits each opening delimiter."""
-    return _MATH_DELIMITER.sub("\u2060", str(text))
+    """The same for a title or a tick, which Bokeh must not take for LaTeX either."""
+    return _MATH_DELIMITER.sub(_INVISIBLE, inert(text))
 
 
 def shorten(text: object, most: int = 28) -> str:
@@ -44,9 +52,13 @@ def counted(number: int, noun: str) -> str:
 def styled(element: Any, hover: Sequence[tuple[str, str]] = (), **options: Any) -> Any:
     """`hover` pairs a caption with a field such as ``"@value"``. Bokeh shows both as text."""
     if hover:
-        options["hover_tooltips"] = list(hover)
+        options["hover_tooltips"] = [(inert(caption), field) for caption, field in hover]
     return element.opts(
-        backend="bokeh", framewise=True, default_tools=["box_zoom", "pan", "reset", "save"], **options
+        backend="bokeh",
+        framewise=True,
+        axiswise=True,
+        default_tools=["box_zoom", "pan", "reset", "save"],
+        **options,
     )
 
 
@@ -117,6 +129,7 @@ def panel(
         "autohide_toolbar": True,
         "shared_axes": False,
         "framewise": True,
+        "axiswise": True,
         "hooks": [_tidy, _whole_ticks] if whole else [_tidy],
     }
     return hv.Overlay(list(layers)).opts(backend="bokeh", **(defaults | options))
