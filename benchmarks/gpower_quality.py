@@ -57,8 +57,8 @@ def xeofs_weights(values: np.ndarray, alpha: float = 1e-3) -> np.ndarray:
 
 
 PEERS: dict[str, Callable[..., np.ndarray]] = {"scikit-learn": sklearn_weights, "xeofs": xeofs_weights}
-# Each peer's default penalty, and a stronger one.
-ALPHAS = {"scikit-learn": (1, 4), "xeofs": (1e-3, 1e-4)}
+# Each peer's default penalty, and its neighbours.
+ALPHAS = {"scikit-learn": (1, 4), "xeofs": (1e-4, 1e-3, 1e-2)}
 
 
 def variance(name: str) -> None:
@@ -88,7 +88,7 @@ def traits() -> None:
         chosen = (fit.weights != 0).to_pandas().T
         table = pd.DataFrame(chosen.groupby(trait).sum().T)
         print(f"block={block}: {table.max(axis=1).sum()} of 240 items are in their component's main trait")
-        print(f"explained variance {float(fit.explained_variance_ratio.sum()):.4f}\n{table}\n")
+        print(f"explained variance {float(fit.explained_variance_ratio.sum()):.4f}\n{table.to_string()}\n")
 
 
 def pitprops() -> None:

@@ -55,7 +55,14 @@ def test_an_empty_component_is_an_error_that_gives_a_rho_that_works(reg, k):
 
 
 @pytest.mark.parametrize(
-    "call", [{"rho": 0}, {"rho": 0, "block": True}, {"n_nonzero": 3}, {"rho": 0.1, "block": True}]
+    "call",
+    [
+        {"rho": 0},
+        {"rho": 0, "block": True},
+        {"n_nonzero": 3},
+        {"n_nonzero": 3, "block": True},
+        {"rho": 0.1, "block": True},
+    ],
 )
 def test_more_components_than_the_rank_is_an_error(call):
     rng = np.random.default_rng(0)

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import scipy.linalg
 import xarray as xr
 
 from ..matrix import Array
@@ -213,13 +214,13 @@ def factorised(covariates: Array, names: Sequence[str]) -> tuple[Array, Array, A
     # The second pass removes what rounding left of a mean that dwarfs the spread.
     centred = np.subtract(covariates, means, order="F")
     centred -= centred.mean(axis=0)
-    lengths = np.linalg.norm(centred, axis=0)
+    lengths = np.sqrt(np.einsum("ij,ij->j", centred, centred))
     if (flat := np.flatnonzero(lengths <= 1e-15 * np.abs(means) * np.sqrt(len(centred)))).size:
         raise ValueError(
             f"y has constant covariates: {listing(names[j] for j in flat.tolist())}. Leave them out; the fit centres "
             "X and y, so it needs no intercept."
         )
-    basis, triangle = np.linalg.qr(centred)
+    basis, triangle = scipy.linalg.qr(centred, overwrite_a=True, mode="economic", check_finite=False)
     unit = triangle / lengths
     if (dependent := np.flatnonzero(np.abs(unit.diagonal()) < _INDEPENDENT_SHARE)).size:
         raise ValueError(_describe_dependence(unit, names, int(dependent[0])))

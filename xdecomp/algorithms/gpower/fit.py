@@ -14,6 +14,7 @@ from . import starts
 from .covariance import Covariance
 from .iteration import SHRINKAGE, Ascent, Limits, ascend, project
 from .rules import Hard, Largest, Pattern, Rule, Soft
+from .sources import NEGLIGIBLE_SHARE
 
 # With many features, steps run on working sets. With a `rho` on few cells, they stay the paper's, one for one.
 _MANY_FEATURES = 2048
@@ -130,8 +131,8 @@ class GPower:
             deflate = covariance.regressed if penalty.rho is None else covariance.projected
             if j + 1 < self.k:
                 covariance = deflate(unit.weights[0], unit.images[0])
-        weights, images, traces, converged = zip(*units, strict=True)
-        return _Solution(np.vstack(weights), np.vstack(images), [own for (own,) in traces], all(converged))
+        rows, images, traces, converged = zip(*units, strict=True)
+        return _Solution(np.vstack(rows), np.vstack(images), [trace for (trace,) in traces], all(converged))
 
     def _penalised(self, covariance: Covariance, penalty: Penalty, j: int) -> _Solution:
         first = starts.from_columns(covariance, starts.largest_columns(covariance, self.sketch, 1))
@@ -149,24 +150,29 @@ class GPower:
         size, counts = covariance.size, penalty.levels
         n_columns = size if size <= _FEW_FEATURES else 6 if size <= 1024 else 2
         columns = starts.from_columns(covariance, starts.largest_columns(covariance, self.sketch, n_columns))
-        leading = self.sketch.leading(covariance, 1)[None]
+        modes = self.sketch.leading(covariance, self.k - j)
+        leading = modes[None, :1]
         first = np.concatenate([leading, columns, self._looser(covariance, counts, _ONE, leading)])
         ascent = self._climb(covariance, penalty, first, f"component {j + 1}")
         if (best := _best(ascent)) is None:
             raise self._exhausted(j)
-        weights, traces = _refitted(covariance, ascent.directions[best]), [ascent.traces[best]]
-        if j and leading[..., covariance.squares > 0].any():
-            # Later components can climb into tight clusters of features, whose score has a large variance
-            # but says little about the rest. So the start's own largest entries are a rival.
-            weights = np.vstack([weights, _unit(Largest(counts)(leading * (covariance.squares > 0))[0][0])])
-            traces.append(ascent.traces[0][:1])
+        weights = _refitted(covariance, ascent.directions[best])
+        # Later components can climb into tight clusters of features, whose score has a large variance but
+        # says little about the rest. Their rival is one more step, on the leading modes of the data alone.
+        if (
+            j
+            and (
+                denoised := (weights @ modes.T / covariance.squares.max()) @ modes * (covariance.squares > 0)
+            ).any()
+        ):
+            weights = np.vstack([weights, _unit(Largest(counts)(denoised[None])[0][0])])
         images = covariance.times(weights)
         # The variance that a score explains, times its deviation. Without the second factor, a noisy
         # singular vector would beat a true sparse component where features outnumber observations.
         scaled = images / covariance.squares.max()
         merits = np.vecdot(scaled, scaled) / np.sqrt(np.maximum(np.vecdot(weights, scaled), 1e-300))
         pick = int(near_largest(merits).argmax())
-        return _Solution(weights[[pick]], images[[pick]], [traces[pick]], bool(ascent.converged[best]))
+        return _Solution(weights[[pick]], images[[pick]], [ascent.traces[best]], bool(ascent.converged[best]))
 
     def _looser(self, covariance: Covariance, counts: Array, emphasis: Array, leading: Array) -> Array:
         """A start from a few steps with twice the weights, where that is cheap and still sparse."""
@@ -202,7 +208,8 @@ class GPower:
         )
         columns = project(covariance, np.stack([pivots, starts.representative(leading)]))
         first = np.stack([columns[0], leading, columns[1]])
-        if (rank := int(_filled(first[:2]).sum(axis=1).max())) < self.k:
+        real = np.vecdot(leading, leading) > NEGLIGIBLE_SHARE * covariance.squares.max()
+        if (rank := int(max(real.sum(), pivots.any(axis=1).sum()))) < self.k:
             raise self._exhausted(rank)
         return first
 
@@ -214,8 +221,8 @@ class GPower:
         if penalty.n_free(covariance.size) == self.k:
             first = project(covariance, self._unpenalised(self.k)[None, places])
         else:
-            first = self._block_starts[:, places]
-            if penalty.counts is not None:
+            first = self._block_starts[:, places] if np.ptp(mu) else self._block_starts
+            if penalty.counts is not None and not self.is_wide:
                 first = np.concatenate([first, self._looser(covariance, penalty.counts, mu**2, first[1:2])])
         return self._climb(covariance, penalty, first, "block")
 

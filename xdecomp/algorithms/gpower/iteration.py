@@ -46,7 +46,7 @@ def project(covariance: Covariance, directions: Array) -> Array:
     """``A.T @ X``, where X is the polar factor of ``A @ directions``, for each start."""
     image = covariance.times(directions.reshape(-1, covariance.size)).reshape(directions.shape)
     weights = polar_weights(directions @ image.mT)
-    return weights * image if weights.shape[1] == 1 else weights.mT @ image
+    return np.multiply(weights, image, out=image) if weights.shape[1] == 1 else weights.mT @ image
 
 
 def ascend(
@@ -61,7 +61,7 @@ def ascend(
     final, converged = np.empty_like(directions), np.zeros(len(directions), dtype=bool)
     live, steps, leader = list(range(len(directions))), 0, -np.inf
     # The scale is arbitrary, and this one keeps fourth powers of the data out of the products.
-    gain = (emphasis / emphasis.max() / max(np.abs(directions).max(), 1e-300))[:, None]
+    gain = (emphasis / emphasis.max() / max(directions.max(), -directions.min(), 1e-300))[:, None]
     while live and steps < limits.max_iter:
         spare = limits.max_iter - steps - 1
         columns = _working_set(projections, directions) if limits.working_sets and spare else None
@@ -75,7 +75,10 @@ def ascend(
                 traces[start] += trace[1:]
             steps += max(map(len, inner.traces)) - 1
         directions *= gain
+        # With a million features, these arrays are most of the memory in use.
+        del projections
         projections = project(covariance, directions)
+        del directions
         directions, shares = rule(projections)
         values, going = (shares @ emphasis).tolist(), []
         if limits.racing:
@@ -110,6 +113,8 @@ def _working_set(projections: Array, directions: Array) -> Array | None:
     size = max(_LEAST_WORKING_SET, min(3 * count, len(used) // SHRINKAGE))
     if 2 * size > len(used) or 1.5 * count > size:
         return None
-    sizes = np.abs(projections)
-    sizes /= sizes.min(axis=2, keepdims=True, where=active, initial=np.inf)
-    return np.flatnonzero(largest(sizes.max(axis=(0, 1)), size) | used)
+    nearness = np.zeros(len(used))
+    for row, own in zip(projections.reshape(-1, len(used)), active.reshape(-1, len(used)), strict=True):
+        sizes = np.abs(row)
+        np.maximum(nearness, sizes / sizes[own].min(initial=np.inf), out=nearness)
+    return np.flatnonzero(largest(nearness, size) | used)

@@ -50,11 +50,9 @@ class Largest:
     counts: Array
 
     def __call__(self, projections: Array) -> tuple[Array, Array]:
-        sizes, counts = np.abs(projections), self.counts.tolist()
-        if len(set(counts)) == 1:
-            kept = largest(sizes, counts[0])
-        else:
-            kept = np.stack([largest(sizes[:, j], count) for j, count in enumerate(counts)], axis=1)
+        parts = zip(projections.swapaxes(0, 1), self.counts.tolist(), strict=True)
+        masks = [largest(np.abs(part), count)[:, None] for part, count in parts]
+        kept = masks[0] if len(masks) == 1 else np.concatenate(masks, axis=1)
         directions = projections * kept
         return directions, np.vecdot(directions, directions)
 

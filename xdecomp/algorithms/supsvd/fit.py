@@ -67,9 +67,12 @@ class _Summaries:
         self.spectrum: Array | None = None
         # For wide data: the observations' coordinates in an orthonormal basis of their span.
         self.compressed: Array | None = None
-        # Probes drawn over the observations mean the same in any coordinates of the features.
-        q, rng = covariates.shape[1], np.random.default_rng(seed)
-        operand = np.hstack([covariates, rng.random((self.n, (k or _BIC_TYPICAL_RANK) + 2)) - 0.5])
+        # Probes drawn over the observations mean the same in any coordinates of the features. Very tall
+        # data has one set of coordinates, and is spared their memory.
+        operand, q = covariates, covariates.shape[1]
+        if self.n < 8 * self.p:
+            probes = np.random.default_rng(seed).random((self.n, (k or _BIC_TYPICAL_RANK) + 2)) - 0.5
+            operand = np.hstack([covariates, probes])
         if wants_gram(matrix, k) and self.n < self.p:
             with blas_threads(self.n > 600):
                 values, vectors = np.linalg.eigh(matrix.T.gram() / self.total)
