@@ -9,7 +9,7 @@ demo: $(VENV)/.package
 	$(BIN)/python notebooks/demo.py
 
 test: $(VENV)/.group-test
-	$(BIN)/pytest -n 2 $(ARGS)
+	$(BIN)/pytest -n 2 --dist loadfile $(ARGS)
 
 lint: $(VENV)/.group-lint
 	$(BIN)/ruff check .

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial, reduce
 from typing import Any, NamedTuple
 
 import dask.array as da
@@ -22,7 +23,7 @@ _LARGEST_CLUSTER_BAND_BYTES = 2**24
 _SMALLEST_BAND_BYTES = 2**16
 # On a cluster, data this small costs less to fetch than one round trip of tasks does.
 _CLIENT_BYTES = 2**25
-_MERGE_FAN_IN = 4
+_MERGE_FAN_IN, _MERGE_RUN = 4, 64
 
 
 class _Piece(NamedTuple):
@@ -94,6 +95,10 @@ class Chunked(Store):
 
         def build(send: Send) -> list[Any]:
             tasks = self._tasks(send, axis, pieces, _sweep_band, along, (axis, step, shared, width))
+            if active_client() is None:
+                # In one process, running totals hold fewer wide results at once than a tree does.
+                runs = range(0, len(tasks), _MERGE_RUN)
+                tasks = [reduce(partial(task, _merge), tasks[start : start + _MERGE_RUN]) for start in runs]
             while len(tasks) > 1:
                 groups = range(0, len(tasks), _MERGE_FAN_IN)
                 tasks = [task(_merge, *tasks[start : start + _MERGE_FAN_IN]) for start in groups]
@@ -119,6 +124,9 @@ class Chunked(Store):
     def settle(self) -> Store:
         axis, untouched = self.natural_axis, self.recipe.is_empty
         size = self.n_values * self.dtype.itemsize if untouched and not self.is_sparse else self.nbytes
+        if self.is_sparse and self.recipe.fill is None and self.recipe.shift is None:
+            # Selected sparse values keep their type.
+            size = self.n_values * (self.dtype.itemsize + 4)
         on_cluster = active_client() is not None
         fetch = size <= min(memory_budget() / 2, _CLIENT_BYTES if on_cluster else np.inf)
         if not fetch:
@@ -219,8 +227,8 @@ def _band_block(store: InMemory, along: Sequence[Any]) -> Block:
 def _sweep_band(
     store: InMemory, along: Sequence[Any], axis: int, step: Step, shared: Sequence[Any], width: int
 ) -> tuple[tuple[Any, ...], list[tuple[Array, ...]]]:
-    partial = store.sweep(axis, step, along, shared, width)
-    return partial.totals, [partial.stacks]
+    totals, stacks = store.sweep(axis, step, along, shared, width)
+    return totals, [stacks]
 
 
 def _map_band(store: InMemory, along: Sequence[Any], step: Step, shared: Sequence[Any], width: int) -> Array:

@@ -43,8 +43,14 @@ class _Moments:
         share = other.count / np.maximum(count, 1)
         with np.errstate(invalid="ignore", over="ignore"):
             gap = other.mean - self.mean
-            scatter = self.scatter + other.scatter + gap * gap * (share * self.count)
-            return _Moments(count, self.mean + gap * share, scatter, self.stored + other.stored)
+            # In place, because there may be millions of columns.
+            mean = gap * share
+            gap *= mean
+            gap *= self.count
+            gap += self.scatter
+            gap += other.scatter
+            mean += self.mean
+            return _Moments(count, mean, gap, self.stored + other.stored)
 
 
 class _Scratch(threading.local):
@@ -105,8 +111,10 @@ def _measure(tile: Block, with_gram: bool, scratch: _Scratch) -> tuple[_Moments,
             else:
                 squares, anchored = np.einsum("ij,ij->j", deviations, deviations), ()
         offset = sums / np.maximum(count, 1)
-        scatter = np.maximum(squares - sums * offset, 0)
-        return _Moments(count, anchor + offset, scatter, stored), missing, anchored
+        scatter = sums * offset
+        np.maximum(np.subtract(squares, scatter, out=scatter), 0, out=scatter)
+        offset += anchor
+        return _Moments(count, offset, scatter, stored), missing, anchored
 
 
 def _dense_deviations(tile: Array, deviations: Array) -> tuple[Any, Any, Array, Array, Array]:
