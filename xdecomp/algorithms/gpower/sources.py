@@ -171,7 +171,7 @@ class View:
         return View(self.matrix.minus(scores, pattern))
 
     def leading(self, guess: Array) -> Array:
-        if self.matrix.in_memory and not prefers_gram(self.matrix, 1):
+        if not self.matrix.is_streamed and not prefers_gram(self.matrix, 1):
             return _lanczos(self, guess)
         return self.principal(1, 0)[0]
 

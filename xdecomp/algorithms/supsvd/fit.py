@@ -46,7 +46,7 @@ def wants_gram(matrix: Matrix, k: int | None) -> bool:
         # Across the chunks, the Gram matrix takes many reads. It is left for a basis that would not fit.
         return _basis_bytes(matrix.shape[1], k or _BIC_TYPICAL_RANK) > memory_budget() >= gram_bytes(matrix)
     if gram_bytes(matrix) <= memory_budget() and (
-        not matrix.in_memory or (k is None and min(matrix.shape) <= _BIC_GRAM_SIDE)
+        matrix.is_streamed or (k is None and min(matrix.shape) <= _BIC_GRAM_SIDE)
     ):
         return True
     return prefers_gram(matrix, k or _BIC_TYPICAL_RANK)
