@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import dask.array as da
 import numpy as np
 
-from ..runtime import format_bytes, machine_memory, memory_budget, single_threaded
+from ..runtime import format_bytes, machine_memory, memory_budget, return_freed_memory, single_threaded
 from .bands import Band, Held, Source, assemble, restoring_order
 from .blocks import Array, Block, join
 from .memory import Dense, InMemory, in_memory
@@ -104,7 +104,7 @@ class Chunked(Store):
                 tasks = [task(_merge, *tasks[start : start + _MERGE_FAN_IN]) for start in groups]
             return tasks
 
-        ((totals, stacked),) = compute(build, self._threads(axis))
+        ((totals, stacked),) = self._read(build, axis)
         stacks = tuple(np.empty((self.shape[axis], *s.shape[1:]), s.dtype) for s in stacked[0])
         for piece, parts in zip(pieces, stacked, strict=True):
             for stack, part in zip(stacks, parts, strict=True):
@@ -142,7 +142,7 @@ class Chunked(Store):
 
         if fetch:
             order = restoring_order([piece.positions for piece in pieces])
-            store = in_memory(join(compute(build, self._threads(axis)), axis, order))
+            store = in_memory(join(self._read(build, axis), axis, order))
             if isinstance(store, Dense) and not untouched:
                 # A gathered selection is our own copy, so it may go on shrinking at once.
                 store.copy_limit = max(store.copy_limit, size)
@@ -157,6 +157,16 @@ class Chunked(Store):
         dtype = self.dtype if untouched else np.dtype(np.float64)
         density = self.n_values / (self.shape[0] * self.shape[1])
         return Chunked(Held(bands, axis, self.shape), dtype, self.is_sparse, None, self.counts, density)
+
+    def _read(self, build: Callable[[Send], list[Any]], axis: int) -> list[Any]:
+        # Only wide sparse data has working vectors that are large beside the budget.
+        wide = self.is_sparse and 8 * self.shape[1 - axis] > memory_budget() / 100
+        if wide:
+            return_freed_memory()
+        outcomes = compute(build, self._threads(axis))
+        if wide:
+            return_freed_memory()
+        return outcomes
 
     def _threads(self, axis: int) -> int | None:
         """As many as keep the bands in flight, and their working copies, within the budget."""

@@ -14,7 +14,7 @@ from .monitor import (
     warn,
     warn_not_converged,
 )
-from .options import check_fits, format_bytes, machine_memory, memory_budget, set_options
+from .options import check_fits, format_bytes, machine_memory, memory_budget, return_freed_memory, set_options
 from .reuse import Reuse, reusable
 from .threads import blas_threads, map_threads, single_threaded, thread_count
 
@@ -35,6 +35,7 @@ __all__ = [
     "on_finish",
     "report",
     "report_reading",
+    "return_freed_memory",
     "reusable",
     "running",
     "set_options",

@@ -2,14 +2,19 @@
 
 from __future__ import annotations
 
+import ctypes
+import os
+import sys
 from functools import cache
 from numbers import Real
+from pathlib import Path
 from typing import Any
 
 OPTIONS: dict[str, Any] = {"memory_budget": None, "progress": True}
 
 # Leaves room for the caller's own data and for the chunks that dask holds in flight.
 DEFAULT_BUDGET_SHARE = 0.25
+_CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 
 class set_options:
@@ -69,12 +74,20 @@ def _parse_budget(budget: Any) -> int:
 def machine_memory() -> int:
     import psutil
 
-    return int(psutil.virtual_memory().total)
+    # A container, such as Binder's, may have far less than its host.
+    limits = [path.read_text().strip() for path in map(Path, _CGROUP_LIMITS) if os.access(path, os.R_OK)]
+    return min([int(psutil.virtual_memory().total), *(int(limit) for limit in limits if limit.isdigit())])
 
 
 def memory_budget(process_memory: int | None = None) -> int:
     """The bytes that a fit may use in a process with this much memory; by default, in this one."""
     return OPTIONS["memory_budget"] or int(DEFAULT_BUDGET_SHARE * (process_memory or machine_memory()))
+
+
+def return_freed_memory() -> None:
+    """glibc keeps what each thread has freed for that thread alone, which over a long read adds up."""
+    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+        trim(0)
 
 
 def format_bytes(size: float) -> str:
