@@ -104,4 +104,6 @@ def test_tall_data_takes_its_late_steps_without_reading(family, monkeypatch):
     monkeypatch.setattr("xdecomp.algorithms.fsa.anneal._TALL", np.inf)
     exact = xdecomp.fsa(X, **options, keep_trace=True)
     assert support(fit) == support(exact) == PLANTED
-    np.testing.assert_allclose(expanded.coef_trace[100, PLANTED], exact.coef_trace[100, PLANTED], rtol=0.03)
+    # Cox's expansion has only the diagonal of the second derivative, so it follows less closely.
+    rtol = 0.05 if family == "cox" else 0.03
+    np.testing.assert_allclose(expanded.coef_trace[100, PLANTED], exact.coef_trace[100, PLANTED], rtol=rtol)

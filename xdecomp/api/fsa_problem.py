@@ -16,7 +16,7 @@ from ..algorithms.fsa.path import Path, fit_path
 from ..algorithms.fsa.problem import Roles
 from ..algorithms.fsa.settings import Settings
 from ..algorithms.fsa.trace import Trace
-from ..labels import Axis, aligned, locate, names_in, open_table, prepare
+from ..labels import Axis, Prepared, aligned, locate, names_in, open_table, prepare
 from ..matrix import Array, Matrix
 from ..matrix.store import pick
 from ..runtime import ConvergenceWarning, check_fits, warn
@@ -76,6 +76,16 @@ def _first_size(variable: Any) -> Any:
     return xr.Variable(tuple(dims[1:]), values[0, ...], fastpath=True) if dims[0] == "k" else variable
 
 
+def _rescaled(prepared: Prepared) -> Prepared:
+    """Standardised with the divisor n, as weights need. The statistics behind the old view are let go."""
+    rows, columns = prepared.matrix.shape
+    ratio = math.sqrt(rows / (rows - 1))
+    matrix = prepared.matrix.scaled(np.broadcast_to(ratio, columns))
+    return replace(
+        prepared, matrix=matrix, scale=prepared.scale / ratio, unweighted=lambda standardized: matrix
+    )
+
+
 class FsaProblem:
     """`arguments` holds every argument of `fsa` by name, and perhaps `groups` and `foldid`."""
 
@@ -94,14 +104,15 @@ class FsaProblem:
         )
         self.given = GivenTargets(table, family, self.specs)
         centred = self.settings.intercept or family == "cox"
-        self.prepared = prepare(
+        prepared = prepare(
             table,
             standardize=centred or self.settings.standardize,
             missing=arguments["missing"],
             targets=self.given.gaps(),
             ignored=self.given.weights == 0,
         )
-        self.observations, self.features = self.prepared.layout.observations, self.prepared.layout.features
+        self.prepared = prepared = _rescaled(prepared) if centred else prepared
+        self.observations, self.features = prepared.layout.observations, prepared.layout.features
         self.targets = targets = self.given.on(self.observations.positions)
         self.loss = family_loss(family, self.loss_name, targets.y, targets.weights, targets.offset)
         self._choose_candidates(arguments["include"], arguments["exclude"], centred)

@@ -10,7 +10,7 @@ import numpy as np
 
 from ...matrix import Array
 from .objective import Objective
-from .ranking import lowest, magnitudes
+from .ranking import coarse, lowest, magnitudes
 from .settings import Settings
 
 # Up to this many features, iterations are cheap and their overhead is what counts.
@@ -148,7 +148,7 @@ class Annealer:
         objective = self.objective
         if type(objective) is Objective and self._batches is None:
             design = objective.design
-            widest = min(max(_NARROW, 3 * final), design.height) if design.in_memory else _LAZY_GRAM_WIDTH
+            widest = _LAZY_GRAM_WIDTH if design.is_streamed else min(3 * final, design.height)
             if self.size <= max(min(widest, _LAZY_GRAM_WIDTH), _NARROW):
                 self.objective = objective.condensed()
 
@@ -177,9 +177,9 @@ class Annealer:
             self.leading, self.measure_at = self._strongest(gradient), self.size
         return self.coef
 
-    def _strongest(self, gradient: Array) -> Array:
-        rows = gradient.reshape(-1, gradient.shape[-1])
-        return self.units * rows[np.abs(rows).sum(axis=1).argmax()]
+    def _strongest(self, values: Array) -> Array:
+        rows = values.reshape(-1, values.shape[-1])
+        return self.units * rows[coarse(np.abs(rows).sum(axis=1)).argmax()]
 
     def _measure(self, gradient: Array) -> None:
         """Set the step from L, the largest eigenvalue of the curvature, by power iteration."""
@@ -188,7 +188,11 @@ class Annealer:
         units[0] = units[1:].max()
         # Heavy-ball steps are stable up to 2(1 + mom) / L, so a rough L will do. Nesterov's need a close one.
         rounds = 8 if settings.nesterov or settings.mom < 0.5 else 1 + (self.size <= _NARROW or first)
-        vector = self.leading * (units > 0) if len(self.leading) else self._strongest(gradient)
+        if len(self.leading):
+            vector = self.leading * (units > 0)
+        else:
+            # At a fitted model the gradient is mere rounding, which would differ between storages.
+            vector = self._strongest(self.coef if self.coef[..., 1:].any() else gradient)
         if not 0 < (norm := math.sqrt(vector.dot(vector))) < math.inf:
             vector, norm = np.sign(units), math.sqrt(self.size + 1)
         for _ in range(rounds):

@@ -45,7 +45,7 @@ class Design(ABC):
     constant: float
     #: Dropped features are only masked until the share that is left falls to this.
     shrinks_at: float
-    in_memory = True
+    is_streamed = False
 
     @abstractmethod
     def predict(self, coef: Array) -> Array: ...
@@ -116,12 +116,12 @@ class Swept(Design):
     """A `Matrix` of any size and storage. A gradient is one read of it."""
 
     def __init__(self, matrix: Matrix, constant: float, is_source: bool) -> None:
-        self.matrix, self.constant, self.in_memory = matrix, constant, matrix.in_memory
+        self.matrix, self.constant, self.is_streamed = matrix, constant, matrix.is_streamed
         self.height, self.width = matrix.shape[0], 1 + matrix.shape[1]
         self._thin = matrix.for_vectors()
         # A copy costs several reads, and the first one adds to the caller's data. A lazy source is
         # narrowed at once, so that it is gathered the moment it fits.
-        self.shrinks_at = 1.0 if not matrix.in_memory else 0.22 if is_source else 0.5
+        self.shrinks_at = 1.0 if matrix.is_streamed else 0.22 if is_source else 0.5
 
     def _joined(self, total: Array | float, products: Array) -> Array:
         joined = np.empty((*products.shape[1:], self.width))

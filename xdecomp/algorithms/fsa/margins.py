@@ -102,7 +102,7 @@ class Lorenz(Margin):
 
     def curvature(self, u: Array) -> Array:
         square = (1 - u) ** 2
-        return np.maximum((u < 1) * 2 * (1 - square) / (1 + square) ** 2, 1e-6)
+        return (u < 1) * 2 * np.maximum((1 - square) / (1 + square), 0.05) / (1 + square) + 1e-8
 
 
 @dataclass(frozen=True)

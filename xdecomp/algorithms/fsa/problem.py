@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...matrix import Array, Matrix
+from ...matrix.store import pick
 from .cox import Cox
 from .design import Design, design_of
 from .losses import Gaussian, Loss
@@ -21,7 +22,7 @@ class Roles:
     """What is known of each column of the matrix.
 
     `scale` takes the column back to the data's units. `centred` tells that the columns have mean 0 and
-    sample variance 1. `included` is always kept. `positions` identifies the columns to a callback.
+    mean square 1. `included` is always kept. `positions` identifies the columns to a callback.
     """
 
     scale: Array
@@ -40,7 +41,7 @@ class Problem:
     design: Design
     loss: Loss
     roles: Roles
-    columns: Array
+    columns: Array | None
     center: Array
     spread: Array
     units: Array
@@ -50,10 +51,10 @@ class Problem:
     @classmethod
     def of(cls, matrix: Matrix, loss: Loss, roles: Roles, settings: Settings) -> Problem:
         rows, width = matrix.shape
-        weights, columns = loss.weights, np.arange(width)
+        weights, columns = loss.weights, None
         if roles.centred and weights.min() == weights.max():
             # Millions of features make each vector count, so constants take no memory.
-            center, spread = np.broadcast_to(0.0, width), np.broadcast_to(np.sqrt((rows - 1) / rows), width)
+            center, spread = np.broadcast_to(0.0, width), np.broadcast_to(1.0, width)
             deviation = spread
         else:
             center, squares = (part[:, 0] for part in matrix.moments(weights[:, None]))
@@ -75,21 +76,22 @@ class Problem:
             if roles.centred:
                 matrix = matrix.minus(np.ones(rows), center)
             else:
-                center = np.zeros(len(columns))
+                center = np.zeros(len(center))
             deviation = np.sqrt(variance.clip(min=0))
             spread = deviation if roles.centred else np.sqrt(squares)
-        units = np.broadcast_to(1.0, 1 + len(columns))
+            matrix = matrix.scaled(1 / spread)
+        units = np.broadcast_to(1.0, 1 + len(center))
         if not (settings.standardize and roles.centred):
             units = np.append(
-                1, spread / deviation if settings.standardize else spread * roles.scale[columns]
+                1, spread / deviation if settings.standardize else spread * pick(roles.scale, columns)
             )
         level = np.zeros(loss.responses)
         if isinstance(loss, Gaussian) and settings.intercept:
             # Squares of targets far from 0 would lose the residual's digits.
             level = np.asarray(loss.intercept_guess())
             loss = Gaussian(loss.target - level[..., None], weights).repeated(loss.repeats)
-        design = design_of(matrix.scaled(1 / spread), float(settings.intercept and not isinstance(loss, Cox)))
-        protected = np.concatenate([[True], roles.included[columns]])
+        design = design_of(matrix, float(settings.intercept and not isinstance(loss, Cox)))
+        protected = np.concatenate([[True], pick(roles.included, columns)])
         return cls(design, loss, roles, columns, center, spread, units, protected, level)
 
     def ridge(self, support: Array | slice, s: float, extra: float = 0.0) -> Array:
@@ -102,4 +104,8 @@ class Problem:
         """The matrix's columns at a support, their coefficients, and the intercept less `level`."""
         features = support[1:] - 1
         slopes = coef[..., 1:] / self.spread[features]
-        return self.columns[features], slopes, coef[..., 0] - slopes @ self.center[features]
+        return (
+            features if self.columns is None else self.columns[features],
+            slopes,
+            coef[..., 0] - slopes @ self.center[features],
+        )

@@ -21,13 +21,15 @@ EXACT, ROUGH = 1e-5, 0.1
 _ROUGH_GAIN = 0.1
 
 _WILD_START = 300.0
-_MAX_STEPS = 200
+# The other losses have flat stretches, along which steps stay long and gain nothing.
+_NO_GAIN = 1e-10
+_MAX_STEPS = 500
 _MAX_HALVINGS = 60
 _MAX_INNER_STEPS = 100
 # Below this share of its own variance, what a column adds to the others is rounding.
 _DEPENDENT = 1e-12
-# A step that moves predictors far while it gains under this much log-likelihood is on its way to infinity.
-_FLAT_GAIN, _FLAT_MOVE = 1e-7, 0.3
+# A long step that gains this little log-likelihood for its squared length is on its way to infinity.
+_FLAT_GAIN, _FLAT_MOVE = 1e-6, 0.3
 
 
 @dataclass(frozen=True)
@@ -91,7 +93,13 @@ def _newton(design: Design, loss: Loss, ridge: Array, coef: Array, tolerance: fl
     eta = design.predict(coef)
     value, free = penalised(eta, coef), design.width > 1 and not ridge.any()
     counted = None if loss.n_rows == design.height else loss.weights > 0
-    least_gain = _ROUGH_GAIN / loss.count if tolerance == ROUGH else 0
+    least_gain = (
+        _ROUGH_GAIN / loss.count
+        if tolerance == ROUGH
+        else 0
+        if loss.is_likelihood
+        else _NO_GAIN * loss.resolution
+    )
     tolerance *= loss.resolution
     for _ in range(_MAX_STEPS):
         if free and loss.classes_apart(eta):
@@ -101,20 +109,38 @@ def _newton(design: Design, loss: Loss, ridge: Array, coef: Array, tolerance: fl
         change, gain = design.predict(step), np.vdot(gradient, step)
         move = np.abs(change if counted is None else change * counted).max()
         if move < tolerance or gain < least_gain:
-            return Solution(coef - step, value - gain / 2)
-        if free and move > _FLAT_MOVE and gain * loss.count < _FLAT_GAIN and loss.is_likelihood:
+            return Solution(coef - step if move < 1 else coef, value - gain / 2)
+        if free and move > _FLAT_MOVE and gain * loss.count < _FLAT_GAIN * move**2 and loss.is_likelihood:
             return Solution(coef, value, unbounded=True)
-        for _ in range(_MAX_HALVINGS):
+        for halvings in range(_MAX_HALVINGS):  # noqa: B007
             next_eta, next_coef = eta - change, coef - step
             next_value = penalised(next_eta, next_coef)
             if next_value <= value - 1e-4 * gain:
                 break
             step, change, gain = step / 2, change / 2, gain / 2
+        if halvings and not loss.is_likelihood:
+            # Halving stops short of the kink that blocks the step, and the next step would meet it again.
+            length = _line_minimum(loss, ridge, next_eta, change, next_coef, step)
+            past = next_eta - length * change, next_coef - length * step
+            if (past_value := penalised(*past)) < next_value:
+                (next_eta, next_coef), next_value = past, past_value
         if not next_value < value:
             # The gain is lost in rounding.
             return Solution(coef, value, unbounded=free and move > _FLAT_MOVE and loss.is_likelihood)
         eta, coef, value = next_eta, next_coef, next_value
     return Solution(coef, value, converged=False)
+
+
+def _line_minimum(loss: Loss, ridge: Array, eta: Array, change: Array, coef: Array, step: Array) -> float:
+    """Where the objective turns upward within one more step, or 0 if it does not."""
+    from scipy.optimize import brentq
+
+    def descent(length: float) -> float:
+        return float(
+            np.vdot(loss.slope(eta - length * change), change) + np.vdot(ridge * (coef - length * step), step)
+        )
+
+    return brentq(descent, 0, 1, xtol=1e-10, disp=False) if descent(0) > 0 > descent(1) else 0.0
 
 
 def _newton_step(design: Design, loss: Loss, ridge: Array, eta: Array, gradient: Array) -> Array:
