@@ -226,7 +226,7 @@ def _checked_weights(weights: Any) -> Array | None:
 
 
 class _FSA(_Estimator):
-    k: int | None
+    k: Any
 
     def _fit(self, data: Labelled, y: Array, family: str, weights: Array | None) -> None:
         if np.ndim(self.k):

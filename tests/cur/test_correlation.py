@@ -64,6 +64,7 @@ def test_the_target_is_matched_by_label_and_is_no_feature():
         (data, data.y[::-1]),
         (data.set_coords("y"), "y"),
         (xdecomp.as_dataarray(table), "y"),
+        (xdecomp.as_dataarray(table).to_dataset(name="answers"), "y"),
     ):
         assert_allclose(xdecomp.cur(source, 2, correlation=target).correlation, expected)
 

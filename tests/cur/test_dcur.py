@@ -83,7 +83,14 @@ def test_optimal_stage_follows_the_drops():
 
 
 @pytest.mark.parametrize("method", METHODS)
-@pytest.mark.parametrize("form", [lambda table: table, xr.Dataset.from_dataframe])
+@pytest.mark.parametrize(
+    "form",
+    [
+        lambda table: table,
+        xr.Dataset.from_dataframe,
+        lambda table: xdecomp.as_dataarray(table).to_dataset(name="X"),
+    ],
+)
 def test_refit_remembers_every_setting(tmp_path, method, form):
     table = pd.DataFrame(textbook.decaying((60, 13), noise=0.3), columns=list("abcdefghijkly"))
     table.iloc[3, 2] = np.nan

@@ -54,6 +54,10 @@ def masked(values, land):
 GRIDS = {
     "descending latitude": (cube(lat=[10.0, -10.0]), None),
     "cftime": (cube(time=xr.date_range("2000", periods=48, calendar="noleap", use_cftime=True)), None),
+    "times with units": (
+        cube(time=("time", pd.date_range("2000", periods=48), {"units": "days", "flag": None})),
+        None,
+    ),
     "2-D coordinates": (
         cube(nav=(("lat", "lon"), np.arange(8.0).reshape(2, 4)), k=5, scale=("lon", np.ones(4))),
         None,

@@ -58,7 +58,15 @@ def test_as_dataarray_shares_sparse_memory_and_keeps_text_as_coordinates():
     assert_array_equal(xdecomp.as_dataarray(TABLE.to_xarray()), VALUES)
 
 
-@pytest.mark.parametrize("data", [TABLE, TABLE.to_xarray(), labelled(VALUES, columns=NAMES)])
+@pytest.mark.parametrize(
+    "data",
+    [
+        TABLE,
+        TABLE.to_xarray(),
+        labelled(VALUES, columns=NAMES),
+        labelled(VALUES, columns=NAMES).rename(variable="gene").to_dataset(name="counts"),
+    ],
+)
 def test_variables_by_list_or_inclusive_slice(data):
     assert_leverages(xdecomp.cur(data, 2, variables=slice("b", "e")), VALUES[:, 1:5])
     assert_leverages(xdecomp.cur(data, 2, variables=["f", "a", "c"]), VALUES[:, [5, 0, 2]])
@@ -119,7 +127,7 @@ def test_fields_on_one_grid_and_of_different_shapes():
     assert_leverages(fit, VALUES[:, :5])
 
 
-@pytest.mark.parametrize("chunks", [None, {}, {"time": 7}, {"latitude": 5, "longitude": 11}])
+@pytest.mark.parametrize("chunks", [None, {}, {"time": 7}, {"latitude": 10, "longitude": 250}])
 @pytest.mark.parametrize(
     ("name", "field"),
     [
@@ -195,6 +203,8 @@ def test_feature_weights_match_by_label_and_broadcast():
     weights = np.sqrt(np.cos(np.deg2rad(data.lat)))
     expected = textbook.standardized(VALUES) * np.repeat(weights.values, 3)
     assert_leverages(data.decomp.cur(2, standardize=True, feature_weights=weights[::-1]), expected)
+    for named in (data.assign_coords(area=weights), xr.Dataset({"t": data, "area": weights})):
+        assert_leverages(named.decomp.cur(2, standardize=True, feature_weights="area"), expected)
     mixed = xr.Dataset({"t": data, "index": ("time", VALUES[:, 0])})
     assert_leverages(
         mixed.decomp.cur(2, standardize=True, feature_weights=weights),

@@ -60,6 +60,14 @@ def test_ten_orders_of_magnitude(route):
     assert_allclose(found.left.T @ found.left, np.eye(11), atol=1e-12)
 
 
+@pytest.mark.parametrize("unit", [1e-120, 1e120])
+def test_any_units(route, unit):
+    spectrum = unit / np.arange(1, 101)
+    assert_allclose(
+        truncated_svd(Matrix.of(planted((400, 300), spectrum)[0]), 4).values, spectrum[:4], rtol=1e-11
+    )
+
+
 def test_stops_at_the_rank(route):
     found = truncated_svd(Matrix.of(planted((400, 300), [3, 2, 1])[0]), 10)
     assert_allclose(found.values, [3, 2, 1])

@@ -1,8 +1,11 @@
 """Data over the memory budget: the same answers, in bounded reads and memory, however it is chunked."""
 
+import dask
 import dask.array as da
+import numpy as np
 import pytest
 import scipy.sparse as sp
+import xarray as xr
 
 import xdecomp
 from tests.methods import METHODS, assert_same_answer, problem
@@ -53,3 +56,44 @@ def test_reads_and_memory_are_bounded(method, reads):
 def test_a_band_beyond_the_machine_is_refused():
     with pytest.raises(ValueError, match="smaller chunks"):
         xdecomp.cur(da.ones((10**6, 10**6), chunks=(10**5, 10**5)), 2)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        xdecomp.var_exp,
+        lambda data: xdecomp.cur(data, 5, columns=0.5, rows=0.5),
+        lambda data: xdecomp.dcur(data, 5, columns=0.5, rows=0.5, dynamic_columns=True),
+    ],
+)
+def test_too_much_is_refused_unread(call):
+    source = CountingSource(np.broadcast_to(1.0, (10**6, 10**5)), (1000, 10**5))
+    with pytest.raises(ValueError, match="memory budget"):
+        call(source.array)
+    assert source.reads == 0
+
+
+def test_a_file_opened_without_chunks_keeps_to_the_budget(tmp_path):
+    values = problem(60_000, 100)[0]
+    xr.DataArray(values, name="t").to_netcdf(tmp_path / "large.nc")
+    expected, fits = METHODS["cur"](da.from_array(values), None), []
+    with xr.open_dataset(tmp_path / "large.nc") as data, xdecomp.set_options(memory_budget="10MB"):
+        assert peak_bytes(lambda: fits.append(METHODS["cur"](data, None))) < values.nbytes / 3
+    assert_same_answer("cur", fits[0], expected)
+
+
+def test_bulky_output_of_sparse_data_is_never_dense():
+    data = sp.random_array((3000, 400), density=0.02, format="csr", rng=0)
+    fit = xdecomp.cur(data, 3, n_columns=100, center=True)
+    with xdecomp.set_options(memory_budget="1MB"):
+        selection, rebuilt = fit.decomp.transform(data), fit.decomp.reconstruct(data)
+    np.testing.assert_array_equal(selection.data.todense(), fit.decomp.transform(data))
+    assert rebuilt.chunks is not None
+    np.testing.assert_allclose(rebuilt, fit.decomp.reconstruct(data), atol=1e-12)
+
+
+@pytest.mark.parametrize("scheduler", ["synchronous", "processes"])
+def test_other_schedulers(scheduler):
+    with dask.config.set(scheduler=scheduler), xdecomp.set_options(memory_budget="1MB"):
+        found = METHODS["var_exp"](da.from_array(VALUES, chunks=(1000, -1)), None)
+    assert_same_answer("var_exp", found, METHODS["var_exp"](VALUES, None))

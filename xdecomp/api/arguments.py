@@ -29,7 +29,7 @@ _SHARED = {
     "feature_weights": """DataArray, optional
     Multiplied into the features after scaling, such as ``np.sqrt(np.cos(np.deg2rad(ds.lat)))``.""",
     "random_state": """int
-    Seeds anything random, so that the same data gives the same result.""",
+    Seeds anything random, so that the same data gives the same result. None draws a seed.""",
     "progress": """bool, optional
     Whether work that lasts over two seconds shows a bar. The default follows `set_options`.""",
     "callback": """callable, optional
@@ -96,6 +96,9 @@ def check_flag(name: str, value: Any) -> bool:
 
 
 def check_seed(random_state: Any) -> int:
+    """None, or a NumPy generator, gives a fresh seed."""
+    if random_state is None or isinstance(random_state, np.random.Generator | np.random.RandomState):
+        return int((random_state or np.random.default_rng()).random() * 2**31)
     return check_count("random_state", random_state, least=0)
 
 

@@ -84,41 +84,33 @@ def cur(
     >>> fit = xdecomp.datasets.load_breast_cancer().decomp.cur(k=5, standardize=True)
     >>> fit.decomp.selected()
     """
+    given = dict(locals())
     sizes = Size.checked("columns", columns, n_columns), Size.checked("rows", rows, n_rows)
     if max_error is not None:
         max_error = check_number("max_error", max_error, "(0, 1)")
         if method != "greedy":
             raise ValueError(f"max_error={max_error} needs method='greedy', but method is {method!r}.")
     with running("cur", progress, callback):
-        problem = CurProblem(
-            data,
-            k,
-            sizes,
-            method=method,
-            center=center,
-            standardize=standardize,
-            correlation=correlation,
-            correlation_type=correlation_type,
-            correlation_method=correlation_method,
-            dim=dim,
-            variables=variables,
-            missing=missing,
-            feature_weights=feature_weights,
-            random_state=random_state,
+        return _fit(
+            CurProblem(given, sizes, _check_size if max_error is None else lambda problem, k: None), max_error
         )
-        return _fit(problem, max_error)
+
+
+def _check_size(problem: CurProblem, k: int) -> None:
+    columns, rows = problem.counts(k)
+    check_selection_size(problem.shape, int(columns[0]), int(rows[0]))
 
 
 def _fit(problem: CurProblem, max_error: float | None) -> xr.Dataset:
     matrix, layout = problem.matrix, problem.layout
-    n_columns, n_rows = (int(counts[0]) for counts in problem.counts())
+    n_columns, n_rows = (int(counts[0]) for counts in problem.counts(problem.k))
     if max_error is not None:
         most, fixed_rows = (
             n_columns if problem.sizes[0].is_given else matrix.shape[1],
             n_rows if problem.sizes[1].is_given else None,
         )
         n_columns, n_rows = smallest_within(matrix, problem.selectors, problem.k, max_error, most, fixed_rows)
-    check_selection_size(matrix.shape, n_columns, n_rows)
+        check_selection_size(matrix.shape, n_columns, n_rows)
     columns, rows = (
         selector.select(problem.k, np.array([count]), total)
         for selector, count, total in zip(problem.selectors, (n_columns, n_rows), problem.totals, strict=True)

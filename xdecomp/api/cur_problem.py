@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -10,12 +10,11 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from ..algorithms.cur.correlation import check_correlation_size, correlations
+from ..algorithms.cur.correlation import check_correlation_defined, check_correlation_size, correlations
 from ..algorithms.cur.selection import METHODS, Selector, leading_svd
 from ..labels import (
-    Dim,
-    Missing,
-    Variables,
+    Layout,
+    Table,
     names_in,
     numeric_values,
     observation_values,
@@ -36,6 +35,10 @@ from .arguments import (
 )
 
 _DEFAULT_VARIANCE = 0.8
+_CORRELATION_CHOICES = {
+    "correlation_type": ("partial", "semipartial"),
+    "correlation_method": ("pearson", "spearman", "kendall"),
+}
 
 
 @dataclass(frozen=True)
@@ -83,59 +86,65 @@ class Size:
         return np.array(self.counts or [min(count, usable)])
 
 
+def _target(table: Table, correlation: Any) -> Array:
+    values = observation_values(table, correlation, "correlation")
+    if values.shape[1] != 1:
+        raise ValueError(f"correlation must be one variable, not {values.shape[1]}.")
+    return numeric_values(values, table.layout.observations, "correlation")[:, 0]
+
+
 class CurProblem:
-    """Checks the arguments and surveys the data. The SVD waits until it is needed, so refusals are quick."""
+    """Checks the arguments and surveys the data. The SVD waits until it is needed, so refusals are quick.
+
+    ``check_size(problem, k)`` refuses what the caller could not hold. It also sees a lazy source before any
+    of it is read, with `shape` and `totals` as they are without masks, and the least possible k.
+    """
 
     def __init__(
         self,
-        data: Any,
-        k: float | None,
+        given: Mapping[str, Any],
         sizes: tuple[Size, Size],
-        *,
-        method: str,
-        center: bool,
-        standardize: bool,
-        correlation: Any,
-        correlation_type: str,
-        correlation_method: str,
-        dim: Dim,
-        variables: Variables,
-        missing: Missing,
-        feature_weights: Any,
-        random_state: int,
+        check_size: Callable[[CurProblem, int], None],
     ) -> None:
-        self.sizes, self.rank = sizes, check_rank(_DEFAULT_VARIANCE if k is None else k)
-        self.method, self.random_state = check_choice("method", method, METHODS), check_seed(random_state)
-        self.standardize = check_flag("standardize", standardize)
-        self.center = check_flag("center", center) or self.standardize
-        self.correlation_type = check_choice("correlation_type", correlation_type, ("partial", "semipartial"))
-        self.correlation_method = check_choice(
-            "correlation_method", correlation_method, ("pearson", "spearman", "kendall")
+        self.sizes, self.rank = sizes, check_rank(_DEFAULT_VARIANCE if given["k"] is None else given["k"])
+        self.method, self.random_state = (
+            check_choice("method", given["method"], METHODS),
+            check_seed(given["random_state"]),
         )
-        table = open_table(data, dim, variables, names_in(correlation))
-        self.target = None
-        if correlation is not None:
-            values = observation_values(table, correlation, "correlation")
-            if values.shape[1] != 1:
-                raise ValueError(f"correlation must be one variable, not {values.shape[1]}.")
-            self.target = numeric_values(values, table.layout.observations, "correlation")[:, 0]
-            if not table.store.in_memory:
-                # A lazy source is refused unread. One in memory is surveyed first, since a mask may shrink it.
-                rows, columns = table.store.shape
-                check_correlation_size(rows, min(columns, rows - 1), self.correlation_method)
+        self.standardize = check_flag("standardize", given["standardize"])
+        self.center = check_flag("center", given["center"]) or self.standardize
+        self.correlation_type, self.correlation_method = (
+            check_choice(name, given[name], choices) for name, choices in _CORRELATION_CHOICES.items()
+        )
+        table = open_table(given["data"], given["dim"], given["variables"], names_in(given["correlation"]))
+        self.target = None if given["correlation"] is None else _target(table, given["correlation"])
+        if not table.store.in_memory:
+            self._check(table.store.shape, table.layout, check_size)
         self.prepared = prepare(
             table,
             center=self.center,
             standardize=self.standardize,
-            missing=missing,
-            feature_weights=feature_weights,
+            missing=given["missing"],
+            feature_weights=given["feature_weights"],
             targets=None if self.target is None else {"correlation": np.isnan(self.target)},
-            rank=self.rank if self.target is None else max(self.rank, 1),
+            rank=self.rank if self.target is None else None,
         )
         self.matrix, self.layout = self.prepared.matrix, self.prepared.layout
-        check_rank_fits(self.rank, self.matrix.shape)
         if self.target is not None:
-            check_correlation_size(*self.matrix.shape, self.correlation_method)
+            check_correlation_defined(*self.matrix.shape)
+        self._check(self.matrix.shape, self.layout, check_size)
+        if self.rank < 1:
+            check_size(self, self.k)
+
+    def _check(
+        self, shape: tuple[int, int], layout: Layout, check_size: Callable[[CurProblem, int], None]
+    ) -> None:
+        # `totals` are the columns and the rows that a proportion refers to.
+        self.shape, self.totals = shape, (layout.features.n_present, layout.observations.n_present)
+        check_rank_fits(self.rank, shape)
+        if self.target is not None:
+            check_correlation_size(shape[0], min(shape), self.correlation_method)
+        check_size(self, max(int(self.rank), 1))
 
     @cached_property
     def _decomposition(self) -> tuple[Svd, int]:
@@ -145,18 +154,10 @@ class CurProblem:
     def k(self) -> int:
         return int(self.rank) if self.rank >= 1 else self._decomposition[1]
 
-    @property
-    def totals(self) -> tuple[int, int]:
-        """The columns and the rows that a proportion refers to."""
-        return self.layout.features.n_present, self.layout.observations.n_present
-
-    def counts(self) -> tuple[Array, Array]:
+    def counts(self, k: int) -> tuple[Array, Array]:
         """The requested numbers of columns and of rows."""
-        (n, p), (columns, rows) = self.matrix.shape, self.sizes
-        return (
-            columns.resolve(p, self.totals[0], 0 if columns.is_given else self.k),
-            rows.resolve(n, self.totals[1], 0 if rows.is_given else 2 * self.k),
-        )
+        (n, p), (columns, rows) = self.shape, self.sizes
+        return columns.resolve(p, self.totals[0], k), rows.resolve(n, self.totals[1], 2 * k)
 
     @cached_property
     def correlations(self) -> Array | None:

@@ -71,34 +71,28 @@ def dcur(
         over `k`. With ``method="mixture"``, `columns_kept` and `rows_kept` give the counts that each
         cut-off leaves. Its accessor has `optimal_stage`, `refit`, `summary` and `plot`.
     """
+    given = dict(locals())
     sizes = (
         Size.checked("columns", columns, n_columns, several=True),
         Size.checked("rows", rows, n_rows, several=True),
     )
     dynamic = check_flag("dynamic_columns", dynamic_columns), check_flag("dynamic_rows", dynamic_rows)
     skip = check_number("skip", skip, "(0, 1]")
-    with running("dcur", progress, callback):
-        problem = CurProblem(
-            data,
-            k,
-            sizes,
-            method=method,
-            center=center,
-            standardize=standardize,
-            correlation=correlation,
-            correlation_type=correlation_type,
-            correlation_method=correlation_method,
-            dim=dim,
-            variables=variables,
-            missing=missing,
-            feature_weights=feature_weights,
-            random_state=random_state,
-        )
-        grids = [
+
+    def grids(problem: CurProblem, k: int) -> list[Array]:
+        return [
             _ladder(int(counts[0]), total, skip) if is_dynamic and len(counts) == 1 else counts
-            for counts, total, is_dynamic in zip(problem.counts(), problem.totals, dynamic, strict=True)
+            for counts, total, is_dynamic in zip(problem.counts(k), problem.totals, dynamic, strict=True)
         ]
-        return _fit(problem, grids[0], grids[1])
+
+    def check_size(problem: CurProblem, k: int) -> None:
+        columns, rows = grids(problem, k)
+        spanned_rows = 0 if rows[0] == problem.shape[0] else int(rows[-1])
+        check_grid_size(problem.shape, (k, len(columns), len(rows)), int(columns[-1]), spanned_rows)
+
+    with running("dcur", progress, callback):
+        problem = CurProblem(given, sizes, check_size)
+        return _fit(problem, *grids(problem, problem.k))
 
 
 def _ladder(top: int, total: int, skip: float) -> Array:
@@ -111,10 +105,6 @@ def _ladder(top: int, total: int, skip: float) -> Array:
 
 def _fit(problem: CurProblem, column_counts: Array, row_counts: Array) -> xr.Dataset:
     matrix, ranks = problem.matrix, range(1, problem.k + 1)
-    spanned_rows = 0 if row_counts[0] == matrix.shape[0] else row_counts[-1]
-    check_grid_size(
-        matrix.shape, (len(ranks), len(column_counts), len(row_counts)), column_counts[-1], spanned_rows
-    )
     columns, rows = (
         selector.select_each(ranks, counts, total)
         for selector, counts, total in zip(

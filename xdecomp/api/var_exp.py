@@ -9,6 +9,8 @@ import xarray as xr
 
 from ..labels import Dim, Missing, Variables, open_table, prepare
 from ..linalg import truncated_svd
+from ..linalg.route import check_gram_fits
+from ..matrix import Matrix
 from ..runtime import Callback, running
 from .arguments import check_flag, check_rank, check_rank_fits, check_seed, shared_arguments
 
@@ -49,6 +51,8 @@ def var_exp(
     random_state = check_seed(random_state)
     with running("var_exp", progress, callback):
         table = open_table(data, dim, variables)
+        if rank is None and not table.store.in_memory:
+            check_gram_fits(Matrix(table.store))
         prepared = prepare(
             table,
             center=center,

@@ -86,7 +86,8 @@ class Fitted:
         features = self.features
         if isinstance(data, xr.Dataset):
             if self.layout.name in data.data_vars:
-                return [self.layout.name]
+                labels = self.variables_in(data[self.layout.name]) if self.layout.form == "array" else None
+                return [self.layout.name] if labels is None else labels
             labels = features.coords["variable" if "variable" in features.coords else features.dims[0]].values
             names = dict(
                 zip(

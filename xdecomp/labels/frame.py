@@ -15,7 +15,7 @@ from ..matrix.blocks import is_sparse
 from ..matrix.opening import is_lazy
 from ..runtime import warn
 from .axis import Axis, listing
-from .values import as_numbers, is_real, portable, portable_labels
+from .values import array_of, as_numbers, is_real, portable, portable_labels
 
 
 @dataclass(frozen=True)
@@ -90,7 +90,7 @@ def labelled(data: Any) -> Labelled:
     if isinstance(data, Labelled):
         return data
     if isinstance(data, xr.DataArray):
-        return Labelled(data.data, frame_of(data), data.name, data.attrs)
+        return Labelled(array_of(data.variable), frame_of(data), data.name, data.attrs)
     if isinstance(data, pd.DataFrame):
         return Labelled(data, frame_of_indexes(data.index, data.columns))
     if type(data).__name__ == "AnnData":

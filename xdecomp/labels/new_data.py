@@ -13,7 +13,10 @@ import xarray as xr
 
 from ..matrix import Array, Partial, Store
 from ..matrix.blocks import Block, densify
+from ..matrix.containers import as_gcxs
+from ..matrix.memory import Sparse
 from ..matrix.store import Recipe
+from ..runtime import memory_budget
 from .axis import Axis, listing
 from .fields import choose_fields
 from .fitted import Fitted
@@ -56,8 +59,14 @@ class NewData:
         return self.store.map_rows(_project_rows, shared, weights.shape[1])
 
     def columns(self) -> Any:
-        """The needed features as they are, of shape (observations, needed); lazy for dask data."""
-        return self.store.map_rows(_dense_rows, (), len(self.needed))
+        """The needed features as they are, of shape (observations, needed).
+
+        They are lazy for dask data, and stay sparse where they would otherwise fill the budget.
+        """
+        store = self.store
+        if isinstance(store, Sparse) and 8 * store.shape[0] * store.shape[1] > memory_budget() / 2:
+            return as_gcxs(store.block())
+        return store.map_rows(_dense_rows, (), len(self.needed))
 
     def wrap(self, values: Any, coords: Mapping[str, Any], name: Hashable = None) -> xr.DataArray:
         """Values of shape (observations, ...) as a DataArray; `coords` labels each of the other axes."""
@@ -85,9 +94,7 @@ class NewData:
 
 def on_axes(values: Any, rows: Axis, columns: Axis, name: Hashable = None) -> xr.DataArray:
     coords = {**rows.coords, **columns.coords}
-    return xr.DataArray(
-        values.reshape(*rows.shape, *columns.shape), coords, (*rows.dims, *columns.dims), name
-    )
+    return xr.DataArray(values.reshape(rows.shape + columns.shape), coords, (*rows.dims, *columns.dims), name)
 
 
 def _describe(features: Axis, needed: Array, columns: Array) -> str:

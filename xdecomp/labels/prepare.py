@@ -84,7 +84,7 @@ def prepare(
     if missing not in get_args(Missing):
         raise ValueError(f"missing must be one of {get_args(Missing)}, not {missing!r}.")
     observations, features = table.layout.observations, table.layout.features
-    weights = None if feature_weights is None else feature_values(feature_weights, features)
+    weights = None if feature_weights is None else feature_values(table, feature_weights)
     store = table.store.settle()
     wants_gram = rank if callable(rank) else lambda matrix: rank != 0 and wants_exact_gram(matrix, rank)
     with_gram = store.shape[0] >= store.shape[1] and wants_gram(Matrix(store))
@@ -105,9 +105,9 @@ def prepare(
     deviation = np.sqrt(np.where(varies, facts.scatter / max(n - 1, 1), 1))
     scale = deviation if standardize else np.ones(features.size)
     if weights is not None:
-        if (unweighted := np.flatnonzero(present & np.isnan(weights))).size:
+        if (undefined := np.flatnonzero(present & np.isnan(weights))).size:
             raise ValueError(
-                f"feature_weights is NaN at {features.describe(unweighted)}. Use 0 to leave a feature out."
+                f"feature_weights is NaN at {features.describe(undefined)}. Use 0 to leave a feature out."
             )
         usable &= weights != 0
     if not usable.any():

@@ -18,7 +18,7 @@ from .fields import Dim, Variables, choose_fields, feature_axis, locate, not_num
 from .frame import Labelled, frame_of, labelled, table_numbers, warn_left_out
 from .identifiers import warn_of_identifiers
 from .layout import Layout
-from .values import as_numbers, is_real
+from .values import array_of, as_numbers, is_real
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,12 +40,40 @@ def open_table(
 ) -> Table:
     """`reserved` names targets and weights, which are no features unless `variables` asks for them."""
     if isinstance(data, xr.Dataset):
+        data = _field_with_labels(data, dim, variables, reserved)
+    if isinstance(data, xr.Dataset):
         table = dataset_table(data, *choose_fields(data, dim, variables, reserved))
     else:
         table = _choose_columns(labelled(data), dim, variables, reserved)
     if variables is None and (table.layout.form == "stacked" or isinstance(data, pd.DataFrame)):
         warn_of_identifiers(table.store, table.layout.features)
     return table
+
+
+def _field_with_labels(
+    data: xr.Dataset, dim: Dim, variables: Variables, reserved: Collection[Hashable]
+) -> xr.Dataset | xr.DataArray:
+    """The Dataset's one matrix, if the names given are labels of its columns; otherwise the Dataset."""
+    names = list(reserved)
+    if isinstance(variables, slice):
+        names += [end for end in (variables.start, variables.stop) if end is not None]
+    elif isinstance(variables, str | list | tuple | np.ndarray | pd.Index | xr.DataArray):
+        names += (
+            [variables]
+            if isinstance(variables, str)
+            else np.asarray(variables, dtype=object).ravel()[:1].tolist()
+        )
+    if not (unknown := [name for name in names if name not in data.variables]):
+        return data
+    for labels in data.indexes:
+        holders = [
+            name
+            for name in data.data_vars
+            if labels in data.variables[name].dims and data.variables[name].ndim > 1
+        ]
+        if len(holders) == 1 and labels != dim and any(name in data.indexes[labels] for name in unknown):
+            return data.set_coords([name for name in reserved if name in data.data_vars])[holders[0]]
+    return data
 
 
 def _choose_columns(
@@ -127,7 +155,9 @@ def dataset_table(
     features, form = feature_axis(frame, field_dims, form)
     name = str(next(iter(fields))) if form == "field" else None
     layout = Layout(frame.axis(dims, scalars=True), features, form, name)
-    arrays = [_transposed(variable.data, orders[variable.dims][1]) for variable in fields.values()]
+    arrays = [
+        _transposed(array_of(variable, len(fields)), orders[variable.dims][1]) for variable in fields.values()
+    ]
     return Table(_open(arrays, layout), layout, data, field_dims)
 
 

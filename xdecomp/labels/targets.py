@@ -180,8 +180,13 @@ def numeric_values(values: pd.DataFrame, axis: Axis, argument: str) -> Array:
     return result
 
 
-def feature_values(spec: Any, features: Axis) -> Array:
+def feature_values(table: Table, spec: Any) -> Array:
     """`feature_weights`, with one value for each flat feature."""
+    features, source = table.layout.features, table.source
+    if isinstance(spec, str):
+        if spec not in (known := source.variables if isinstance(source, xr.Dataset) else features.coords):
+            raise unknown_names("feature_weights", [spec], known)
+        spec = source[spec] if isinstance(source, xr.Dataset) else xr.DataArray(known[spec])
     if isinstance(spec, xr.DataArray) and features.is_flat and "feature" not in spec.dims:
         return _flat_weights(spec, features)
     if isinstance(spec, xr.DataArray) and (extra := [dim for dim in spec.dims if dim not in features.dims]):

@@ -10,7 +10,9 @@ import pandas as pd
 import xarray as xr
 
 from ..matrix import Array
+from ..runtime import memory_budget
 
+_CHUNK_BYTES = 2**26
 _NUMBERS = {"integer", "floating", "mixed-integer-float", "decimal", "boolean"}
 
 
@@ -73,4 +75,19 @@ def portable_attrs(attrs: Mapping[Any, Any]) -> dict[str, Any]:
 
 def portable(variable: xr.Variable) -> xr.Variable:
     values = portable_labels(variable.values)
-    return xr.Variable(variable.dims, values, portable_attrs(variable.attrs), fastpath=values.ndim > 0)
+    attrs = portable_attrs(variable.attrs)
+    if values.dtype.kind in "mM":
+        # Saving sets these itself, and refuses to overwrite them.
+        attrs = {name: value for name, value in attrs.items() if name not in ("units", "calendar")}
+    return xr.Variable(variable.dims, values, attrs, fastpath=values.ndim > 0)
+
+
+def array_of(variable: xr.Variable, siblings: int = 1) -> Any:
+    """A variable's array. A file opened without `chunks` is chunked if loading it would break the budget."""
+    unread = not getattr(variable, "_in_memory", True) and variable.chunks is None
+    if not unread or variable.nbytes * siblings <= memory_budget() / 2:
+        return variable.data
+    lines = max(
+        int(min(_CHUNK_BYTES, memory_budget() / 16) * variable.shape[0] / (variable.nbytes * siblings)), 1
+    )
+    return variable.chunk({variable.dims[0]: lines}).data

@@ -46,7 +46,10 @@ def leading_eigenpairs(
         values, ritz = eigenpairs(projected, size)
         # Lanczos: every residual lies in the span of the remainder.
         tails = ritz[-width:]
-        residuals = np.sqrt(np.abs(np.einsum("ij,ij->j", tails, (remainder @ remainder.T) @ tails)))
+        # In units of the largest eigenvalue, since squares of squares soon leave the floating-point range.
+        unit = values[0] if values[0] > 0 else 1.0
+        remainder /= unit
+        residuals = unit * np.sqrt(np.abs(np.einsum("ij,ij->j", tails, (remainder @ remainder.T) @ tails)))
         wanted = goal.wanted(values)
         report("singular vectors", passes, residual=float(residuals[:wanted].max(initial=0)))
 
@@ -54,7 +57,10 @@ def leading_eigenpairs(
             if width <= wanted and _repeats(values[:wanted], width):
                 return leading_eigenpairs(matrix, goal, locked, rng, wanted + 1)
             # One free power step clears the vectors of the null space.
-            vectors = ritz[:, :wanted].T @ basis[:size] + (tails[:, :wanted] / values[:wanted]).T @ remainder
+            vectors = (
+                ritz[:, :wanted].T @ basis[:size]
+                + (tails[:, :wanted] * (unit / values[:wanted])).T @ remainder
+            )
             return values[:wanted], orthonormalize(vectors.T)
         if not by_count:
             expected = _expected_count(values, residuals, goal, wanted)

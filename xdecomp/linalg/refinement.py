@@ -25,7 +25,7 @@ def refined_eigenpairs(matrix: Matrix, count: int) -> tuple[Array, Array, Array]
         image, _, (products,) = matrix.sweep(vectors, _back_and_stacked)
         values, rotation = eigenpairs(vectors.T @ image, vectors.shape[1])
         values, rotation = values[:count], rotation[:, :count]
-        residuals = np.linalg.norm(image @ rotation - vectors @ rotation * values, axis=0)
+        residuals = values * np.linalg.norm(image @ rotation / values - vectors @ rotation, axis=0)
         report("singular vectors", passes, residual=float(residuals.max()))
         # Each residual is orthogonal to the block, so the gap that counts is the one to the rest.
         if np.all(residuals <= ANGLE_TOLERANCE * (values - rough[count + SPARE_VECTORS])):

@@ -7,11 +7,13 @@ from __future__ import annotations
 
 from ..matrix import Matrix
 from ..matrix.blocks import DENSE_GRAM_DENSITY
-from ..runtime import memory_budget
+from ..runtime import check_fits, memory_budget
 
 # Accumulators, the eigensolver's copy and its vectors.
 _GRAM_COPIES = 5
 _ALWAYS_GRAM_SIDE = 256
+# Even a tiny budget allows this much.
+_SMALL_GRAM_SIDE = 1024
 _TYPICAL_RANK = 40
 _TYPICAL_PASSES = 8
 _ROUND_TRIP = 2e9
@@ -19,6 +21,16 @@ _ROUND_TRIP = 2e9
 
 def gram_bytes(matrix: Matrix) -> int:
     return _GRAM_COPIES * 8 * min(matrix.shape) ** 2
+
+
+def gram_fits(matrix: Matrix) -> bool:
+    return min(matrix.shape) <= _SMALL_GRAM_SIDE or gram_bytes(matrix) <= memory_budget()
+
+
+def check_gram_fits(matrix: Matrix) -> None:
+    if not gram_fits(matrix):
+        what = f"Decomposing a {matrix.shape[0]:,} × {matrix.shape[1]:,} matrix this far"
+        check_fits(gram_bytes(matrix), what, "Ask for fewer components (k), columns or rows")
 
 
 def gram_cost(matrix: Matrix) -> float:
@@ -73,4 +85,4 @@ def prefers_rough_gram(tall: Matrix, rank: float | None) -> bool:
 
 def wants_exact_gram(tall: Matrix, rank: float | None) -> bool:
     """Whether the SVD will form the exact Gram matrix, so that an earlier read might as well."""
-    return prefers_gram(tall, rank) and not prefers_rough_gram(tall, rank)
+    return gram_fits(tall) and prefers_gram(tall, rank) and not prefers_rough_gram(tall, rank)

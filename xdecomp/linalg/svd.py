@@ -8,12 +8,12 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from ..matrix import Array, Matrix, Response
-from ..runtime import check_fits, report, reusable
+from ..runtime import report, reusable
 from .goal import TRUSTED_SHARE, Goal
 from .krylov import GramIsCheaper, leading_eigenpairs
 from .orthogonal import orthonormalize
 from .refinement import refined_eigenpairs
-from .route import gram_bytes, prefers_gram, prefers_rough_gram
+from .route import check_gram_fits, prefers_gram, prefers_rough_gram
 from .symmetric import eigenpairs
 
 # Singular values under this share of the largest cannot be told from rounding.
@@ -162,10 +162,7 @@ def _krylov_levels(
 def _gram_levels(tall: Matrix, goal: Goal, cutoff: float) -> Iterator[tuple[Array, Array]]:
     """Take the eigenpairs that the Gram matrix resolves, then form it anew on what they leave."""
     side = tall.shape[1]
-    if side > 1024:
-        check_fits(
-            gram_bytes(tall), f"The Gram matrix of side {side}", "Ask for fewer components, columns or rows"
-        )
+    check_gram_fits(tall)
     gram = tall.gram()
     report("singular vectors", 1)
     eigenvalues, vectors = eigenpairs(gram, goal.count)

@@ -141,7 +141,7 @@ def factors(fit: xr.Dataset, data: Any) -> Factors:
     linking = fitted.result["U"].reset_coords(drop=True)
     with running("factors"):
         new = NewData(fitted, data, _picks(fitted, "column"))
-        columns = (new.columns() - fitted.center[new.needed]) * fitted.multiplier[new.needed]
+        columns = _from_columns(fitted, new, np.eye(len(new.needed)))
         rows, used = _selected_rows(fitted, data)
         rows_values = _over_all_features(fitted, rows.to_dense(), used)
     column_axis, row_axis = (

@@ -16,13 +16,15 @@ _SIGN_PRODUCT_ROWS = 8000
 _KENDALL_LIMIT = 10**10
 
 
-def check_correlation_size(rows: int, columns: int, method: str) -> None:
-    """Refuse a problem that is undefined or too large. It needs only the shape, so it can come first."""
+def check_correlation_defined(rows: int, columns: int) -> None:
     if rows <= columns:
         raise ValueError(
             f"correlation needs more observations than features, but there are {rows:,} and {columns:,}: the "
             "other features then explain everything, and no correlation is defined. Pass fewer `variables`."
         )
+
+
+def check_correlation_size(rows: int, columns: int, method: str) -> None:
     what = f"correlation_method={method!r} on {rows:,} observations of {columns:,} features"
     if method == "pearson":
         check_fits(5 * 8 * columns**2, what, "Pass fewer `variables`")
