@@ -39,7 +39,7 @@ def as_block(chunk: Any, row_dims: int = 1) -> Block:
         chunk = np.ma.filled(chunk.astype(np.result_type(chunk.dtype, np.float32)), np.nan)
     if not is_sparse(chunk):
         # A chunk that came over the network may be unaligned, and NumPy would then copy it for every product.
-        return np.require(chunk, requirements="AE").reshape(shape)
+        return np.require(np.asarray(chunk), requirements="A").reshape(shape)
     if not sp.issparse(chunk):
         chunk = _from_pydata(chunk, shape)
     if chunk.shape != shape:
