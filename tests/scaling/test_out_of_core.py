@@ -53,6 +53,17 @@ def test_reads_and_memory_are_bounded(method, reads):
     assert peak < 1.5 * 20e6 < values.nbytes / 3
 
 
+@pytest.mark.parametrize("method", ["cur", "supsvd"])
+def test_a_large_grid_chunked_in_time(method):
+    values, target = problem(200, 60_000)
+    source, fits = CountingSource(values, (2, 60_000)), []
+    expected = METHODS[method](da.from_array(values), target)
+    with xdecomp.set_options(memory_budget="40MB"):
+        assert peak_bytes(lambda: fits.append(METHODS[method](source.array, target))) < 1.25 * 40e6
+    assert source.reads <= 15
+    assert_same_answer(method, fits[0], expected)
+
+
 def test_a_band_beyond_the_machine_is_refused():
     with pytest.raises(ValueError, match="smaller chunks"):
         xdecomp.cur(da.ones((10**6, 10**6), chunks=(10**5, 10**5)), 2)

@@ -40,7 +40,8 @@ def gram_cost(matrix: Matrix) -> float:
         return float("inf")
     sparse = matrix.n_values < DENSE_GRAM_DENSITY * side * length
     products = 400 * matrix.n_values**2 / length if sparse else length * side**2
-    return products + 4 * side**3 + pass_cost(matrix, 0)
+    slabs = (matrix if matrix.shape[1] == side else matrix.T).gram_slabs
+    return products + 4 * side**3 + (1 + slabs / 2) * pass_cost(matrix, 0)
 
 
 def pass_cost(matrix: Matrix, width: int) -> float:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -130,12 +131,11 @@ def _solve(matrix: Matrix, rank: float | None, cutoff: float, random_state: int)
     if prefers_rough_gram(tall, rank) and (refined := refined_eigenpairs(tall, goal.count)):
         values = np.sqrt(refined[0])
         return Svd(matrix, values, refined[1], is_tall, [np.divide(refined[2], values, out=refined[2])])
-    try:
-        if prefers_gram(matrix, rank):
-            raise GramIsCheaper
-        levels = list(_krylov_levels(tall, goal, cutoff, np.random.default_rng(random_state)))
-    except GramIsCheaper:
-        levels = list(_gram_levels(tall, goal, cutoff))
+    levels = None
+    if not prefers_gram(matrix, rank):
+        with suppress(GramIsCheaper):
+            levels = list(_krylov_levels(tall, goal, cutoff, np.random.default_rng(random_state)))
+    levels = levels or list(_gram_levels(tall, goal, cutoff))
     eigenvalues, vectors = zip(*levels, strict=True)
     return Svd(matrix, np.sqrt(np.concatenate(eigenvalues)), np.hstack(vectors), is_tall)
 

@@ -213,14 +213,10 @@ class Matrix:
         return self.gram(), self.T @ operand if product is None else product
 
     def _gram(self, operand: Array | None = None) -> tuple[Array, Array | None]:
-        rows, columns = self.shape
-        if not self.fuses and not self.in_memory:
-            # No band spans a row, so build it from products, as many columns at a time as fit.
-            batches = min(-(-32 * rows * columns // memory_budget()), columns)
-            parts = np.array_split(np.eye(columns), batches, axis=1)
-            return np.hstack([self.normal(part) for part in parts]), None
+        if self.gram_slabs:
+            return self._gram_by_slabs(), None
         along = self.row_scale, self.left, operand
-        gram, cross, product = self.store.sweep(self._row_axis, steps.gram, along, width=columns).totals
+        gram, cross, product = self.store.sweep(self._row_axis, steps.gram, along, width=self.shape[1]).totals
         product = None if operand is None else scale_rows(product, self.column_scale)
         if self.column_scale is not None:
             gram = gram * self.column_scale * self.column_scale[:, None]
@@ -230,6 +226,24 @@ class Matrix:
             gram = gram - update - update.T
             product = None if operand is None else product - self.right @ (self.left.T @ operand)
         return gram, product
+
+    @property
+    def gram_slabs(self) -> int:
+        """0 if `gram` costs one read. Else no band spans a row, and it holds this many slabs of columns in turn."""
+        if self.fuses or self.in_memory:
+            return 0
+        return min(-(-6 * 8 * self.shape[0] * self.shape[1] // memory_budget()), self.shape[1])
+
+    def _gram_by_slabs(self) -> Array:
+        columns = np.arange(self.shape[1])
+        gram = np.zeros((len(columns), len(columns)))
+        for slab in np.array_split(columns, self.gram_slabs):
+            values, later = self.select(columns=slab).to_dense(), columns[slab[-1] + 1 :]
+            gram[np.ix_(slab, slab)] = values.T @ values
+            if later.size:
+                gram[np.ix_(later, slab)] = self.select(columns=later).T @ values
+            del values
+        return np.tril(gram) + np.tril(gram, -1).T
 
     def rough_gram(self) -> Array:
         """``A.T @ A`` with its products in single precision, for dense data."""
