@@ -143,6 +143,7 @@ class Chunked(Store):
         if fetch:
             order = restoring_order([piece.positions for piece in pieces])
             store = in_memory(join(self._read(build, axis), axis, order))
+            self._tidy()
             if isinstance(store, Dense) and not untouched:
                 # A gathered selection is our own copy, so it may go on shrinking at once.
                 store.copy_limit = max(store.copy_limit, size)
@@ -159,14 +160,15 @@ class Chunked(Store):
         return Chunked(Held(bands, axis, self.shape), dtype, self.is_sparse, None, self.counts, density)
 
     def _read(self, build: Callable[[Send], list[Any]], axis: int) -> list[Any]:
-        # Only wide sparse data has working vectors that are large beside the budget.
-        wide = self.is_sparse and 8 * self.shape[1 - axis] > memory_budget() / 100
-        if wide:
-            return_freed_memory()
+        self._tidy()
         outcomes = compute(build, self._threads(axis))
-        if wide:
-            return_freed_memory()
+        self._tidy()
         return outcomes
+
+    def _tidy(self) -> None:
+        # Only wide sparse data has working vectors that are large beside the budget.
+        if self.is_sparse and 8 * self.source.shape[1] > memory_budget() / 100:
+            return_freed_memory()
 
     def _threads(self, axis: int) -> int | None:
         """As many as keep the bands in flight, and their working copies, within the budget."""
