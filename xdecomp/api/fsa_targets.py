@@ -84,7 +84,7 @@ class GivenTargets:
 
     def _weights(self) -> Array:
         if "weights" not in self.values:
-            return np.ones(self.observations.size)
+            return np.broadcast_to(1.0, self.observations.size)
         (weights,) = self._numbers("weights")
         self._refuse(
             weights < 0, np.arange(len(weights)), "weights is negative", "Pass weights of 0 or more."
@@ -98,7 +98,7 @@ class GivenTargets:
         column = self.values[name].iloc[:, 0]
         values = column.to_numpy() if isinstance(column.dtype, np.dtype) else column.array
         codes, labels = pd.factorize(values[rows], sort=True)
-        return codes, portable_labels(np.asarray(labels))
+        return codes.astype(np.min_scalar_type(-len(labels) - 1)), portable_labels(np.asarray(labels))
 
     def on(self, rows: Array) -> Targets:
         """The targets at these flat positions, none of which has a gap."""
@@ -136,7 +136,9 @@ class GivenTargets:
         offset = self.offset(rows, labels)
         if family.endswith("gaussian") and offset is None and (y == y[..., :1]).all():
             raise ValueError("y is constant, so no feature can explain any of it.")
-        return Targets(y, self.weights[rows], offset, labels)
+        return Targets(
+            y, self.weights if len(rows) == len(self.weights) else self.weights[rows], offset, labels
+        )
 
     def offset(self, rows: Array, labels: Array | None) -> Array | None:
         if "offset" not in self.values:

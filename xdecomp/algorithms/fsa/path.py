@@ -80,7 +80,14 @@ class _Pass:
             if size < len(wider.support) - 1:
                 annealed = self._anneal(wider, size, first=not annealed_yet, last=number == len(sizes) - 1)
                 annealed_yet = True
-            chosen = self._exchange(wider, annealed) if self.settings.exchange else annealed
+            # The last size's optimum is a nearer start for the solves than where annealing has got to.
+            chosen = annealed
+            if models:
+                chosen = replace(
+                    annealed, coef=models[-1].coef[..., models[-1].support.searchsorted(annealed.support)]
+                )
+            if self.settings.exchange and annealed is not wider:
+                chosen = self._exchange(wider, chosen)
             solutions.append(self._finish(chosen))
             models.append(chosen)
             swaps.append(len(set(chosen.support.tolist()).difference(annealed.support.tolist())))
@@ -126,8 +133,6 @@ class _Pass:
         return model
 
     def _exchange(self, wider: Model, annealed: Model) -> Model:
-        if wider is annealed:
-            return annealed
         loss, problem = self.selecting.smooth(), self.problem
         search = Search(
             wider.objective.with_loss(loss),

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from scipy.linalg.lapack import dpotrf, dpotrs
@@ -25,6 +26,8 @@ _WILD_START = 300.0
 _NO_GAIN = 1e-10
 _MAX_STEPS = 500
 _MAX_HALVINGS = 60
+# After a step this short the Hessian is not worth computing again.
+_SAME_CURVATURE = 2e-3
 _MAX_INNER_STEPS = 100
 # Below this share of its own variance, what a column adds to the others is rounding.
 _DEPENDENT = 1e-12
@@ -101,11 +104,14 @@ def _newton(design: Design, loss: Loss, ridge: Array, coef: Array, tolerance: fl
         else _NO_GAIN * loss.resolution
     )
     tolerance *= loss.resolution
+    move = np.inf
     for _ in range(_MAX_STEPS):
         if free and loss.classes_apart(eta):
             return Solution(coef, value, unbounded=True)
         gradient = design.correlate(loss.slope(eta)) + ridge * coef
-        step = _newton_step(design, loss, ridge, eta, gradient)
+        if move > _SAME_CURVATURE or not loss.is_likelihood:
+            newton_step = _hessian_solver(design, loss, ridge, eta)
+        step = newton_step(gradient)
         change, gain = design.predict(step), np.vdot(gradient, step)
         move = np.abs(change if counted is None else change * counted).max()
         if move < tolerance or gain < least_gain:
@@ -143,10 +149,10 @@ def _line_minimum(loss: Loss, ridge: Array, eta: Array, change: Array, coef: Arr
     return brentq(descent, 0, 1, xtol=1e-10, disp=False) if descent(0) > 0 > descent(1) else 0.0
 
 
-def _newton_step(design: Design, loss: Loss, ridge: Array, eta: Array, gradient: Array) -> Array:
+def _hessian_solver(design: Design, loss: Loss, ridge: Array, eta: Array) -> Product:
     curvature, product = loss.curvature(eta), loss.hessian_product(eta)
     if product is None:
-        return _inverse(design.gram(curvature), ridge)(gradient)
+        return _inverse(design.gram(curvature), ridge)
     if isinstance(loss, Multinomial):
         precondition = _by_class([_inverse(design.gram(weights), ridge) for weights in curvature])
     else:
@@ -155,7 +161,7 @@ def _newton_step(design: Design, loss: Loss, ridge: Array, eta: Array, gradient:
     def hessian_times(direction: Array) -> Array:
         return design.correlate(product(design.predict(direction))) + ridge * direction
 
-    return _conjugate_gradients(hessian_times, precondition, gradient)
+    return partial(_conjugate_gradients, hessian_times, precondition)
 
 
 def _by_class(inverses: list[Product]) -> Product:
