@@ -8,12 +8,14 @@ import holoviews as hv
 import numpy as np
 import pytest
 import xarray as xr
+from bokeh.models import CategoricalColorMapper, LinearColorMapper
 from xdecomp_widgets.explorers.fsa import Recording
 
 import xdecomp
 from tests.widgets.reading import elements, only
 
 cancer = cache(xdecomp.datasets.load_breast_cancer)
+ocean = cache(lambda: xdecomp.datasets.make_ocean_field(30, 10, 20))
 PATIENCE = 120
 
 
@@ -97,6 +99,59 @@ def test_the_result_follows_the_controls_and_the_code_reproduces_it(explore, met
 def test_the_first_result_is_that_of_the_starting_arguments(explore, method, start):
     expected = getattr(xdecomp, method)(cancer(), standardize=True, **start)
     xr.testing.assert_allclose(explore(method, standardize=True, **start).result, expected, atol=1e-6)
+
+
+def described(figure):
+    """All that a reader would see of a Bokeh figure."""
+    spans = [
+        getattr(side, "factors", None) or (side.start, side.end) for side in (figure.x_range, figure.y_range)
+    ]
+    axes = [
+        (axis.axis_label, getattr(axis.ticker, "ticks", None), axis.major_label_overrides)
+        for axis in figure.axis
+    ]
+    ramps = sorted((ramp.low, ramp.high) for ramp in figure.select({"type": LinearColorMapper}))
+    keys = sorted(sorted(key.factors) for key in figure.select({"type": CategoricalColorMapper}))
+    data = [
+        {name: repr(list(values)) for name, values in one.data_source.data.items()}
+        for one in figure.renderers
+    ]
+    return {
+        "title": figure.title.text,
+        "spans": spans,
+        "axes": axes,
+        "ramps": ramps,
+        "keys": keys,
+        "data": data,
+    }
+
+
+@pytest.mark.parametrize(
+    ("data", "method", "start", "changes"),
+    [
+        (cancer, "cur", {}, {"k": 12, "n_columns": 20, "standardize": True}),
+        (ocean, "cur", {}, {"k": 2, "n_columns": 90}),
+        (cancer, "dcur", {}, {"k": 9, "n_columns": 28, "standardize": True}),
+        (cancer, "gpower", {"k": 2}, {"n_nonzero": 3, "standardize": True}),
+        (ocean, "gpower", {"k": 2}, {"n_nonzero": 70}),
+        (cancer, "supsvd", {"y": "diagnosis"}, {"y": ("mean area", "mean texture"), "standardize": True}),
+        (cancer, "fsa", {"y": "mean area"}, {"y": "worst symmetry", "k": 28}),
+        (cancer, "fsa", {"y": "mean area", "nfolds": 3}, {"y": "worst symmetry", "k": 4}),
+    ],
+)
+def test_a_plot_updated_in_place_is_the_same_as_a_new_one(explore, data, method, start, changes):
+    explorer = explore(method, data=data(), **start)
+    assert explorer.result is not None
+    live = {
+        name: (plot.dynamic, hv.renderer("bokeh").get_plot(plot.dynamic))
+        for name, plot in explorer.plots.items()
+    }
+    for name, value in changes.items():
+        explorer.controls[name].value = value
+    assert explorer.result is not None
+    for name, (dynamic, rendered) in live.items():
+        assert explorer.plots[name].dynamic is dynamic
+        assert described(rendered.state) == described(hv.render(explorer.plots[name].panel))
 
 
 def test_an_object_goes_by_its_argument_in_the_code(explore):

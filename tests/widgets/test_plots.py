@@ -76,6 +76,18 @@ def test_the_mixture_is_the_fitted_one(side):
     np.testing.assert_allclose(levels, only(cumulative, hv.Scatter, "observed")["y"], atol=1e-3)
 
 
+def test_scores_over_many_decades_get_a_logarithmic_axis():
+    rng = np.random.default_rng(0)
+    data = rng.standard_normal((30, 400)) * rng.lognormal(0, 1.5, 400)
+    fit = xdecomp.cur(data, 3, columns=0.1, method="mixture")
+    density = panels(fit.decomp.plot.mixture())[1]
+    assert type(figures(density)[0].x_scale).__name__ == "LogScale"
+    curve = only(density, hv.Curve, "mixture")
+    area = np.trapezoid(curve["y"], np.log10(curve["x"]))
+    shares = only(panels(fit.decomp.plot.mixture())[2], hv.Curve, "mixture")["y"]
+    assert area == pytest.approx(shares[-1] - shares[0], abs=0.01)
+
+
 @pytest.mark.parametrize("limit", [30, 100])
 def test_stages_mark_the_optimum(limit):
     fit = fitted("dcur")
@@ -201,6 +213,15 @@ def test_losses_and_schedules():
     sizes = only(plot, hv.Curve, "inverse, mu = 30")["y"]
     np.testing.assert_array_equal(sizes, [200, *xdecomp.fsa_schedule(200, 5, 40, 30).values])
     assert titles(plot) + titles(xdecomp.plot_losses("hinge"))
+
+
+def test_a_plot_rescales_inside_a_dynamic_map():
+    pipe = hv.streams.Pipe(2)
+    figure = hv.renderer("bokeh").get_plot(
+        hv.DynamicMap(lambda data: fitted("fsa").decomp.plot.coef(data), streams=[pipe])
+    )
+    pipe.send(6)
+    assert list(figure.state.y_range.factors) == list(fitted("fsa").decomp.selected(k=6).index)[::-1]
 
 
 def test_plots_put_side_by_side_keep_their_own_axes():

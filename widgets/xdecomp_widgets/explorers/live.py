@@ -24,7 +24,7 @@ class _Pane(pane.HoloViews):
 
 
 class LivePlot(ipywidgets.Output):
-    """`panel` is what it shows."""
+    """`panel` is what it shows, and `dynamic` the DynamicMap that shows it."""
 
     def __init__(self, post: Callable[..., None], on_tap: Callable[[float, float], None] | None) -> None:
         super().__init__(layout={"min_width": "0", "overflow": "hidden"})
@@ -41,7 +41,9 @@ class LivePlot(ipywidgets.Output):
         content = pickle.dumps((options_of(panel), [(layer.data, _style_of(layer)) for layer in panel]))
         if content == self._content:
             return
-        self.layout.flex = "1 1 100%" if width_of(panel) > WIDTH else "1 1 350px"
+        # A map would lose its shape if it gave up room to a neighbour.
+        narrow = f"0 1 {WIDTH + 30}px" if panel.traverse(specs=[hv.Image, hv.QuadMesh]) else "1 1 350px"
+        self.layout.flex = "1 1 100%" if width_of(panel) > WIDTH else narrow
         self.panel, self._content = panel, content
         if (structure := _structure(panel)) == self._structure:
             self._push()
@@ -56,9 +58,9 @@ class LivePlot(ipywidgets.Output):
             hv.streams.Pipe(self.panel.opts(backend="bokeh", hooks=hooks, clone=True)),
             self.panel,
         )
-        plot = hv.DynamicMap(lambda data: data, streams=[self._pipe])
+        self.dynamic = hv.DynamicMap(lambda data: data, streams=[self._pipe])
         if in_kernel():
-            self._pane = _Pane(plot, backend="bokeh", sizing_mode="stretch_width", margin=0)
+            self._pane = _Pane(self.dynamic, backend="bokeh", sizing_mode="stretch_width", margin=0)
             with config.set(inline=True, console_output="disable"):
                 data, metadata = self._pane._repr_mimebundle_()
             ((self._comm_to_page, _),) = self._pane._comms.values()

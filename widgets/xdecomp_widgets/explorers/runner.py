@@ -67,7 +67,11 @@ class Runner:
 
     def wait(self) -> None:
         """Return when the last job has been reported. The event loop may be the one that is waiting."""
-        while job := self._job:
+        while True:
+            # Another thread may be halfway through reporting it.
+            with DRAWING:
+                if (job := self._job) is None:
+                    return
             if job.ended.wait(0.05):
                 self._finish(job)
 

@@ -26,6 +26,8 @@ def log_counts(side: str, low: float, high: float) -> dict[str, Any]:
         digit * 10**power for power in range(10) for digit in leading if low <= digit * 10**power <= high
     ]
     marks = marks if len(marks) > 1 else sorted({int(low), int(high)})
+    if side == "x" and high > 1.4 * marks[-1]:
+        marks.append(int(high))
     margin = max((high / low) ** 0.04, 1.02)
     return {
         f"log{side}": True,
@@ -95,7 +97,7 @@ def variance(shares: Array, components: Array) -> Panel:
         *curve(components, np.cumsum(percent), names, ORANGE, "cumulative"),
     ]
     title = f"Variance explained: {percent.sum():.1f}% in all"
-    return panel(layers, title, *names, ylim=(0, None), padding=0.04, whole=True)
+    return panel(layers, title, *names, ylim=(0, 1.06 * percent.sum()), padding=0.04, whole=True)
 
 
 def heat_map(

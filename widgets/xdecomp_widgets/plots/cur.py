@@ -22,6 +22,7 @@ from .views import TOP, draw
 __all__ = ["leverage", "mixture", "variance"]
 
 _QUANTILES = 300
+_LOG_SPREAD = 100
 
 
 def _side(axis: str) -> str:
@@ -84,44 +85,68 @@ def mixture(fit: xr.Dataset, axis: str = "columns") -> list[Panel]:
     )
     if not deviations.all():
         raise ValueError(f"Every {side} has the same leverage, so there is no mixture to draw.")
-    grid = np.unique(
-        [np.linspace(mean - 5 * sd, mean + 5 * sd, 101) for mean, sd in zip(means, deviations, strict=True)]
-    )
+    spans = [
+        np.linspace(mean - 5 * sd, mean + 5 * sd, 101) for mean, sd in zip(means, deviations, strict=True)
+    ]
+    # On sparse data a few scores dwarf the rest, which a linear axis would squeeze into one pixel.
+    is_log = bool(scores[-1] > _LOG_SPREAD * np.median(scores))
+    grid = np.unique(np.append(spans, np.geomspace(scores[0], scores[-1], 200) if is_log else []))
+    grid = grid[grid >= scores[0]] if is_log else grid
     standard = (grid[:, None] - means) / deviations
     density = (NormalDist().pdf(0) * np.exp(-(standard**2) / 2) / deviations) @ weights
-    cumulative = ndtr(standard) @ weights
+    cumulative, name = ndtr(standard) @ weights, f"{side} leverage"
     ranks = np.unique(np.linspace(0, len(scores) - 1, _QUANTILES).round().astype(int))
     levels, observed, cutoff = (ranks + 0.5) / len(scores), scores[ranks], float(fit[f"{side}_cutoff"])
     margin = 0.05 * np.ptp(scores)
-    limits: dict[str, Any] = {
-        "xlim": (min(scores[0], cutoff) - margin, max(scores[-1], cutoff) + margin),
-        "xticks": 4,
+    limits = min(scores[0], cutoff) - margin, max(scores[-1], cutoff) + margin
+    across: dict[str, Any] = {
+        "logx": is_log,
+        "xticks": None if is_log else 4,
+        "xlim": (scores[0], 2 * scores[-1]) if is_log else limits,
     }
-    name = f"{side} leverage"
-    counts, edges = np.histogram(scores, int(np.clip(np.sqrt(len(scores)) * 2, 8, 60)), density=True)
-    histogram = hv.Histogram((edges, counts), kdims="x", vdims="y", label="observed")
-    tallest = min(max(counts.max(), density.max()), 2 * counts.max())
-    density_layers = [
-        styled(histogram, [(name, "@x"), ("density", "@y")], color=GREY, line_color="white"),
-        *charts.curve(grid, density, (name, "density"), BLUE, "mixture"),
-        charts.rule(cutoff, 0, tallest, "cut-off", ORANGE),
-    ]
     cumulative_layers = [
         _dots(observed, levels, (name, "share below"), GREY, "observed"),
         *charts.curve(grid, cumulative, (name, "share below"), BLUE, "mixture"),
         charts.rule(cutoff, 0, 1, "cut-off", ORANGE),
     ]
-    quantile_names = "mixture's quantile", "observed quantile"
+    names = "mixture's quantile", "observed quantile"
     quantile_layers = [
         styled(hv.Curve((observed[[0, -1]],) * 2, "x", "y"), color=INK, line_dash="dashed", line_width=1),
-        _dots(np.interp(levels, cumulative, grid), observed, quantile_names, BLUE),
+        _dots(np.interp(levels, cumulative, grid, left=np.nan), observed, names, BLUE),
     ]
     return [
         _bic(fit, side),
-        panel(density_layers, "Density", name, "density", ylim=(0, 1.05 * tallest), **limits),
-        panel(cumulative_layers, "Cumulative distribution", name, "share below", padding=0.04, **limits),
-        panel(quantile_layers, "Q-Q plot", *quantile_names, padding=0.05, xticks=4),
+        _density(scores, grid, density, cutoff, name, across),
+        panel(cumulative_layers, "Cumulative distribution", name, "share below", padding=0.04, **across),
+        panel(
+            quantile_layers,
+            "Q-Q plot",
+            *names,
+            padding=0.05,
+            xticks=across["xticks"],
+            logx=is_log,
+            logy=is_log,
+        ),
     ]
+
+
+def _density(
+    scores: Array, grid: Array, density: Array, cutoff: float, name: str, across: dict[str, Any]
+) -> Panel:
+    """On a logarithmic axis the density is per decade, so that areas still show shares."""
+    is_log, bins = across["logx"], int(np.clip(2 * np.sqrt(len(scores)), 8, 60))
+    heights, edges = np.histogram(np.log10(scores) if is_log else scores, bins, density=True)
+    if is_log:
+        edges, density = 10**edges, density * grid * np.log(10)
+    names = name, "density per decade" if is_log else "density"
+    tallest = min(max(heights.max(), density.max()), 2 * heights.max())
+    histogram = hv.Histogram((edges, heights), kdims="x", vdims="y", label="observed")
+    layers = [
+        styled(histogram, [(names[0], "@x"), (names[1], "@y")], color=GREY, line_color="white"),
+        *charts.curve(grid, density, names, BLUE, "mixture"),
+        charts.rule(cutoff, 0, tallest, "cut-off", ORANGE),
+    ]
+    return panel(layers, "Density", *names, ylim=(0, 1.05 * tallest), **across)
 
 
 def _dots(x: Array, y: Array, names: tuple[str, str], colour: str, label: str = "") -> hv.Scatter:

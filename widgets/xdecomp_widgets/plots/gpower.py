@@ -68,6 +68,6 @@ def path(fit: xr.Dataset) -> list[Panel]:
     count_names = "rho", "non-zero weights"
     logarithmic = charts.log_counts("y", max(counts.min(), 1), max(counts.max(), 1))
     return [
-        panel(trade, "Variance against sparsity", *names, padding=0.05, ylim=(0, None)),
+        panel(trade, "Variance against sparsity", *names, padding=0.05, ylim=(0, 1.08 * variance.max())),
         panel(charts.curve(rhos, counts, count_names), "Weights kept", *count_names, **logarithmic),
     ]

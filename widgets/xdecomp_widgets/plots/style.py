@@ -56,7 +56,6 @@ def styled(element: Any, hover: Sequence[tuple[str, str]] = (), **options: Any) 
     return element.opts(
         backend="bokeh",
         framewise=True,
-        axiswise=True,
         default_tools=["box_zoom", "pan", "reset", "save"],
         **options,
     )
@@ -127,9 +126,7 @@ def panel(
         },
         "active_tools": ["box_zoom"],
         "autohide_toolbar": True,
-        "shared_axes": False,
         "framewise": True,
-        "axiswise": True,
         "hooks": [_tidy, _whole_ticks] if whole else [_tidy],
     }
     return hv.Overlay(list(layers)).opts(backend="bokeh", **(defaults | options))
@@ -144,10 +141,25 @@ def width_of(one: Panel) -> int:
     return options_of(one)["max_width"] - _STRETCH
 
 
+def _apart(one: Panel) -> Panel:
+    """Plots that a user puts side by side share the ranges of dimensions with one label, so these get their own.
+
+    The options meant for this, `axiswise` and `shared_axes`, would freeze the ranges inside a DynamicMap.
+    """
+    title = options_of(one)["title"]
+
+    def own(dims: Sequence[Any]) -> list[Any]:
+        return [dim.clone(label=f"{dim.name} of {title}") for dim in dims]
+
+    return one.map(lambda layer: layer.clone(kdims=own(layer.kdims), vdims=own(layer.vdims)), hv.Element)
+
+
 def arrange(panels: Sequence[Panel]) -> Any:
     """One panel as it is, and several in two columns, or in one if any needs the whole width."""
     width = max(map(width_of, panels))
-    panels = [one.opts(backend="bokeh", responsive=False, width=width, max_width=width) for one in panels]
+    panels = [
+        _apart(one).opts(backend="bokeh", responsive=False, width=width, max_width=width) for one in panels
+    ]
     if len(panels) == 1:
         return panels[0]
     layout = hv.Layout(panels).cols(1 if width > WIDTH else 2)
