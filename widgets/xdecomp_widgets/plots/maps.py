@@ -237,7 +237,9 @@ def _framed(
     if layer.marked is not None:
         # Where colour already tells zero from non-zero, many rings would only hide it.
         count = 0 if layer.signed and len(layer.marked) > _MOST_SIGNED_MARKS else len(layer.marks)
-        points = _points(layer, (marks[0][:count], marks[1][:count]), layer.marks[:count], layer.mark_name())
+        # Where coloured marks overlap, the strongest goes on top.
+        drawn = np.arange(count)[:: -1 if layer.signed else 1]
+        points = _points(layer, (marks[0][drawn], marks[1][drawn]), layer.marks[drawn], layer.mark_name())
         look: dict[str, Any] = {"fill_color": ORANGE, "line_color": "white"}
         if layer.signed:
             # A cell may be smaller than a pixel, so its mark repeats its colour.

@@ -73,7 +73,7 @@ def _tidy(plot: Any, element: Any) -> None:
     if isinstance(figure.y_range, FactorRange):
         # Names narrow the frame, so the title must be free to reach out over them.
         figure.title.align = "right"
-        figure.xaxis.ticker.desired_num_ticks = 3
+        figure.xaxis.ticker.desired_num_ticks = 4
     for axis in figure.axis:
         if type(axis.formatter) is BasicTickFormatter:
             axis.formatter = PrintfTickFormatter(format="%.9g")
