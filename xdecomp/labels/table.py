@@ -25,13 +25,15 @@ from .values import array_of, as_numbers, is_real
 class Table:
     """A store with its labels. `source` is the Dataset or the `Labelled` array that it came from.
 
-    `fields` gives the feature dims of each of a Dataset's variables, in the store's order.
+    `fields` gives the feature dims of each of a Dataset's variables, in the store's order. `reserved`
+    holds the names that were kept from being features.
     """
 
     store: Store
     layout: Layout
     source: xr.Dataset | Labelled
     fields: Mapping[Hashable, tuple[Hashable, ...]] = field(default_factory=dict)
+    reserved: Collection[Hashable] = ()
 
 
 @reusable
@@ -47,7 +49,7 @@ def open_table(
         table = _choose_columns(labelled(data), dim, variables, reserved)
     if variables is None and (table.layout.form == "stacked" or isinstance(data, pd.DataFrame)):
         warn_of_identifiers(table.store, table.layout.features)
-    return table
+    return replace(table, reserved=frozenset(reserved)) if variables is None and reserved else table
 
 
 def _field_with_labels(

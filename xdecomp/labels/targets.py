@@ -11,6 +11,7 @@ import xarray as xr
 
 from ..matrix import Array, Matrix
 from ..matrix.blocks import densify, is_sparse
+from ..runtime import warn
 from .axis import Axis, listing
 from .fields import locate, unknown_names
 from .frame import Labelled, frame_of, frame_of_indexes
@@ -46,7 +47,28 @@ def observation_values(table: Table, spec: Any, argument: str) -> pd.DataFrame:
     # As many strings as observations are class labels, unless they are all names.
     if are_text and (len(spec) != observations.size or _names(table).issuperset(spec)):
         return pd.concat([observation_values(table, name, argument) for name in spec], axis=1)
-    return aligned(spec, observations, argument)
+    values = aligned(spec, observations, argument)
+    if isinstance(spec, xr.Dataset | pd.DataFrame):
+        _warn_of_namesakes(table, values, argument)
+    return values
+
+
+def _warn_of_namesakes(table: Table, values: pd.DataFrame, argument: str) -> None:
+    """Two tables may share column names, as two assays share genes, without holding the same thing."""
+    shared = [name for name in values.columns.unique() if name in table.reserved]
+    known = _names(table) if shared else set()
+    others = [
+        name for name in shared if name in known and _differ(_named(table, name, argument), values[[name]])
+    ]
+    if others:
+        warn(
+            f"{listing(others)} are left out of the features because {argument} has columns of those names, "
+            f"although their values differ. To keep them, rename those in {argument}, or list them in `variables`."
+        )
+
+
+def _differ(first: pd.DataFrame, second: pd.DataFrame) -> bool:
+    return not first.astype(object).equals(second.astype(object))
 
 
 def aligned(spec: Any, axis: Axis, argument: str) -> pd.DataFrame:
