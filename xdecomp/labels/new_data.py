@@ -72,7 +72,7 @@ class NewData:
         """Values of shape (observations, ...) as a DataArray; `coords` labels each of the other axes."""
         observations = self.observations
         variable = xr.Variable(
-            (*observations.dims, *coords), values.reshape(*observations.shape, *values.shape[1:])
+            (*observations.dims, *coords), values.reshape((*observations.shape, *values.shape[1:]))
         )
         return self.fitted.layout.dataset({"values": variable}, coords, observations)["values"].rename(name)
 
