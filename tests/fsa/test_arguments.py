@@ -240,3 +240,16 @@ def test_the_callback_sees_each_step_and_can_cancel():
     np.testing.assert_array_equal(steps[20]["coef"], fit.coef_trace[20, steps[20]["features"]])
     with pytest.raises(xdecomp.Cancelled):
         xdecomp.fsa(X, **target, k=3, callback=lambda state: state.iteration == 5)
+
+
+def test_a_fit_that_drops_nothing_still_has_a_trace():
+    fit = traced(*planted("gaussian", p=7), k=7)
+    np.testing.assert_allclose(fit.coef_trace[-1], fit.coef, atol=1e-8)
+
+
+@pytest.mark.parametrize(
+    "include", [9, [9], {9}, np.array([9]), xr.DataArray([9]), [j == 9 for j in range(40)], slice(9, 9)]
+)
+def test_the_ways_to_name_a_feature(include):
+    X, target = planted("gaussian")
+    assert support(xdecomp.fsa(X, **target, k=2, include=include, exclude=[])) == [1, 9]

@@ -193,3 +193,11 @@ def test_errors_name_the_cause(family, options, message):
     X, target = planted(family)
     with pytest.raises((ValueError, TypeError), match=message):
         xdecomp.cv_fsa(X, **{**target, "k": 2, **options})
+
+
+def test_the_callback_sees_the_steps_of_the_final_fit_alone():
+    (X, target), states = planted("gaussian"), []
+    fit = xdecomp.cv_fsa(X, **target, k=SIZES, callback=states.append)
+    assert [state.iteration for state in states if state.stage == "anneal"] == list(
+        range(1, int(fit.n_iter) + 1)
+    )

@@ -148,3 +148,22 @@ def test_a_result_that_lost_a_selected_feature_does_not_predict():
     X, target = planted("gaussian")
     with pytest.raises(ValueError, match="lost some"):
         labelled(X).decomp.fsa(**target, k=3).isel(variable=slice(2, None)).decomp.predict(labelled(X))
+
+
+def test_single_fits_concatenate_into_a_path():
+    X, target = planted("gaussian")
+    fits = [xdecomp.fsa(X, **target, k=k) for k in (3, 5)]
+    joined = xr.concat(fits, "k", data_vars="all")
+    np.testing.assert_allclose(joined.decomp.predict(X).T, joined.fitted)
+    assert f"{float(fits[1].deviance):.4g}" in joined.decomp.summary()
+
+
+def test_one_observation_without_its_dimension():
+    X, target = planted("gaussian")
+    fit = labelled(X).decomp.fsa(**target, k=3)
+    assert float(fit.decomp.predict(labelled(X)[7])) == pytest.approx(float(fit.fitted[7]))
+
+
+def test_labels_read_as_bytes_come_back_as_text():
+    X, target = planted("binomial")
+    assert xdecomp.fsa(X, np.array([b"no", b"yes"])[target["y"]], "binomial", k=1).classes[1] == "yes"

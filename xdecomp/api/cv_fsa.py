@@ -17,7 +17,8 @@ from ..matrix import Array
 from ..runtime import Callback, report, running
 from .arguments import check_count, check_flag, check_number, shared_arguments
 from .fsa import fsa
-from .fsa_problem import FsaProblem, listed, text
+from .fsa_problem import FsaProblem, listed
+from .fsa_result import by_observation, path_result, text
 
 _FSA_DEFAULTS = {name: parameter.default for name, parameter in inspect.signature(fsa).parameters.items()}
 
@@ -106,11 +107,11 @@ def cv_fsa(
             "s_min": ridges[validation.best_ridge],
         }
         if keep:
-            outcome["prevalidated"] = problem.by_observation(problem.loss.shifted(validation.predictor))
+            outcome["prevalidated"] = by_observation(problem, problem.loss.shifted(validation.predictor))
             idle = {"O": "", "f": np.nan, "i": -1}.get(fold_labels.dtype.kind, 0)
             outcome["foldid"] = problem.observations.wrap(fold_labels[folds], idle=idle)
         coords = {"s": np.array(ridges), "measure": text(measure), "nfolds": len(fold_labels)}
-        return problem.result("cv_fsa", problem.fit(ridges[validation.best_ridge]), outcome, coords)
+        return path_result(problem, "cv_fsa", problem.fit(ridges[validation.best_ridge]), outcome, coords)
 
 
 def _measure(measure: Any, family: str) -> str:

@@ -11,6 +11,7 @@ from ..labels import Dim, Missing, Variables
 from ..runtime import Callback, running
 from .arguments import shared_arguments
 from .fsa_problem import FsaProblem
+from .fsa_result import path_result
 
 
 @shared_arguments
@@ -124,4 +125,4 @@ def fsa(
     arguments = dict(locals())
     with running("fsa", progress, callback):
         problem = FsaProblem(arguments)
-        return problem.result("fsa", problem.fit(problem.settings.s), {}, {"s": problem.settings.s})
+        return path_result(problem, "fsa", problem.fit(problem.settings.s), {}, {"s": problem.settings.s})

@@ -1,23 +1,21 @@
-"""What `fsa` and `cv_fsa` share: checking the arguments, reading the data and building the result."""
+"""What `fsa` and `cv_fsa` share: checking the arguments, reading the data and fitting the path."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sized
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import xarray as xr
 
-from ..algorithms.fsa.families import FAMILIES, family_loss, inverse_link
+from ..algorithms.fsa.families import FAMILIES, family_loss
 from ..algorithms.fsa.margins import MARGIN_LOSSES
 from ..algorithms.fsa.path import Path, fit_path
 from ..algorithms.fsa.problem import Roles
 from ..algorithms.fsa.settings import Settings
-from ..algorithms.fsa.trace import Trace
-from ..labels import Axis, Prepared, aligned, locate, names_in, open_table, prepare
-from ..matrix import Array, Matrix
+from ..labels import Prepared, aligned, locate, names_in, open_table, prepare
+from ..matrix import Array
 from ..matrix.store import pick
 from ..runtime import ConvergenceWarning, check_fits, warn
 from .arguments import check_choice, check_count, check_flag, check_number, check_seed, plain
@@ -27,7 +25,6 @@ from .fsa_targets import GivenTargets
 _FLAGS = ("nesterov", "standardize", "intercept", "adapt", "cap", "balance", "exchange", "keep_trace")
 _PER_OBSERVATION = ("y", "event", "weights", "offset", "groups", "foldid")
 _LARGEST_DEFAULT_K = 100
-_FARTHEST_BASELINE = 300
 
 
 def listed(name: str, value: Any) -> list[Any]:
@@ -39,18 +36,12 @@ def listed(name: str, value: Any) -> list[Any]:
     return values
 
 
-def text(value: str) -> Array:
-    """A scalar coordinate that every file format stores."""
-    return np.array(value, dtype=object)
-
-
 def _settings(arguments: Mapping[str, Any]) -> Settings:
     flags: dict[str, Any] = {name: check_flag(name, arguments[name]) for name in _FLAGS}
+    eta = arguments["eta"]
     return Settings(
         s=check_number("s", arguments["s"], "[0, inf)", "To compare several, use cv_fsa."),
-        eta=None
-        if arguments["eta"] is None
-        else check_number("eta", arguments["eta"], "(0, inf)", "None chooses it."),
+        eta=None if eta is None else check_number("eta", eta, "(0, inf)", "None chooses it."),
         mom=check_number("mom", arguments["mom"], "[0, 1)"),
         minibatch=check_count("minibatch", arguments["minibatch"], least=0, hint="0 means all the rows."),
         nwarm=check_count("nwarm", arguments["nwarm"], least=0),
@@ -66,14 +57,6 @@ def _loss_name(family: str, loss: Any) -> str:
     if loss is not None:
         raise ValueError(f"loss={loss!r} is only for family='binomial', not {family!r}. Leave it as None.")
     return family
-
-
-def _first_size(variable: Any) -> Any:
-    """A variable without its dimension k, which comes first. Indexing the whole result would cost more."""
-    if not isinstance(variable, tuple | xr.Variable):
-        return variable
-    dims, values = variable if isinstance(variable, tuple) else (variable.dims, variable.data)
-    return xr.Variable(tuple(dims[1:]), values[0, ...], fastpath=True) if dims[0] == "k" else variable
 
 
 def _rescaled(prepared: Prepared) -> Prepared:
@@ -123,25 +106,20 @@ class FsaProblem:
         """The flat positions of features given by label, or by a boolean mask."""
         if spec is None:
             return np.empty(0, np.intp)
+        if isinstance(spec, list) and spec and all(isinstance(entry, bool | np.bool_) for entry in spec):
+            spec = np.array(spec)
         if getattr(spec, "dtype", None) == "bool":
             return np.flatnonzero(aligned(spec, self.features, name).iloc[:, 0])
-        if (
-            isinstance(spec, tuple)
-            and len(self.features.flat_keys(np.arange(1))) > 1
-            and not isinstance(spec[0], tuple)
-        ):
-            spec = [spec]
-        if not isinstance(spec, slice | str) and isinstance(spec, Iterable) and not len(spec := list(spec)):
+        if isinstance(spec := plain(spec), Sized) and not isinstance(spec, str) and not len(spec):
             return np.empty(0, np.intp)
-        return np.unique(locate(spec, self.features.labels(), name))
+        labels = self.features.labels()
+        is_point = isinstance(spec, tuple) and labels.nlevels > 1 and not isinstance(spec[0], tuple)
+        return np.unique(locate([spec] if is_point else spec, labels, name))
 
     def _choose_candidates(self, include: Any, exclude: Any, centred: bool) -> None:
         features, prepared, matrix = self.features, self.prepared, self.prepared.matrix
-        included, excluded, positions = (
-            self._positions("include", include),
-            self._positions("exclude", exclude),
-            features.positions,
-        )
+        included, excluded = self._positions("include", include), self._positions("exclude", exclude)
+        positions = features.positions
         if included.size and (both := np.intersect1d(included, excluded)).size:
             raise ValueError(
                 f"include and exclude both name {features.describe(both)}. Keep it in one of them."
@@ -159,10 +137,8 @@ class FsaProblem:
         self.center, scale = pick(prepared.center, kept), pick(prepared.scale, kept)
         if not centred and self.center.any():
             # Without an intercept the origin matters, so the features are scaled and not centred.
-            matrix, self.center = (
-                matrix.minus(np.ones(matrix.shape[0]), -self.center / scale),
-                np.zeros(len(scale)),
-            )
+            matrix = matrix.minus(np.ones(matrix.shape[0]), -self.center / scale)
+            self.center = np.zeros(len(scale))
         protected = np.zeros(len(positions), bool)
         protected[positions.searchsorted(included)] = True
         self.matrix, self.roles = matrix, Roles(scale, centred, protected, positions)
@@ -222,84 +198,3 @@ class FsaProblem:
                 f"eta={self.settings.eta:g} diverged, so the steps were shortened. eta=None chooses a safe one."
             )
         return path
-
-    def by_observation(self, values: Array, observations: Axis | None = None) -> xr.Variable:
-        """Values of shape (k, [responses,] rows) over (k, observations[, response])."""
-        variable = (observations or self.observations).wrap(values, "k", *self.response_dims, idle=np.nan)
-        return variable.transpose(..., "response") if self.response_dims else variable
-
-    def _fitted(self, link: Array, columns: Array, coef: Array, intercept: Array) -> xr.Variable:
-        """Observations of weight 0 took no part in the fit, but still get their prediction."""
-        observations, idle = self.observations, np.flatnonzero(self.given.weights == 0)
-        with np.errstate(over="ignore", invalid="ignore"):
-            if idle.size:
-                rows = Matrix(self.table.store).select(idle, self.roles.positions[columns])
-                predicted = (rows @ coef.reshape(-1, len(columns)).T).T.reshape(*coef.shape[:-1], -1)
-                offset = self.given.offset(idle, self.targets.labels)
-                predicted = predicted + intercept[..., None] + (0 if offset is None else offset)
-                link = np.concatenate([link, predicted], axis=-1)
-                observations = replace(observations, kept=np.append(observations.positions, idle))
-            return self.by_observation(inverse_link(self.family, link, 1), observations)
-
-    def _by_feature(self, leading: str, values: Array, columns: Array, responses: bool = True) -> xr.Variable:
-        dims = self.response_dims * responses
-        variable = replace(self.features, kept=self.roles.positions[columns]).wrap(values, leading, *dims)
-        return variable.transpose(..., "response") if dims else variable
-
-    def _traces(self, trace: Trace) -> tuple[dict[str, Any], dict[str, Any]]:
-        steps, features = len(trace.eta), self.features
-        coef = np.full((steps, features.size, *self.loss.responses), np.nan)
-        for step, (columns, values) in enumerate(zip(trace.columns, trace.coef, strict=True)):
-            coef[step, self.roles.positions[columns]] = values.T
-        variables = {
-            "coef_trace": (
-                ("iteration", *features.dims, *self.response_dims),
-                coef.reshape(steps, *features.shape, *self.loss.responses),
-            ),
-            "size_trace": ("iteration", np.array([len(columns) for columns in trace.columns], np.int64)),
-            "eta_trace": ("iteration", np.array(trace.eta)),
-        }
-        return variables, {"iteration": np.arange(steps) + 1 - self.settings.nwarm}
-
-    def result(
-        self, method: str, path: Path, variables: Mapping[str, Any], coords: Mapping[str, Any], **attrs: Any
-    ) -> xr.Dataset:
-        """The path's variables, and the method's own."""
-        family, loss, total = self.family, self.loss, self.targets.weights.sum()
-        coef = path.coef / self.roles.scale[path.columns]
-        intercept, link = path.intercept - coef @ self.center[path.columns], loss.shifted(path.predictor)
-        if family == "cox":
-            # The baseline is at the origin, unless that is so far from the data that exp() would overflow.
-            shift = np.where(np.abs(intercept) < _FARTHEST_BASELINE, intercept, 0)
-            intercept, link = intercept - shift, link - shift[:, None]
-        own = {
-            "coef": self._by_feature("k", coef, path.columns),
-            "intercept": (("k", *self.response_dims), intercept),
-            "support": self._by_feature("k", path.selected, path.columns, responses=False),
-            "deviance": ("k", np.array([loss.deviance(eta, total) for eta in path.predictor])),
-            "null_deviance": loss.deviance(path.null_predictor, total),
-            "fitted": self._fitted(link, path.columns, coef, intercept),
-            "separated": ("k", path.separated),
-            "converged": ("k", path.converged),
-            "n_swaps": ("k", path.n_swaps),
-            "n_iter": path.n_iter,
-        }
-        labels: dict[str, Any] = {
-            "k": np.array(self.sizes),
-            "family": text(family),
-            "loss": text(self.loss_name),
-        }
-        if self.targets.labels is not None:
-            labels["response" if self.response_dims else "classes"] = self.targets.labels
-        if path.trace is not None:
-            traces, iterations = self._traces(path.trace)
-            own, labels = own | traces, labels | iterations
-        offset = self.specs["offset"]
-        if self.family == "multinomial":
-            attrs["n_classes"] = loss.responses[0]
-        if offset is not None:
-            attrs["offset"] = offset if isinstance(offset, str) else ""
-        own, labels = {**own, **variables}, {**labels, **coords}
-        if self.one_size:
-            own, labels["k"] = {name: _first_size(value) for name, value in own.items()}, self.sizes[0]
-        return self.prepared.result(method, own, labels, **attrs)

@@ -98,6 +98,8 @@ class GivenTargets:
         column = self.values[name].iloc[:, 0]
         values = column.to_numpy() if isinstance(column.dtype, np.dtype) else column.array
         codes, labels = pd.factorize(values[rows], sort=True)
+        if isinstance(labels[0], bytes):
+            labels = [label.decode(errors="replace") for label in labels]
         return codes.astype(np.min_scalar_type(-len(labels) - 1)), portable_labels(np.asarray(labels))
 
     def on(self, rows: Array) -> Targets:

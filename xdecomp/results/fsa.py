@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -140,7 +141,7 @@ def _offset(fit: xr.Dataset, new: NewData, offset: Any, family: str) -> Any:
         raise ValueError(
             "The fit had an offset, so predictions need one too. Pass `offset`; 0 leaves it out."
         )
-    if isinstance(offset, int | float):
+    if isinstance(offset, Real):
         return offset
     responses = fit["response"].values if "response" in fit.dims else None
     values = offset_values(
@@ -166,6 +167,7 @@ def summary(fit: xr.Dataset) -> Summary:
     """The model, how much of the deviance each size explains, and the best features."""
     fitted, family, is_cv = Fitted(fit), fit["family"].item(), "k_min" in fit.variables
     path = fit if "k" in fit.dims else fit.expand_dims("k")
+    best = selected(fit if not is_cv or int(fit["k_min"]) in path["k"].values else fit.drop_vars("k_min"))
     predictions = path["fitted"].isel(k=0, response=0, missing_dims="ignore")
     facts = {
         "data": f"{int(predictions.count()):,} observations × {np.count_nonzero(~np.isnan(fitted.center)):,} features"
@@ -177,14 +179,13 @@ def summary(fit: xr.Dataset) -> Summary:
             fit["response"].values.tolist()
         )
     facts["ridge s"] = f"{float(fit['s_min' if is_cv else 's']):.4g}"
-    facts["null deviance"] = f"{(null := fit['null_deviance'].item()):.6g}"
+    facts["null deviance"] = f"{(null := fit['null_deviance'].values.flat[0]):.6g}"
     if is_cv:
         facts["validation"] = f"{fit['measure'].item()} over {int(fit['nfolds'])} folds"
         facts["best k"] = (
             f"{int(fit['k_min'])}; the smallest within one standard error is {int(fit['k_1se'])}"
         )
     explained = 1 - np.atleast_1d(fit["deviance"].values) / (null or np.nan)
-    best = selected(fit if not is_cv or int(fit["k_min"]) in path["k"].values else fit.drop_vars("k_min"))
     if "k" in fit.dims:
         facts["selected"] = listing(best.index, most=_NAMED_IN_SUMMARY)
         table = pd.DataFrame({"deviance": fit["deviance"].values, "explained": explained}, fit.indexes["k"])

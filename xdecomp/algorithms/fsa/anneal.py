@@ -81,7 +81,7 @@ class Annealer:
 
     def run(self, sizes: Sequence[int], observe: Callable[[Annealer], None]) -> None:
         """Take one step for each size, and keep that many features after it."""
-        settings, penalised, final = self.settings, bool(self.ridge.any()), sizes[-1]
+        settings, penalised, final = self.settings, bool(self.ridge.any()), min(sizes, default=self.size)
         momentum, nesterov = np.array(settings.mom), settings.nesterov
         loss = self.objective.loss
         tall = loss.expands and loss.n_rows >= _TALL and self._batches is None

@@ -94,7 +94,7 @@ def _run_fold(item: tuple[float, int], matrix: Matrix, trial: Trial) -> tuple[li
     s, fold = item
     held_out = trial.folds == fold
     training = trial.loss.weighted(trial.loss.weights * ~held_out)
-    settings = replace(trial.settings, s=s, keep_trace=False)
+    settings = replace(trial.settings, s=s, keep_trace=False, announce=False)
     predictors = fit_path(matrix, training, trial.sizes, trial.roles, settings).predictor
     rows = np.flatnonzero(held_out)
     with np.errstate(over="ignore"):

@@ -74,12 +74,15 @@ class _Pass:
         coef = np.zeros((*self.loss.responses, whole.width))
         coef[..., 0] = self.null[0]
         wider, annealed_yet = Model(whole, np.arange(whole.width), coef), False
-        models, solutions, swaps = [], [], []
+        models: list[Model] = []
+        solutions, swaps = [], []
         for number, size in enumerate(sizes):
-            size, annealed = min(size, whole.width - 1), wider
+            size, annealed, last = min(size, whole.width - 1), wider, number == len(sizes) - 1
             if size < len(wider.support) - 1:
-                annealed = self._anneal(wider, size, first=not annealed_yet, last=number == len(sizes) - 1)
+                annealed = self._anneal(wider, size, first=not annealed_yet, last=last)
                 annealed_yet = True
+            elif last and self.settings.keep_trace:
+                self._anneal(wider, size, first=True, last=True)
             # The last size's optimum is a nearer start for the solves than where annealing has got to.
             chosen = annealed
             if models:
@@ -91,8 +94,9 @@ class _Pass:
             solutions.append(self._finish(chosen))
             models.append(chosen)
             swaps.append(len(set(chosen.support.tolist()).difference(annealed.support.tolist())))
-            report("solve", number + 1, len(sizes))
-            wider = self._resumed(annealed, chosen) if number + 1 < len(sizes) else chosen
+            if self.settings.announce:
+                report("solve", number + 1, len(sizes))
+            wider = chosen if last else self._resumed(annealed, chosen)
         return self._gather(models, solutions, swaps)
 
     def _null_model(self, loss: Loss) -> tuple[Array, float]:
@@ -123,7 +127,7 @@ class _Pass:
             self.rng,
         )
         # Once the size is reached no step can change the selection, and the exact solve takes over.
-        needed = sizes.index(size) + 1
+        needed = sizes.index(size) + 1 if size < width else 0
         self.observer.expect(needed)
         annealer.run(sizes[:needed], self.observer)
         model = annealer.model()

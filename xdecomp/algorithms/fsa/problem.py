@@ -64,15 +64,14 @@ class Problem:
                 squares + hidden
             )
             if not usable.any():
-                raise ValueError("Every feature is constant over the observations that have weight.")
+                raise ValueError(
+                    "Every feature is constant over the observations that have weight, or varies too little "
+                    "beside its mean to be fitted without an intercept. Even out the weights, or fit an intercept."
+                )
             if not usable.all():
                 columns = np.flatnonzero(usable)
-                matrix, center, squares, variance = (
-                    matrix.take(columns=columns),
-                    center[usable],
-                    squares[usable],
-                    variance[usable],
-                )
+                matrix = matrix.take(columns=columns)
+                center, squares, variance = center[usable], squares[usable], variance[usable]
             if roles.centred:
                 matrix = matrix.minus(np.ones(rows), center)
             else:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Settings:
-    """Each field is the argument of `xdecomp.fsa` that has its name."""
+    """The arguments of `xdecomp.fsa`, by name."""
 
     s: float
     niter: int
@@ -27,3 +27,5 @@ class Settings:
     exchange: bool
     keep_trace: bool
     random_state: int
+    #: False in a fold, whose steps would only confuse the progress bar and the callback.
+    announce: bool = True

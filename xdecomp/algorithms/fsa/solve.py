@@ -21,8 +21,9 @@ EXACT, ROUGH = 1e-5, 0.1
 # A rough solve also ends on a step that gains this little log-likelihood, which its forecast then stands for.
 _ROUGH_GAIN = 0.1
 
+# No fit has standardised coefficients this large, so such a start comes from a user's wild steps.
 _WILD_START = 300.0
-# The other losses have flat stretches, along which steps stay long and gain nothing.
+# Losses that are no likelihood have flat stretches, along which steps stay long and gain nothing.
 _NO_GAIN = 1e-10
 _MAX_STEPS = 500
 _MAX_HALVINGS = 60
@@ -96,13 +97,9 @@ def _newton(design: Design, loss: Loss, ridge: Array, coef: Array, tolerance: fl
     eta = design.predict(coef)
     value, free = penalised(eta, coef), design.width > 1 and not ridge.any()
     counted = None if loss.n_rows == design.height else loss.weights > 0
-    least_gain = (
-        _ROUGH_GAIN / loss.count
-        if tolerance == ROUGH
-        else 0
-        if loss.is_likelihood
-        else _NO_GAIN * loss.resolution
-    )
+    least_gain = 0 if loss.is_likelihood else _NO_GAIN * loss.resolution
+    if tolerance == ROUGH:
+        least_gain = _ROUGH_GAIN / loss.count
     tolerance *= loss.resolution
     move = np.inf
     for _ in range(_MAX_STEPS):

@@ -24,7 +24,7 @@ class Observer:
     def __init__(self, problem: Problem, settings: Settings) -> None:
         self.problem, self.count, self.total = problem, 0, 0
         self.trace = Trace() if settings.keep_trace else None
-        self._detailed = has_callback()
+        self._announce, self._detailed = settings.announce, settings.announce and has_callback()
 
     def expect(self, steps: int) -> None:
         self.total += steps
@@ -46,7 +46,7 @@ class Observer:
                 scale=self.problem.roles.scale[columns],
                 eta=annealer.eta,
             )
-        else:
+        elif self._announce:
             report("anneal", self.count, self.total)
 
     def record(self, annealer: Annealer) -> None:
