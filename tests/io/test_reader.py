@@ -206,8 +206,10 @@ def test_lost_chunks_of_anndata_stores_are_not_read_as_zeros(matrix, tmp_path, c
 
 def test_lost_names_are_an_error(matrix, tmp_path):
     path = save(anndata.AnnData(matrix), tmp_path, "zarr2")
-    (path / "var/_index/0").unlink()
-    with pytest.raises(ValueError, match="var/_index/0 is missing"):
+    # With pandas 3, anndata writes names as a group of values and a mask.
+    names = "var/_index/values" if (path / "var/_index/values").exists() else "var/_index"
+    (path / names / "0").unlink()
+    with pytest.raises(ValueError, match=f"{names}/0 is missing"):
         open_sparse(path)
     shutil.rmtree(path / "obs")
     with pytest.raises(ValueError, match="obs is missing"):
@@ -232,9 +234,10 @@ def test_lost_names_are_an_error(matrix, tmp_path):
 def test_inconsistent_stores(matrix, tmp_path, key, change, message):
     path = save(anndata.AnnData(matrix), tmp_path, "h5ad")
     with h5py.File(path, "r+") as file:
-        changed = change(file[key][:])
-        del file[key]
-        file[key] = changed
+        for name in [f"{key}/{part}" for part in file[key]] if isinstance(file[key], h5py.Group) else [key]:
+            changed = change(file[name][:])
+            del file[name]
+            file[name] = changed
     with pytest.raises(ValueError, match=rf"cells\.h5ad.*{message}"):
         open_sparse(path).compute()
 
