@@ -72,7 +72,10 @@ def moments_by_columns(tile: Block, operand: Array, weights: Array) -> Partial:
 
 def _entries(tile: Block, row_scale: Any, left: Any, column_scale: Any, right: Any) -> Array:
     entries = scale_rows(scale_rows(blocks.densify(tile), row_scale).T, column_scale).T
-    return entries if left is None else entries - low_rank(left, right.T)
+    if left is None:
+        return entries
+    # Scaling has made a copy, which is ours to change.
+    return np.subtract(entries, low_rank(left, right.T), out=None if column_scale is None else entries)
 
 
 def dense(tile: Block, *view: Any) -> Partial:
