@@ -103,4 +103,5 @@ def _cross_validation(family: str) -> Iterator[Row]:
 
 for _family in FAMILIES:
     case(f"fsa-path-{_family}")(partial(_path, _family))
-    case(f"fsa-cv-{_family}")(partial(_cross_validation, _family))
+    # abess takes minutes over the folds of a Cox model.
+    case(f"fsa-cv-{_family}", long=_family == "cox")(partial(_cross_validation, _family))

@@ -21,7 +21,7 @@ class Cox(Loss):
     """
 
     by_row = False
-    annealing_ridge = 0.5
+    annealing_ridge = 2.0
 
     def __init__(self, y: Array, weights: Array, offset: Array | None = None) -> None:
         super().__init__(y, weights, offset)

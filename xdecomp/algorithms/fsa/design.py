@@ -118,10 +118,13 @@ class Swept(Design):
     def __init__(self, matrix: Matrix, constant: float, is_source: bool) -> None:
         self.matrix, self.constant, self.is_streamed = matrix, constant, matrix.is_streamed
         self.height, self.width = matrix.shape[0], 1 + matrix.shape[1]
-        self._thin = matrix.for_vectors()
+        self._for_vectors = matrix.for_vectors()
         # A copy costs several reads, and the first one adds to the caller's data. A lazy source is
         # narrowed at once, so that it is gathered the moment it fits.
         self.shrinks_at = 1.0 if matrix.is_streamed else 0.22 if is_source else 0.5
+
+    def _matrix_for(self, operand: Array) -> Matrix:
+        return self._for_vectors if operand.size == operand.shape[-1] else self.matrix
 
     def _joined(self, total: Array | float, products: Array) -> Array:
         joined = np.empty((*products.shape[1:], self.width))
@@ -129,12 +132,10 @@ class Swept(Design):
         return joined
 
     def predict(self, coef: Array) -> Array:
-        return np.add((self._thin @ coef[..., 1:].T).T, self.constant * coef[..., :1], order="C")
+        return np.add((self._matrix_for(coef) @ coef[..., 1:].T).T, self.constant * coef[..., :1], order="C")
 
     def correlate(self, values: Array) -> Array:
-        return self._joined(
-            values.sum(axis=-1), (self._thin if values.size <= 4 * self.height else self.matrix).T @ values.T
-        )
+        return self._joined(values.sum(axis=-1), self._matrix_for(values).T @ values.T)
 
     def evaluate(self, loss: Loss, coef: Array, with_value: bool) -> tuple[float, Array]:
         if not coef[..., 1:].any():
@@ -144,14 +145,14 @@ class Swept(Design):
             return super().evaluate(loss, coef, with_value)
         respond = partial(_loss_of_rows, loss.maker, self.constant * coef[..., :1], with_value)
         offset = None if loss.offset is None else loss.offset.T
-        products, (value, total), _ = self._thin.sweep(
+        products, (value, total), _ = self._matrix_for(coef).sweep(
             coef[..., 1:].T, respond, loss.y.T, loss.weights, offset
         )
         return value, self._joined(total, products)
 
     def normal(self, weights: Array, direction: Array) -> Array:
         respond = partial(_weigh_rows, self.constant * direction[0])
-        products, (total,), _ = self._thin.sweep(direction[1:], respond, weights)
+        products, (total,), _ = self._for_vectors.sweep(direction[1:], respond, weights)
         return self._joined(total, products)
 
     def gram(self, weights: Array) -> Array:
