@@ -66,7 +66,10 @@ def main(report):
         figures.append(hv.render(fit.decomp.plot(), backend="bokeh"))
     script, plots = components(figures)
     sections = "\n".join(text + plot for text, plot in zip(texts, plots, strict=True))
-    bokeh = Resources("inline", components=["bokeh"]).render_js()
+    # `render_js` would add links to Panel's scripts, which these figures do not use.
+    bokeh = "".join(
+        f"<script>{source}</script>" for source in Resources("inline", components=["bokeh"]).js_raw
+    )
     report.parent.mkdir(parents=True, exist_ok=True)
     report.write_text(PAGE.format(bokeh=bokeh, sections=sections, script=script), encoding="utf-8")
     print(f"The report is in {report}")

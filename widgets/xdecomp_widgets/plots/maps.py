@@ -202,7 +202,7 @@ def _image(layer: Layer, x: Array, y: Array, cells: Array, plane: tuple[str, str
         ["value", "up", "across"],
         bounds=(_edges(x)[0], _edges(y)[0], right, top),
     )
-    hover = [(plane[0], "@up{%.6g}"), (plane[1], "@across{%.6g}"), (layer.quantity, "@image")]
+    hover = [(plane[0], "@{up}{%.6g}"), (plane[1], "@{across}{%.6g}"), (layer.quantity, "@image")]
     formats = {"@{up}": "printf", "@{across}": "printf"}
     return styled(
         image, hover, hover_formatters=formats, **colours(layer.values, layer.signed, layer.quantity)
