@@ -47,13 +47,12 @@ def dexter_fixed() -> Iterator[Line]:
 
 def dexter_tuned() -> Iterator[Line]:
     (X, y), (new, truth) = dexter("train"), dexter("valid")
-    sizes = [280, 200, 140, 100, 70, 50, 35, 20]
-    theirs = _error(
-        fit_abess("binomial", X, y, sizes, folds=np.arange(300) % 10).predict(new.toarray()), truth
-    )
+    sizes, ridges = [280, 200, 140, 100, 70, 50, 35, 20], [0.001, 0.01, 0.1, 1]
+    peer = fit_abess("binomial", X, y, sizes, folds=np.arange(300) % 10, alpha=ridges)
+    theirs = _error(peer.predict(new.toarray()), truth)
     for measure, sign in (("class", 1), ("auc", -1)):
         fits = [
-            xdecomp.cv_fsa(X, y, "binomial", k=sizes, s=[0.001, 0.01, 0.1, 1], loss=loss, measure=measure)
+            xdecomp.cv_fsa(X, y, "binomial", k=sizes, s=ridges, loss=loss, measure=measure)
             for loss in ("logistic", "lorenz", "svm", "hinge")
         ]
         best = fits[np.argmin([(sign * fit.cv_mean).min() for fit in fits])]

@@ -20,7 +20,7 @@ _VAST = 2**17
 _LAZY_GRAM_WIDTH = 2048
 # With this many rows a narrow design takes its later steps on the loss's quadratic expansion, which is
 # renewed ever more rarely, so that a few dozen reads do for hundreds of steps.
-_TALL, _EXACT_STEPS = 20_000, 12
+_TALL, _EXACT_STEPS = 8_000, 12
 _CHECK_EVERY = 8
 # A loss this many times the constant model's means that the steps are too long.
 _DIVERGED = 1.5
