@@ -74,11 +74,11 @@ def cross_validate(matrix: Matrix, trial: Trial, ridges: Sequence[float]) -> Val
             "Use fewer folds, or measure='deviance'."
         )
     scores, shares = scores[..., scored], np.bincount(trial.folds, trial.loss.weights)[scored]
-    with np.errstate(over="ignore", invalid="ignore"):
+    with np.errstate(invalid="ignore"):
         mean = np.average(scores, axis=-1, weights=shares)
-        error = np.sqrt(
-            np.average((scores - mean[..., None]) ** 2, axis=-1, weights=shares) / (len(shares) - 1)
-        )
+        # An overfitted Poisson model can score beyond what can be squared.
+        deviations = (scores - mean[..., None]) * np.sqrt(shares / shares.sum() / (len(shares) - 1))
+        error = np.hypot.reduce(deviations, axis=-1)
     badness = np.nan_to_num(-mean if trial.measure in HIGHER_IS_BETTER else mean, nan=np.inf)
     # Of equally good models, the smallest, and then the one with the strongest ridge.
     tied = np.argwhere(badness <= badness.min() + 1e-10 * abs(badness.min()))
