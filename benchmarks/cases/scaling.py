@@ -100,7 +100,7 @@ def on_disk() -> Iterator[Row]:
 
     with _on_disk(1_000_000) as folder:
         reading = min(alone("read")[0] for _ in range(2))
-        for method in ("cur", "gpower", "supsvd"):
+        for method in ("cur", "gpower", "supsvd", "fsa"):
             seconds, quality, peak = alone(method)
             work = f"`{method}`, dense 1,000,000 × 1,000 (8 GB) on disk, budget 512 MB"
             yield Row(

@@ -55,12 +55,11 @@ def nested_bases(columns: Array, counts: Array, cutoff: float) -> list[NestedBas
     value anywhere near the cutoff gets an SVD of its own, so that it agrees with a pseudo-inverse.
     """
     stages = np.arange(len(counts))
-    if columns.shape[1] <= len(columns):
-        inverse = cholesky_inverse(columns.T @ columns, _CHOLESKY_CONDITION)
-        if inverse is not None:
-            return [NestedBasis(blas.dtrmm(1.0, inverse, columns, side=1), counts, stages)]
     squares = np.einsum("ij,ij->j", columns, columns)
-    basis, kept = _skipping_dependent(columns, _DEPENDENT_SHARE * np.sqrt(np.maximum.accumulate(squares)))
+    floors = _DEPENDENT_SHARE * np.sqrt(np.maximum.accumulate(squares))
+    if (quick := _by_cholesky(columns, floors)) is not None:
+        return [NestedBasis(quick[0], np.searchsorted(quick[1], counts), stages)]
+    basis, kept = _skipping_dependent(columns, floors)
     sizes = np.searchsorted(kept, counts)
     inverse = lapack.dtrtri(np.triu(basis.T @ columns[:, kept]))[0] if kept.size else np.empty((0, 0))
     with np.errstate(over="ignore"):
@@ -72,6 +71,26 @@ def nested_bases(columns: Array, counts: Array, cutoff: float) -> list[NestedBas
         size = np.count_nonzero(values > cutoff * values[0])
         bases.append(NestedBasis(vectors[:, :size], np.array([size]), np.array([stage])))
     return bases
+
+
+def _by_cholesky(columns: Array, floors: Array) -> tuple[Array, Array] | None:
+    """The basis and the columns that add to it, if those are well conditioned and the rest add nothing."""
+    if columns.shape[1] > 2 * len(columns):
+        return None
+    gram, kept = columns.T @ columns, np.arange(columns.shape[1])
+    if (inverse := cholesky_inverse(gram, _CHOLESKY_CONDITION)) is not None:
+        return blas.dtrmm(1.0, inverse, columns, side=1), kept
+    # A slight ridge carries the factorisation past dependent columns, whose pivots then give them away.
+    factor, failed = lapack.dpotrf(gram + np.diag(1e-12 * gram.diagonal()))
+    adds = factor.diagonal() ** 2 > 1e-8 * gram.diagonal()
+    kept, skipped = kept[adds], kept[~adds]
+    if failed or (inverse := cholesky_inverse(gram[kept][:, kept], _CHOLESKY_CONDITION)) is None:
+        return None
+    basis, others = columns[:, kept] @ inverse, columns[:, skipped]
+    residuals = others - basis @ (basis.T @ others * (kept[:, None] < skipped))
+    return (
+        (basis, kept) if np.all(np.einsum("ij,ij->j", residuals, residuals) <= floors[skipped] ** 2) else None
+    )
 
 
 def _skipping_dependent(columns: Array, floors: Array) -> tuple[Array, Array]:

@@ -41,12 +41,16 @@ def stage_errors(matrix: Matrix, columns: Sequence[Selection], rows: Sequence[Se
     row_union = None if all_rows else np.unique(np.concatenate([selection.order for selection in rows]))
     grid = len(columns), len(columns[0].counts), len(rows[0].counts)
     check_grid_size(matrix.shape, grid, len(column_union), 0 if row_union is None else len(row_union))
-    projection = project(matrix, column_union, row_union, ZERO_SHARE)
+    # Rows that are about as many as they are long gain nothing from a basis of their own.
+    as_they_are = row_union is None or 2 * len(row_union) > matrix.shape[1]
+    projection = project(matrix, column_union, None if as_they_are else row_union, ZERO_SHARE)
     core, row_coordinates = projection.core, None
-    if projection.rows is None:
-        core = np.transpose(np.linalg.qr(core.T, mode="r"))
-    else:
+    if projection.rows is not None:
         row_coordinates = projection.rows.right * projection.rows.values
+    elif row_union is not None:
+        row_coordinates = np.ascontiguousarray(matrix.select(rows=row_union).to_dense())
+    else:
+        core = np.transpose(np.linalg.qr(core.T, mode="r"))
     shared = core, projection.columns.right * projection.columns.values, row_coordinates
     items = [
         (
@@ -57,9 +61,8 @@ def stage_errors(matrix: Matrix, columns: Sequence[Selection], rows: Sequence[Se
         )
         for c, r in zip(columns, rows, strict=True)
     ]
-    work = len(columns[0].order) * core.shape[0] ** 2 + (
-        0 if all_rows else len(rows[0].order) * core.shape[1] ** 2
-    )
+    work = len(columns[0].order) * core.shape[0] ** 2
+    work += 0 if all_rows else len(rows[0].order) * core.shape[1] ** 2
     if len(items) * work > _PARALLEL_OPERATIONS:
         inside = parallel_map(_inner_residuals, items, *shared)
     else:
