@@ -129,6 +129,15 @@ def test_extra_features_are_ignored_and_one_observation_is_enough():
     assert_allclose(fit.decomp.predict(FORMS["variables"].isel(subject=3)), fit.decomp.predict(TABLE)[3])
 
 
+def test_positions_chosen_from_a_plain_array_are_found_in_it_again():
+    fit, expected = xdecomp.cur(VALUES, 2, variables=[7, 0, 3]), xdecomp.cur(VALUES[:, [7, 0, 3]], 2)
+    assert_allclose(fit.decomp.predict(VALUES), expected.decomp.predict(VALUES[:, [7, 0, 3]]))
+    assert_allclose(
+        fit.decomp.reconstruct(VALUES).sel(variable=[7, 0, 3]),
+        expected.decomp.reconstruct(VALUES[:, [7, 0, 3]]),
+    )
+
+
 def test_missing_and_ambiguous_labels_are_named():
     fit = xdecomp.cur(TABLE, 3)
     column, row = fit.decomp.selected().index[0], fit.decomp.selected("rows").index[0]

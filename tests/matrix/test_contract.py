@@ -93,8 +93,6 @@ def check_contract(matrix, values):
         matrix.select(columns=np.arange(p)[::-2]).gram(), values[:, ::-2].T @ values[:, ::-2], **close
     )
     assert_allclose(matrix.select(rows=np.arange(n)[::2]).gram(), values[::2].T @ values[::2], **close)
-    block, low, high = matrix.to_block()
-    assert_allclose(blocks.densify(block) - (0 if low is None else low @ high.T), values, **close)
 
 
 @pytest.mark.parametrize("view", [plain, adjusted, transposed, selection, taken])

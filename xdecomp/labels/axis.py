@@ -14,6 +14,8 @@ import xarray as xr
 from ..matrix import Array
 
 _LISTED = 5
+# Marks the coordinate that a selection from an unlabelled dimension gets.
+POSITION_ATTRS = {"xdecomp_labels": "positions"}
 
 
 def listing(labels: Iterable[Any], total: int | None = None, most: int = _LISTED) -> str:
@@ -136,7 +138,7 @@ class Axis:
         """Flat positions as an axis of one dimension, `dim`, with every coordinate taken point by point."""
         index = dict(zip(self.dims, np.unravel_index(positions, self.shape), strict=True))
         keys = self.flat_keys(positions)
-        coords = {name: xr.Variable(dim, values) for name, values in keys.items()}
+        coords = {name: xr.Variable(dim, values, POSITION_ATTRS) for name, values in keys.items()}
         for name, coord in self.coords.items():
             if coord.ndim:
                 coords[name] = xr.Variable(

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from ..matrix import Array
-from .axis import Axis, listing
+from .axis import POSITION_ATTRS, Axis, listing
 
 _MISSING, _AMBIGUOUS = -1, -2
 
@@ -60,6 +60,8 @@ def _match_dim(source: Axis, target: Axis, dim: str, what: str, one_to_one: bool
     if not want and one_to_one and len(have) == 1 and _are_positions(have[0], wanted_size):
         # A selection from an unlabelled dimension carries its positions as labels.
         want = [np.arange(wanted_size)]
+    if not have and len(want) == 1 and POSITION_ATTRS.items() <= target.coords[names[0]].attrs.items():
+        have = [np.arange(size)]
     if not have or not want:
         if size != wanted_size:
             raise ValueError(

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Hashable, Mapping
 from dataclasses import replace
 from functools import partial
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -157,22 +158,27 @@ def _open_array(data: Any, fitted: Fitted, needed: Array, wanted: Array) -> Tabl
 
 
 def _open_dataset(data: xr.Dataset, fitted: Fitted, needed: Array, wanted: Array) -> Table:
-    features, layout = fitted.features, fitted.layout
-    names = list(data.data_vars)
-    spread = (
-        [name for name in names if set(features.dims) <= set(data.variables[name].dims)]
-        if features.dims[0] in data.sizes
-        else []
+    """The features are either in one field, or are themselves the Dataset's variables."""
+    features, layout, names = fitted.features, fitted.layout, list(data.data_vars)
+    fields = []
+    if features.dims[0] in data.sizes:
+        fields = [name for name in names if set(features.dims) <= set(data.variables[name].dims)]
+    if layout.form != "field" and not fields:
+        return _open_variables(data, features, needed, wanted)
+    chosen = [name for name in names if str(name) == layout.name] or (
+        [] if layout.form == "field" else fields
     )
-    if layout.form == "field" or spread:
-        chosen = [name for name in names if str(name) == layout.name] or spread
-        if len(chosen) != 1 or (layout.form == "field" and str(chosen[0]) != layout.name):
-            raise ValueError(
-                f"The data must hold the fitted field {layout.name or ''!r}, but it has {listing(names)}. "
-                "To use another, pass it as a DataArray."
-            )
-        return _open_array(data[chosen[0]], fitted, needed, wanted)
-    key = "variable" if layout.form != "array" or len(features.dims) > 1 else features.dims[0]
+    if len(chosen) != 1:
+        raise ValueError(
+            f"The data must hold the fitted field {layout.name or ''!r}, but it has {listing(names)}. "
+            "To use another, pass it as a DataArray."
+        )
+    return _open_array(data[chosen[0]], fitted, needed, wanted)
+
+
+def _open_variables(data: xr.Dataset, features: Axis, needed: Array, wanted: Array) -> Table:
+    is_table = len(features.dims) == 1 and not features.is_flat
+    key, names = features.dims[0] if is_table else "variable", list(data.data_vars)
     if key not in features.coords:
         raise ValueError(f"The data must have the fitted feature dimensions {listing(features.dims)}.")
     labels = pd.Index(portable_labels(pd.Index(names, tupleize_cols=False)))
@@ -181,17 +187,11 @@ def _open_dataset(data: xr.Dataset, fitted: Fitted, needed: Array, wanted: Array
         raise ValueError(
             f"The data lacks {len(lacking):,} of the variables that the fit needs: {listing(lacking)}."
         )
-    chosen = [
-        name for name, keep in zip(names, labels.isin(features.flat_keys(wanted)[key]), strict=True) if keep
-    ]
-    grid = (
-        {*features.dims, *(name for name in features.coords if features.is_flat)}
-        if len(features.dims) > 1 or features.is_flat
-        else set()
+    chosen = list(compress(names, labels.isin(features.flat_keys(wanted)[key])))
+    grid = () if is_table else features.coords if features.is_flat else features.dims
+    dims = [str(dim) for dim in data.variables[chosen[0]].dims if dim not in grid]
+    # Without observation dimensions, the data is one observation.
+    fields = (
+        choose_fields(data, dims, chosen, ())[1] if dims else {name: data.variables[name] for name in chosen}
     )
-    dims = [dim for dim in data.variables[chosen[0]].dims if dim not in grid]
-    if dims:
-        _, fields = choose_fields(data, [str(dim) for dim in dims], chosen, ())
-    else:
-        fields = {name: data.variables[name] for name in chosen}
     return dataset_table(data, dims, fields, "flat" if features.is_flat else "stacked")

@@ -10,8 +10,8 @@ import numpy as np
 
 from ..runtime import memory_budget
 from . import blocks, steps
-from .blocks import SMALL_CELLS, Array, Block, scale_rows
-from .memory import Dense, InMemory, Thick, in_memory
+from .blocks import SMALL_CELLS, Array, scale_rows
+from .memory import Dense, Thick, in_memory
 from .steps import Response
 from .store import Recipe, Store, pick
 
@@ -145,14 +145,6 @@ class Matrix:
             return self.T.to_dense().T
         along, shared = (self.row_scale, self.left), (self.column_scale, self.right)
         return self.store.sweep(self._row_axis, steps.dense, along, shared).stacks[0]
-
-    def to_block(self) -> tuple[Block, Array | None, Array | None]:
-        """``(B, left, right)`` with ``A = B - left @ right.T``, for compiled kernels. Sparse B stays sparse."""
-        if not isinstance(self.store, InMemory) or not self.store.is_sparse:
-            return self.to_dense(), None, None
-        block = self.store.block().astype(np.float64, copy=False)
-        block = scale_rows(block.T if self.flipped else block, self.row_scale)
-        return scale_rows(block.T, self.column_scale).T, self.left, self.right
 
     def __matmul__(self, operand: Array) -> Array:
         if self.store.natural_axis == self._row_axis:
