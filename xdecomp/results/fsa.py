@@ -92,7 +92,7 @@ def transform(fit: xr.Dataset, data: Any, k: Any = None) -> xr.DataArray:
 def predict(
     fit: xr.Dataset, data: Any, k: Any = None, type: str = "link", offset: Any = None
 ) -> xr.DataArray:
-    """Predict for new observations, over (observations[, k][, response]). Lazy for dask input.
+    """Predict for new observations, over ``(observations[, k][, response])``. Lazy for dask input.
 
     Parameters
     ----------
