@@ -176,7 +176,8 @@ def test_a_curve_of_the_trace_ends_where_its_feature_is_dropped():
     assert list(named) == ["mean texture", "mean radius"]
     assert len(others) == 27
     for name, path in (others | named).items():
-        expected = (fit["coef_trace"] * fit["scale"]).sel(variable=name).dropna("iteration")
+        expected = (fit["coef_trace"] * fit["scale"]).sel(variable=name)
+        expected = expected.sel(iteration=slice(expected.dropna("iteration")["iteration"].max()))
         np.testing.assert_array_equal(path["x"], expected["iteration"])
         np.testing.assert_allclose(path["y"], expected)
     np.testing.assert_array_equal(only(plot, hv.Curve)["y"], fit["size_trace"])
@@ -185,10 +186,18 @@ def test_a_curve_of_the_trace_ends_where_its_feature_is_dropped():
 def test_a_wide_trace_keeps_the_features_that_last_longest():
     fit = xdecomp.datasets.make_correlated(60, 800, k=2).decomp.fsa("y", k=2, keep_trace=True)
     others, named = strands(fit.decomp.plot.trace())
-    lives = fit["coef_trace"].count("iteration").to_series()
+    lives = fit["iteration"].where(fit["coef_trace"].notnull()).max("iteration").to_series()
     drawn = [int(name) for name in others | named]
     assert len(drawn) == 120
     assert lives[drawn].min() >= lives.drop(drawn).max()
+
+
+def test_a_feature_that_comes_back_is_drawn_with_its_gap():
+    fit = xdecomp.datasets.make_correlated(60, 800, k=2).decomp.fsa("y", k=2, keep_trace=True)
+    winner = int(fit["coef_trace"].isel(iteration=-1).dropna("variable")["variable"][0])
+    fit["coef_trace"][3:-2, winner] = np.nan
+    path = strands(fit.decomp.plot.trace())[1][str(winner)]
+    np.testing.assert_array_equal(np.isnan(path["y"]), fit["coef_trace"][:, winner].isnull())
 
 
 def test_the_path_and_the_validation_curve():

@@ -173,11 +173,11 @@ def trace(fit: xr.Dataset, highlight: Any = None) -> list[Panel]:
     fitted = Fitted(fit)
     coefs, scale = _by_feature(fitted, "coef_trace", "iteration"), 1 / fitted.multiplier
     sizes = fit["size_trace"].values
-    # Only the features of one late iteration can be among those that last longest.
+    # Those that last longest are all present at some time after the size falls to that many.
     start = max(int(np.count_nonzero(sizes >= MOST_STRANDS)) - 1, 0)
-    pool = np.flatnonzero(~np.isnan(coefs[start, :, 0]))
+    pool = np.flatnonzero(~np.isnan(np.fmax.reduce(coefs[start:, :, 0], axis=0)))
     late = one_number(coefs[start:, pool]) * scale[pool]
-    lives = np.count_nonzero(~np.isnan(late), axis=0)
+    lives = len(late) - np.isnan(late[::-1]).argmin(axis=0)
     last = magnitude(late[lives - 1, np.arange(len(pool))])
     ranked = pool[strongest(lives + last / (1 + last.max()), MOST_STRANDS)]
     positions, named = _highlighted(fitted, highlight, ranked)

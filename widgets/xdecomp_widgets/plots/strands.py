@@ -40,8 +40,10 @@ def strand_layers(strands: Strands) -> list[Any]:
     short = distinct(labels(strands.axis, strands.positions[: strands.named], bare=True), 19)
     paths = []
     for number, values in enumerate(strands.values.T):
-        alive = ~np.isnan(values)
-        key = short[number] if number < strands.named else ""
+        # An exchange can bring a dropped feature back, and its curve keeps the gap.
+        present = np.flatnonzero(~np.isnan(values))
+        alive = slice(present[0], present[-1] + 1) if present.size else slice(0)
+        key = short[number] if number < strands.named else "other"
         paths.append({"x": strands.steps[alive], "y": values[alive], "name": full[number], "key": key})
     hover, palette = [("feature", "@name")], dict(zip(short, CYCLE * len(short), strict=False))
     rest, first = (
@@ -49,7 +51,7 @@ def strand_layers(strands: Strands) -> list[Any]:
         for some in (paths[strands.named :], paths[: strands.named])
     )
     return [
-        styled(rest, hover, color=GREY, line_width=1, alpha=0.8, show_legend=False),
+        styled(rest, hover, color="key", cmap={"other": GREY}, line_width=1, alpha=0.8, show_legend=False),
         styled(first, hover, color="key", cmap=palette, line_width=2, show_legend=True),
     ]
 
