@@ -136,6 +136,15 @@ class Dense(InMemory):
         thickness = max(TILE_CELLS // breadth, min(16 * width, 2048, max(length // 16, 2 * width)), 1)
         if isinstance(self.source, Joined) and self.source.axis != axis:
             thickness = max(thickness, min(4096 * len(self.source.parts) // breadth, length // 16))
+        elif isinstance(self.source, Joined) and length == self.source.shape[axis] >= thickness * len(
+            self.source.parts
+        ):
+            # A tile within one part is a view, and one across two is a copy.
+            parts = [
+                np.linspace(a, b, -(-(b - a) // thickness), endpoint=False)
+                for a, b in pairwise(self.source.edges)
+            ]
+            return [*np.concatenate(parts).astype(int).tolist(), length]
         count = _tile_count(length, thickness, length)
         return [length * tile // count for tile in range(count + 1)]
 

@@ -62,6 +62,11 @@ def gram(tile: Block, row_scale: Array | None, *operands: Array | None) -> Parti
     return Partial((blocks.gram(tile), *(0 if operand is None else tile.T @ operand for operand in operands)))
 
 
+def gram_columns(tile: Block, row_scale: Any, left: Any, columns: Array, *by_column: Any) -> Partial:
+    chosen = _entries(tile[:, columns], row_scale, left, *by_column)
+    return Partial((tile.T @ scale_rows(chosen, row_scale), 0 if left is None else left.T @ chosen))
+
+
 def moments_by_rows(tile: Block, operand: Array, weights: Array) -> Partial:
     return Partial(totals=(tile.T @ operand, blocks.squared(tile).T @ weights))
 

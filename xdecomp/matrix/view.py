@@ -182,10 +182,12 @@ class Matrix:
         back, low_rank, *others = totals
         if np.ndim(back) == 0:
             return Response(None, tuple(others), stacks)
+        return Response(self._adjusted_product(back, low_rank), tuple(others), stacks)
+
+    def _adjusted_product(self, back: Array, low_rank: Array) -> Array:
+        """``A.T @ W``, from the stored values' product with W and from ``left.T @ W``."""
         back = scale_rows(back, self.column_scale)
-        return Response(
-            back if self.right is None else back - steps.low_rank(self.right, low_rank), tuple(others), stacks
-        )
+        return back if self.right is None else back - steps.low_rank(self.right, low_rank)
 
     @property
     def has_gram(self) -> bool:
@@ -196,6 +198,21 @@ class Matrix:
         if not self.has_gram:
             self.known["gram", self._row_axis] = self._gram()[0]
         return self.known["gram", self._row_axis]
+
+    def gram_columns(self, columns: Array) -> Array | None:
+        """``A.T @ A[:, columns]``, if it is known or costs one cheap read; otherwise None."""
+        if self.has_gram:
+            return self.gram()[:, columns]
+        if self.store.natural_axis != self._row_axis:
+            return None
+        along, shared = (
+            (self.row_scale, self.left),
+            (columns, pick(self.column_scale, columns), pick(self.right, columns)),
+        )
+        back, low_rank = self.store.sweep(
+            self._row_axis, steps.gram_columns, along, shared, len(columns)
+        ).totals
+        return self._adjusted_product(back, low_rank)
 
     def gram_and_product(self, operand: Array) -> tuple[Array, Array]:
         """`gram` and ``A.T @ operand``, which share a read."""

@@ -52,8 +52,7 @@ def check_selection_size(shape: tuple[int, int], columns: int, rows: int) -> Non
 def project(
     matrix: Matrix, columns: Array, rows: Array | None, cutoff: float = PSEUDO_INVERSE_CUTOFF
 ) -> Projection:
-    column_svd = _span(matrix, columns, cutoff)
-    loadings = _loadings(matrix, columns, column_svd)
+    column_svd, loadings = _span_and_loadings(matrix, columns, cutoff)
     row_svd = None if rows is None else _span(matrix.T, rows, cutoff)
     core = loadings if row_svd is None else row_svd.onto_left(loadings.T).T
 
@@ -64,17 +63,16 @@ def project(
     return Projection(column_svd, row_svd, loadings, core, residual)
 
 
-def _loadings(matrix: Matrix, columns: Array, svd: Svd) -> Array:
-    """QcᵀA. Qc is as long as the data and dense, so it is formed only where it is small beside the data."""
-    bulky = 8 * matrix.shape[0] * svd.rank > matrix.nbytes / 8 or svd.matrix.is_streamed
-    if not (svd.left_is_implicit and (matrix.has_gram or (bulky and matrix.fuses))):
-        return (matrix.T @ svd.left).T
-    whitening = svd.right / svd.values
-    if matrix.has_gram:
-        return whitening.T @ matrix.gram()[columns]
-    spread = np.zeros((matrix.shape[1], svd.rank))
-    spread[columns] = whitening
-    return matrix.normal(spread).T
+def _span_and_loadings(matrix: Matrix, columns: Array, cutoff: float) -> tuple[Svd, Array]:
+    """The SVD of C, and QcᵀA. Qc is as long as the data and dense, so AᵀC stands in for it where it can."""
+    if len(columns) > matrix.shape[0] or (cross := matrix.gram_columns(columns)) is None:
+        svd = _span(matrix, columns, cutoff)
+    else:
+        gram = cross[columns]
+        svd = truncated_svd(matrix.select(columns=columns).knowing(gram.diagonal(), gram), cutoff=cutoff)
+        if svd.left_is_implicit:
+            return svd, (cross @ (svd.right / svd.values)).T
+    return svd, (matrix.T @ svd.left).T
 
 
 def _span(matrix: Matrix, positions: Array, cutoff: float) -> Svd:
