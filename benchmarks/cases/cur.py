@@ -176,10 +176,11 @@ def dynamic() -> Iterator[Row]:
 
 @case("import")
 def importing() -> Iterator[Row]:
-    ours, theirs = (
-        timed(lambda name=name: subprocess.run([sys.executable, "-c", f"import {name}"], check=True), 3)[0]
-        for name in ("xdecomp", "xarray")
-    )
+    def start(name: str) -> float:
+        return timed(lambda: subprocess.run([sys.executable, "-c", f"import {name}"], check=True), most=1)[0]
+
+    # In turn, since the difference is smaller than the machine's drift.
+    ours, theirs = np.min([(start("xdecomp"), start("xarray")) for _ in range(8)], axis=0)
     yield Row(
         "`import xdecomp`",
         ours,

@@ -88,6 +88,8 @@ def check_contract(matrix, values):
     assert_allclose(matrix.moments(weights), [values.T @ weights, (values**2).T @ weights], **close)
     assert_allclose(matrix.column_squares(), (values**2).sum(axis=0), **close)
     assert_allclose(matrix.squared_norm(entrywise=True), (values**2).sum(), **close)
+    if (cross := matrix.gram_columns(np.arange(p)[::-3])) is not None:
+        assert_allclose(cross, values.T @ values[:, ::-3], **close)
     assert_allclose(matrix.gram(), values.T @ values, **close)
     assert_allclose(
         matrix.select(columns=np.arange(p)[::-2]).gram(), values[:, ::-2].T @ values[:, ::-2], **close
