@@ -46,3 +46,13 @@ def test_equal_scores_are_all_kept_and_one_is_always_kept():
     uniform = np.outer(np.sqrt(np.linspace(1, 2, 12)), [1, 2])
     fit = xdecomp.cur(uniform, 1, n_rows=1, method="mixture")
     assert fit.n_rows == max((fit.row_leverage >= fit.row_cutoff).sum(), 1)
+
+
+def test_constant_columns_do_not_move_the_cut():
+    values = np.random.default_rng(0).normal(size=(30, 200))
+    padded = np.hstack([values, np.ones((30, 600))])
+    plain, fit = (
+        xdecomp.cur(data, 3, n_columns=20, method="mixture", center=True) for data in (values, padded)
+    )
+    assert fit.n_columns == plain.n_columns
+    assert_allclose(fit.column_cutoff, plain.column_cutoff)

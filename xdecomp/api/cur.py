@@ -112,8 +112,8 @@ def _fit(problem: CurProblem, max_error: float | None) -> xr.Dataset:
         n_columns, n_rows = smallest_within(matrix, problem.selectors, problem.k, max_error, most, fixed_rows)
         check_selection_size(matrix.shape, n_columns, n_rows)
     columns, rows = (
-        selector.select(problem.k, np.array([count]), total)
-        for selector, count, total in zip(problem.selectors, (n_columns, n_rows), problem.totals, strict=True)
+        selector.select(problem.k, np.array([count]))
+        for selector, count in zip(problem.selectors, (n_columns, n_rows), strict=True)
     )
     report("approximating", 0, 1)
     projection = project(matrix, columns.order, None if len(rows.order) == matrix.shape[0] else rows.order)

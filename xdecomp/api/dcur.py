@@ -106,10 +106,8 @@ def _ladder(top: int, total: int, skip: float) -> Array:
 def _fit(problem: CurProblem, column_counts: Array, row_counts: Array) -> xr.Dataset:
     matrix, ranks = problem.matrix, range(1, problem.k + 1)
     columns, rows = (
-        selector.select_each(ranks, counts, total)
-        for selector, counts, total in zip(
-            problem.selectors, (column_counts, row_counts), problem.totals, strict=True
-        )
+        selector.select_each(ranks, counts)
+        for selector, counts in zip(problem.selectors, (column_counts, row_counts), strict=True)
     )
     shares, svd_errors = problem.spectrum()
     variables: dict[str, Any] = {

@@ -86,13 +86,13 @@ class Selector:
         )
         return columns, rows
 
-    def select(self, k: int, counts: Array, total: int | None = None) -> Selection:
-        """The selections of these sizes. A mixture takes each as a proportion of `total` lines."""
+    def select(self, k: int, counts: Array) -> Selection:
+        """The selections of these sizes. A mixture takes each as a proportion of the lines that it is fitted to."""
         size = len(self.vectors)
         scores = leverage_scores(self.vectors[:, :k])
         scores = scores if self.boost is None else scores * self.boost
         if self.method == "mixture":
-            mixture, proportions = fit_mixture(scores), np.where(counts < size, counts / (total or size), 1)
+            mixture, proportions = fit_mixture(scores), counts / size
             cutoffs = np.where(proportions < 1, mixture.cutoffs(proportions), scores.min())
             below = np.searchsorted(np.sort(scores), cutoffs - TIE_SHARE * np.abs(cutoffs))
             counts = np.maximum(size - below, 1)
@@ -126,14 +126,14 @@ class Selector:
         tails[tails < 1e-12 * squares] = 0
         return greedy(vectors, values, tails, count, 1.0 if self.boost is None else self.boost)
 
-    def select_each(self, ranks: range, counts: Array, total: int) -> list[Selection]:
+    def select_each(self, ranks: range, counts: Array) -> list[Selection]:
         """`select` for each k, on the dask scheduler where that pays."""
         sequential = self.method in ("deim", "greedy")
         work = len(ranks) * self.vectors.size * (counts.max() if sequential else 1)
         if work > 2e9 or (self.method == "mixture" and len(ranks) * len(self.vectors) > 50_000):
-            return parallel_map(_select, ranks, self, counts, total)
-        return [self.select(k, counts, total) for k in ranks]
+            return parallel_map(_select, ranks, self, counts)
+        return [self.select(k, counts) for k in ranks]
 
 
-def _select(k: int, selector: Selector, counts: Array, total: int) -> Selection:
-    return selector.select(k, counts, total)
+def _select(k: int, selector: Selector, counts: Array) -> Selection:
+    return selector.select(k, counts)
