@@ -11,7 +11,7 @@ import pandas as pd
 
 from ..algorithms.fsa.families import CLASSIFIERS
 from ..labels import Table, listing, numeric_values, observation_values
-from ..labels.values import portable_labels
+from ..labels.values import column_array, portable_labels
 from ..matrix import Array
 from ..results.fsa_offset import offset_values
 
@@ -96,7 +96,7 @@ class GivenTargets:
     def codes(self, name: str, rows: Array) -> tuple[Array, Array]:
         """Each row's number among the distinct values, and those values: sorted, or in a categorical's order."""
         column = self.values[name].iloc[:, 0]
-        values = column.to_numpy() if isinstance(column.dtype, np.dtype) else column.array
+        values = column_array(column)
         codes, labels = pd.factorize(values[rows], sort=True)
         if isinstance(labels[0], bytes):
             labels = [label.decode(errors="replace") for label in labels]

@@ -18,7 +18,7 @@ from ..runtime import check_fits
 from .axis import Axis, listing
 from .frame import frame_of, frame_of_indexes
 from .targets import aligned, numeric_values
-from .values import as_numbers
+from .values import as_numbers, column_array
 
 _DATES = ("datetime", "datetime64", "date", "timedelta", "timedelta64", "period")
 # The share of a covariate's spread that others must leave unexplained. Single precision rounds below it.
@@ -173,10 +173,7 @@ def _check_distinct(names: Sequence[str]) -> None:
 
 
 def _levels(column: pd.Series, name: str) -> list[str] | None:
-    if (
-        as_numbers(column.to_numpy() if isinstance(column.dtype, np.dtype) else column.array, name)
-        is not None
-    ):
+    if as_numbers(column_array(column), name) is not None:
         return None
     if pd.api.types.infer_dtype(column) in _DATES or type(column.iloc[0]).__module__.startswith("cftime"):
         raise TypeError(

@@ -15,7 +15,7 @@ from ..matrix.blocks import is_sparse
 from ..matrix.opening import is_lazy
 from ..runtime import warn
 from .axis import Axis, listing
-from .values import array_of, as_numbers, is_real, portable, portable_labels
+from .values import array_of, as_numbers, column_array, is_real, portable, portable_labels
 
 
 @dataclass(frozen=True)
@@ -125,7 +125,7 @@ def table_numbers(table: pd.DataFrame, positions: Sequence[int]) -> tuple[Any, l
     if len(dtypes) and all(isinstance(dtype, pd.SparseDtype) and dtype.fill_value == 0 for dtype in dtypes):
         return table.iloc[:, positions].sparse.to_coo(), list(positions)
     converted = {
-        position: as_numbers(_column(table, position), table.columns[position])
+        position: as_numbers(column_array(table.iloc[:, position]), table.columns[position])
         for position, dtype in zip(positions, dtypes, strict=True)
         if not is_real(dtype)
     }
@@ -135,14 +135,10 @@ def table_numbers(table: pd.DataFrame, positions: Sequence[int]) -> tuple[Any, l
         whole = numeric == list(range(table.shape[1]))
         return (table if whole else table.iloc[:, numeric]).to_numpy(dtype=common), numeric
     columns = [
-        converted[position] if position in converted else _column(table, position) for position in numeric
+        converted[position] if position in converted else column_array(table.iloc[:, position])
+        for position in numeric
     ]
     return np.stack(columns).T, numeric
-
-
-def _column(table: pd.DataFrame, position: int) -> Any:
-    column = table.iloc[:, position]
-    return column.to_numpy() if isinstance(column.dtype, np.dtype) else column.array
 
 
 def warn_left_out(names: Sequence[Any]) -> None:

@@ -17,7 +17,7 @@ from .fields import locate, unknown_names
 from .frame import Labelled, frame_of, frame_of_indexes
 from .matching import match
 from .table import Table, array_table
-from .values import as_numbers
+from .values import as_numbers, column_array
 
 
 def names_in(*specs: Any) -> list[Hashable]:
@@ -188,7 +188,7 @@ def numeric_values(values: pd.DataFrame, axis: Axis, argument: str) -> Array:
     """Aligned values as floats, with NaN for gaps. Text and infinities are errors."""
     columns = []
     for name, column in values.items():
-        numbers = as_numbers(column.to_numpy() if isinstance(column.dtype, np.dtype) else column.array, name)
+        numbers = as_numbers(column_array(column), name)
         if numbers is None:
             raise TypeError(
                 f"{argument} must be numeric, but {name!r} has dtype {column.dtype}. Convert it to numbers."

@@ -20,6 +20,11 @@ def is_real(dtype: Any) -> bool:
     return isinstance(dtype, np.dtype) and dtype.kind in "biuf"
 
 
+def column_array(column: pd.Series) -> Any:
+    """A column's NumPy array, or its extension array, which keeps nullable and categorical types."""
+    return column.to_numpy() if isinstance(column.dtype, np.dtype) else column.array
+
+
 def as_numbers(values: Any, name: object) -> Any:
     """The array with a NumPy dtype and NaN for its gaps, or None for text, dates and categories."""
     dtype = values.dtype

@@ -10,9 +10,9 @@ from ..matrix import Array
 TIE = 1e-9
 
 
-def near_largest(values: Array) -> Array:
+def near_largest(values: Array, tie: float = TIE) -> Array:
     """A mask of the non-negative values that tie for the largest, along the last axis."""
-    return values >= (1 - TIE) * values.max(axis=-1, keepdims=True)
+    return values >= (1 - tie) * values.max(axis=-1, keepdims=True)
 
 
 def largest(values: Array, count: int) -> Array:

@@ -7,8 +7,9 @@ from itertools import combinations
 import numpy as np
 
 from ...linalg import truncated_svd
+from ...linalg.symmetric import eigenpairs
 from ...matrix import Array, Matrix
-from ...runtime import blas_threads, check_fits, report
+from ...runtime import check_fits, report
 from .approximation import PSEUDO_INVERSE_CUTOFF
 
 # Beyond this many rows, sorting for each pair of columns beats multiplying the signs of all pairs of rows.
@@ -103,7 +104,6 @@ def _concordance(ranks: Array) -> Array:
 
 def _square_root(gram: Array) -> Array:
     """Vectors with these inner products."""
-    with blas_threads(len(gram) > 600):
-        values, vectors = np.linalg.eigh(gram)
-    values = np.where(values > 1e-13 * values[-1], values, 0)
+    values, vectors = eigenpairs(gram, len(gram))
+    values = np.where(values > 1e-13 * values[0], values, 0)
     return (vectors * np.sqrt(values)).T

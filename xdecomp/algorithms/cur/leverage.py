@@ -4,10 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
+from ...linalg.signs import TIE, near_largest
 from ...matrix import Array
-
-# Duplicates differ by rounding, and by how much depends on the storage.
-TIE_SHARE = 1e-9
 
 
 def leverage_scores(vectors: Array) -> Array:
@@ -22,14 +20,14 @@ def best_first(scores: Array, count: int) -> Array:
     candidates = np.arange(len(scores))
     if len(scores) > 2048 and 2 * count < len(scores):
         last = np.partition(scores, -count)[-count]
-        candidates = np.flatnonzero(scores >= last * (1 - 100 * TIE_SHARE) - slack)
+        candidates = np.flatnonzero(scores >= last * (1 - 100 * TIE) - slack)
     order = candidates[np.argsort(-scores[candidates])]
     ranked = scores[order]
-    lower = ranked[1:] < ranked[:-1] * (1 - TIE_SHARE) - slack
+    lower = ranked[1:] < ranked[:-1] * (1 - TIE) - slack
     if not lower.all():
         order = order[np.argsort(np.append(0, np.cumsum(lower)) * len(scores) + order)]
     return order[:count]
 
 
-def first_best(scores: Array, tie_share: float = TIE_SHARE) -> int:
-    return int(np.argmax(scores >= scores.max() * (1 - tie_share)))
+def first_best(scores: Array, tie: float = TIE) -> int:
+    return int(near_largest(scores, tie).argmax())

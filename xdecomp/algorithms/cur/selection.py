@@ -7,8 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...linalg import Svd, truncated_svd
+from ...linalg.signs import TIE
 from ...matrix import Array, Matrix, parallel_map
-from .leverage import TIE_SHARE, best_first, leverage_scores
+from .leverage import best_first, leverage_scores
 from .mixture import Mixture, fit_mixture
 from .sequential import deim, greedy
 
@@ -94,7 +95,7 @@ class Selector:
         if self.method == "mixture":
             mixture, proportions = fit_mixture(scores), counts / size
             cutoffs = np.where(proportions < 1, mixture.cutoffs(proportions), scores.min())
-            below = np.searchsorted(np.sort(scores), cutoffs - TIE_SHARE * np.abs(cutoffs))
+            below = np.searchsorted(np.sort(scores), cutoffs - TIE * np.abs(cutoffs))
             counts = np.maximum(size - below, 1)
             return Selection(scores, best_first(scores, counts.max()), counts, mixture, cutoffs)
         count = int(counts.max())

@@ -6,13 +6,13 @@ from dataclasses import dataclass, field
 from typing import TypeAlias
 
 import numpy as np
-import scipy.linalg
 from scipy.linalg import lapack
 from scipy.sparse.linalg import LinearOperator, eigsh
 
 from ...linalg import prefers_gram, truncated_svd
 from ...linalg.route import gram_cost, pass_cost
 from ...linalg.signs import TIE
+from ...linalg.symmetric import eigenpairs
 from ...matrix import Array, Matrix
 from ...matrix.blocks import SMALL_CELLS
 from ...runtime import memory_budget
@@ -90,11 +90,8 @@ class Gram:
         return _lanczos(self, guess) if vector is None else vector
 
     def principal(self, count: int, seed: int) -> Array:
-        size = len(self.gram)
-        values, vectors = scipy.linalg.eigh(self.gram, subset_by_index=(size - count, size - 1))
-        if len(values) < count:
-            values, vectors = np.linalg.eigh(self.gram)
-        return vectors.T[values > NEGLIGIBLE_SHARE * values[-1]][::-1][:count]
+        values, vectors = eigenpairs(self.gram, count)
+        return vectors.T[values > NEGLIGIBLE_SHARE * values[0]][:count]
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,8 +10,9 @@ import scipy.linalg
 from ...linalg import prefers_gram
 from ...linalg.route import gram_bytes
 from ...linalg.signs import leading_signs
+from ...linalg.symmetric import eigenpairs
 from ...matrix import Array, Matrix
-from ...runtime import blas_threads, check_fits, memory_budget
+from ...runtime import check_fits, memory_budget
 from .likelihood import NOISE_FLOOR
 from .search import Moments, Optimum, basis_limit, maximise
 
@@ -74,10 +75,9 @@ class _Summaries:
             probes = np.random.default_rng(seed).random((self.n, (k or _BIC_TYPICAL_RANK) + 2)) - 0.5
             operand = np.hstack([covariates, probes])
         if wants_gram(matrix, k) and self.n < self.p:
-            with blas_threads(self.n > 600):
-                values, vectors = np.linalg.eigh(matrix.T.gram() / self.total)
-            self.spectrum = np.maximum(values[::-1], 0)
-            self.compressed = vectors[:, ::-1] * np.sqrt(self.spectrum)
+            values, vectors = eigenpairs(matrix.T.gram() / self.total, self.n)
+            self.spectrum = np.maximum(values, 0)
+            self.compressed = vectors * np.sqrt(self.spectrum)
             product = self.compressed.T @ operand * np.sqrt(self.total)
         elif wants_gram(matrix, k):
             self.gram, product = matrix.gram_and_product(operand)
