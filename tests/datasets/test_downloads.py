@@ -143,6 +143,6 @@ def test_without_a_connection_the_message_gives_a_way_that_works(mirror, tmp_pat
 
 
 def test_an_unknown_split_is_refused_before_any_download(mirror):
-    with pytest.raises(ValueError, match=r"split must be one of .* got 'test'"):
+    with pytest.raises(ValueError, match=r"split must be one of .* not 'test'"):
         datasets.fetch_dexter("test")
     assert not mirror.requests

@@ -107,7 +107,7 @@ def test_ocean_field_is_its_modes_plus_noise_and_missing_over_land():
     [
         (datasets.make_spectral, {"n_observations": 1e3}, "n_observations must be a whole number"),
         (datasets.make_spectral, {"dtype": int}, "dtype must be one of"),
-        (datasets.make_spectral, {"noise": -1}, "noise .* got -1"),
+        (datasets.make_spectral, {"noise": -1}, "noise .* not -1"),
         (datasets.make_correlated, {"n_features": 50}, "at least 100, got 50"),
         (datasets.make_correlated, {"task": "binomial"}, "task must be one of"),
         (datasets.make_correlated, {"correlation": 1}, "correlation must"),

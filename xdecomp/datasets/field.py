@@ -4,8 +4,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from xdecomp.datasets.checks import check_counts
-from xdecomp.datasets.simulators import autoregressive_rows, noisy_product
+from xdecomp.datasets.simulators import autoregressive_rows, check_sizes, noisy_product
 
 # Each blob is (latitude, longitude, latitude radius, longitude radius), in degrees.
 _CONTINENTS = [
@@ -54,7 +53,7 @@ def make_ocean_field(
         (component, lat, lon), ``true_scores`` (time, component) and ``rainfall`` (time), a target that
         depends on the first two modes.
     """
-    check_counts(n_times=n_times, n_lat=n_lat, n_lon=n_lon)
+    check_sizes(n_times=n_times, n_lat=n_lat, n_lon=n_lon)
     rng = np.random.default_rng(random_state)
     lat = -60 + 120 * (np.arange(n_lat) + 0.5) / n_lat
     lon = 120 + 180 * (np.arange(n_lon) + 0.5) / n_lon

@@ -1,12 +1,13 @@
 """Matrices with planted structure: ``X`` is the data, and the ``true_*`` coordinates are the answer."""
 
+from numbers import Integral
 from typing import Any, Literal
 
 import numpy as np
 import xarray as xr
 from numpy.typing import DTypeLike
 
-from xdecomp.datasets.checks import check_choice, check_counts, check_noise
+from xdecomp.api.arguments import check_choice, check_number
 
 _SUPPORT_SPACING = 10
 _NOISY_LABEL_SHARE = 0.1
@@ -46,7 +47,7 @@ def make_spectral(
         ``X`` (observation, variable), with the coordinates ``true_singular_values`` (component) and
         ``true_loadings`` (component, variable).
     """
-    check_counts(n_observations=n_observations, n_features=n_features, rank=rank)
+    check_sizes(n_observations=n_observations, n_features=n_features, rank=rank)
     check_choice("dtype", np.dtype(dtype).name, ("float64", "float32"))
     rng = np.random.default_rng(random_state)
     rank = min(rank, n_observations, n_features)
@@ -94,12 +95,11 @@ def make_correlated(
     xarray.Dataset
         ``X`` (observation, variable), with the coordinates ``y`` (observation) and ``true_coef`` (variable).
     """
-    check_counts(n_observations=n_observations, n_features=n_features, k=k)
+    check_sizes(n_observations=n_observations, n_features=n_features, k=k)
     check_choice("task", task, ("regression", "classification", "noisy"))
     if n_features < _SUPPORT_SPACING * k:
         raise ValueError(f"k={k} needs n_features of at least {_SUPPORT_SPACING * k}, got {n_features}.")
-    if not -1 < correlation < 1:
-        raise ValueError(f"correlation must lie strictly between -1 and 1, got {correlation!r}.")
+    correlation = check_number("correlation", correlation, "(-1, 1)")
     rng = np.random.default_rng(random_state)
     values = autoregressive_rows(rng, n_observations, n_features, correlation)
     coef = np.zeros(n_features)
@@ -150,7 +150,7 @@ def make_sparse_components(
         ``X`` (observation, variable), with the coordinates ``true_weights`` (component, variable; unit
         length) and ``true_scores`` (observation, component).
     """
-    check_counts(n_observations=n_observations, n_features=n_features, k=k, n_nonzero=n_nonzero)
+    check_sizes(n_observations=n_observations, n_features=n_features, k=k, n_nonzero=n_nonzero)
     if k * n_nonzero > n_features or k > n_observations:
         raise ValueError(
             f"k={k} components of n_nonzero={n_nonzero} need a shape of at least {k} by {k * n_nonzero}, "
@@ -207,7 +207,7 @@ def make_supervised(
         ``true_loadings`` (V), ``true_scores`` (Y·B + F), ``true_coef`` (B) and ``true_score_variance``
         (the variances of F).
     """
-    check_counts(n_observations=n_observations, n_features=n_features, n_covariates=n_covariates, k=k)
+    check_sizes(n_observations=n_observations, n_features=n_features, n_covariates=n_covariates, k=k)
     check_choice("case", case, ("supervised", "pca", "reduced_rank"))
     if k > min(n_covariates, n_features):
         raise ValueError(
@@ -232,6 +232,13 @@ def make_supervised(
     )
 
 
+def check_sizes(**sizes: int) -> None:
+    """As in a NumPy shape, a size is an integer and never a float."""
+    for name, size in sizes.items():
+        if isinstance(size, bool) or not isinstance(size, Integral) or size < 1:
+            raise ValueError(f"{name} must be a whole number of at least 1, not {size!r}.")
+
+
 def autoregressive_rows(rng: np.random.Generator, n_rows: int, length: int, correlation: float) -> np.ndarray:
     """Draw standard normal rows whose entries i and j have correlation ``correlation ** abs(i - j)``."""
     values = rng.standard_normal((n_rows, length))
@@ -253,7 +260,7 @@ def noisy_product(
     dtype: DTypeLike = "float64",
 ) -> np.ndarray:
     """Return ``scores @ loadings`` plus normal noise, without a second array of that size."""
-    check_noise(noise)
+    noise = check_number("noise", noise, "[0, inf)", "It is a standard deviation.")
     values = np.empty((len(scores), loadings.shape[1]), dtype)
     for slab in _slabs(values):
         values[slab] = scores[slab] @ loadings + rng.normal(0, noise, values[slab].shape)
