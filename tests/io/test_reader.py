@@ -18,7 +18,8 @@ from zarr.codecs import BytesCodec, GzipCodec, ZstdCodec
 
 from xdecomp.io import open_sparse, to_sparse_zarr
 from xdecomp.io.containers import read
-from xdecomp.runtime import set_options
+from xdecomp.io.lazy import block_bytes
+from xdecomp.runtime import memory_budget, set_options
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning:anndata", "ignore::UserWarning:zarr")
 
@@ -128,6 +129,15 @@ def test_any_stretch_of_any_zarr_encoding(tmp_path, storage):
         assert read(array, start, stop, complete=True).tolist() == list(range(start, stop))
 
 
+@pytest.mark.parametrize("zarr_format", [2, 3])
+def test_any_stretch_of_text(tmp_path, zarr_format):
+    words = [f"é{number}" for number in range(47)]
+    array = zarr.create_array(tmp_path, shape=(47,), chunks=(10,), dtype=str, zarr_format=zarr_format)
+    array[:] = np.array(words, object)
+    for start, stop in [(0, 47), (9, 41), (47, 47)]:
+        assert read(array, start, stop, complete=True).tolist() == words[start:stop]
+
+
 def test_chunks_that_anndata_leaves_out_for_being_zero(tmp_path):
     column = sp.csr_array(np.r_[np.zeros(40), np.arange(1, 41)][:, None])
     path = save_in_chunks(column, tmp_path / "m.zarr")
@@ -204,6 +214,45 @@ def test_lost_chunks_of_anndata_stores_are_not_read_as_zeros(matrix, tmp_path, c
         open_sparse(tmp_path / "m.zarr").compute()
 
 
+@pytest.mark.parametrize("chunk", ["indices/1", "indptr/0"])
+def test_a_lost_chunk_is_found_where_zeros_would_make_a_valid_matrix(tmp_path, chunk):
+    path = save_in_chunks(sp.eye_array(40, format="csr"), tmp_path / "m.zarr")
+    (path / "X" / chunk).unlink()
+    with pytest.raises(ValueError, match=f"X/{chunk} is missing"):
+        open_sparse(path)
+
+
+@pytest.mark.parametrize("categories", [["a", "b"], [3, 7]])
+def test_lost_categories_are_an_error(matrix, tmp_path, categories):
+    obs = pd.DataFrame({"kind": categories * 30, "batch": 0}, map(str, range(60)), dtype="category")
+    path = save(anndata.AnnData(matrix, obs=obs), tmp_path, "zarr2")
+    assert not open_sparse(path).batch.any()
+    stored = path / "obs/kind/categories"
+    (stored / "values/0" if (stored / "values").exists() else stored / "0").unlink()
+    with pytest.raises(ValueError, match=r"obs/kind/categories/.* is missing"):
+        open_sparse(path)
+
+
+@pytest.mark.parametrize(
+    ("size", "expected"),
+    [(np.int64(2000), 2000), (2e3, 2000), (2e20, 2 * 10**20), ("2 kB", 2000), ("1.5KiB", 1536)],
+)
+def test_block_sizes_and_budgets_are_written_alike(size, expected):
+    with set_options(memory_budget=size):
+        assert block_bytes(size) == memory_budget() == expected
+
+
+@pytest.mark.parametrize("size", ["", "GB", "2 cats", "-1MB", 0, 0.5, np.nan, np.inf, True, [1]])
+def test_block_sizes_and_budgets_are_refused_alike(size):
+    with pytest.raises((TypeError, ValueError), match="block_size must be"):
+        block_bytes(size)
+    with (
+        pytest.raises((TypeError, ValueError), match="memory_budget must be"),
+        set_options(memory_budget=size),
+    ):
+        pass
+
+
 def test_lost_names_are_an_error(matrix, tmp_path):
     path = save(anndata.AnnData(matrix), tmp_path, "zarr2")
     # With pandas 3, anndata writes names as a group of values and a mask.
@@ -250,7 +299,7 @@ def test_other_files(matrix, tmp_path):
     path = save(anndata.AnnData(matrix.toarray()), tmp_path, "h5ad")
     with pytest.raises(ValueError, match="X is dense"):
         open_sparse(path)
-    with pytest.raises(ValueError, match=r"block_size .* got 'large'"):
+    with pytest.raises(ValueError, match=r"block_size .* not 'large'"):
         open_sparse(path, block_size="large")
     path.write_bytes(path.read_bytes()[:5000])
     with pytest.raises(ValueError, match=r"cells\.h5ad.*truncated"):

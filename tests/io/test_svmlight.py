@@ -99,6 +99,14 @@ def test_several_files_share_one_base_and_width(saved, tmp_path):
     assert read_svmlight(files[0]).indexes["variable"].tolist() == [1]
 
 
+def test_brackets_in_the_working_folder_are_no_part_of_a_pattern(saved, tmp_path, monkeypatch):
+    for folder, content in (("run[1]", CLEAN), ("run1", b"9 1:9\n")):
+        (tmp_path / folder).mkdir()
+        saved(content, f"{folder}/data.svm")
+    monkeypatch.chdir(tmp_path / "run[1]")
+    np.testing.assert_array_equal(dense(read_svmlight("*.svm")), VALUES)
+
+
 def numbers_of(words):
     return parse("".join(f"{word} 1:{word}\n" for word in words).encode())
 
@@ -141,6 +149,7 @@ def test_a_word_is_a_number_exactly_when_python_says_so(word):
         (b"1 2:0,5", "decimal commas"),
         (b"1,2 2:1", "lists of labels"),
         (b"cat 2:1", "'cat' is neither"),
+        ("1\u00a02:1".encode(), r"'1\\xa02:1' is not plain text"),
         (b"1 2", "'2' is not index:value"),
         (b"1 -2:1", "'-2:1' is not index:value"),
         (b"1 2.5:1", "is not index:value"),
@@ -185,7 +194,7 @@ def test_unreadable_files(saved, name, content, message):
 
 def test_bad_arguments(saved, tmp_path):
     for name, value in {"n_features": 0, "zero_based": "yes", "dtype": "int8", "block_size": -1}.items():
-        with pytest.raises(ValueError, match=f"{name} must be .* got {value!r}"):
+        with pytest.raises(ValueError, match=f"{name} must be .* not {value!r}"):
             read_svmlight(saved(CLEAN), **{name: value})
     with pytest.raises(FileNotFoundError, match="absent"):
         read_svmlight(tmp_path / "absent")

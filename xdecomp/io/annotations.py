@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from xdecomp.io.columns import NOTES, plain_attrs, read_column, write_column
-from xdecomp.io.containers import ArrayWriter, check_chunks, encoding, is_group, member
+from xdecomp.io.columns import NOTES, check_labels, plain_attrs, read_column, write_column
+from xdecomp.io.containers import ArrayWriter, encoding, is_group, member
 from xdecomp.io.lazy import DIMS
 
 _TABLES = ("obs", "var")
@@ -137,13 +137,9 @@ def _read_index(group: Any, dim: str, complete: bool) -> dict[Hashable, Any]:
     notes = group.attrs.get(NOTES, {})
     if notes.get("index") == "range":
         return {dim: (dim, pd.RangeIndex(*notes["range"]), notes["attrs"])}
-    if notes:
+    if notes:  # No labels, or the levels of a stacked dimension, which are columns.
         return {}
     key = group.attrs["_index"]
-    element = member(group, key)
-    names = member(element, "values") if is_group(element) and "values" in element else element
-    if not is_group(names) and names.dtype.kind in "OTU":
-        # Names are never all empty, so here an absent chunk is a lost one.
-        check_chunks(names, 0, names.shape[0], complete=True)
+    check_labels(member(group, key))
     _, values, attrs = read_column(group, key, complete=complete)
     return {dim: (dim, values, attrs)}

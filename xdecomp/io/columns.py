@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from xdecomp.io.containers import encoding, is_group, member, read, write
+from xdecomp.io.containers import check_chunks, encoding, is_group, member, read, write
 from xdecomp.matrix.blocks import Array
 
 # The attribute that holds what AnnData's layout has no place for.
@@ -86,12 +86,16 @@ def read_column(group: Any, key: str, *, complete: bool) -> tuple[str, Any, dict
         if notes["zone"]:
             values = pd.DatetimeIndex(values, tz="UTC").tz_convert(notes["zone"])
     elif "calendar" in notes:
-        values = (
-            xr.coders.CFDatetimeCoder(use_cftime=True)
-            .decode(xr.Variable("time", values, notes["calendar"]))
-            .values
-        )
+        encoded = xr.Variable("time", values, notes["calendar"])
+        values = xr.coders.CFDatetimeCoder(use_cftime=True).decode(encoded).values
     return notes.get("name", key), values, notes.get("attrs", {})
+
+
+def check_labels(element: Any) -> None:
+    """Names and categories tell things apart, so an absent chunk of several is a lost one, and not blanks."""
+    labels = member(element, "values") if is_group(element) and "values" in element else element
+    if not is_group(labels):
+        check_chunks(labels, 0, labels.shape[0], complete=labels.shape[0] > 1 or labels.dtype.kind in "OTU")
 
 
 def _read_values(element: Any, complete: bool) -> Array:
@@ -100,9 +104,9 @@ def _read_values(element: Any, complete: bool) -> Array:
         return values.astype(object, copy=False) if values.dtype.kind in "TUS" else values
     kind = element.attrs.get("encoding-type")
     if kind == "categorical":
-        codes, categories = (
-            _read_values(member(element, part), complete) for part in ("codes", "categories")
-        )
+        codes, stored = _read_values(member(element, "codes"), complete), member(element, "categories")
+        check_labels(stored)
+        categories = _read_values(stored, complete)
         if codes.size and not -1 <= codes.min() <= codes.max() < len(categories):
             raise ValueError(f"{element.name} has codes beyond its {len(categories)} categories.")
         return np.asarray(pd.api.extensions.take(categories, codes, allow_fill=True))

@@ -14,9 +14,8 @@ from xdecomp.matrix.blocks import Array
 FORMAT = 1
 
 _BLOSC_STORED_SIZE = slice(12, 16)
-_BIG_ENDIAN = {"endian": "big"}
 # These decode without their settings.
-_DIRECT_CODECS = frozenset({"bytes", "blosc", "zstd", "crc32c"})
+_DIRECT_CODECS = frozenset({"bytes", "vlen-utf8", "blosc", "zstd", "crc32c"})
 
 
 def marker_file(path: Path) -> Path | None:
@@ -56,14 +55,19 @@ def is_group(element: Any) -> bool:
     return not hasattr(element, "dtype")
 
 
+def _is_zarr(array: Any) -> bool:
+    return hasattr(array, "store_path")
+
+
 def read(array: Any, start: int = 0, stop: int | None = None, *, complete: bool) -> Array:
     """A stretch of a 1-D array. With `complete`, a chunk that is not on disk is an error."""
     stop = array.shape[0] if stop is None else stop
     all_exist = check_chunks(array, start, stop, complete=complete)
     try:
-        if hasattr(array, "asstr"):
-            return np.asarray((array.asstr("utf-8") if array.dtype.kind in "OS" else array)[start:stop])
-        if all_exist and array.dtype.kind in "iuf" and _DIRECT_CODECS.issuperset(_codec_names(array)):
+        if not _is_zarr(array):
+            values = np.asarray(array[start:stop])
+            return np.array(list(map(bytes.decode, values)), object) if values.dtype.kind in "OS" else values
+        if all_exist and array.dtype.kind in "iufT" and _DIRECT_CODECS.issuperset(_codec_names(array)):
             return _decode_directly(array, start, stop)
         return np.asarray(array[start:stop])
     except (ValueError, RuntimeError, OSError, EOFError) as error:
@@ -75,17 +79,18 @@ def _decode_directly(array: Any, start: int, stop: int) -> Array:
     import numcodecs
 
     names, (length,), dtype = _codec_names(array), array.chunks, array.dtype
+    is_text = "vlen-utf8" in names
     if "bytes" in names:
-        dtype = dtype.newbyteorder(
-            ">" if array.serializer.to_dict().get("configuration") == _BIG_ENDIAN else "<"
-        )
+        is_big_endian = array.serializer.to_dict().get("configuration") == {"endian": "big"}
+        dtype = dtype.newbyteorder(">" if is_big_endian else "<")
     codecs = [numcodecs.get_codec({"id": name}) for name in reversed(names) if name != "bytes"]
-    values = np.empty(stop - start, array.dtype)
+    values = np.empty(stop - start, object if is_text else array.dtype)
     for first, file in _chunk_files(array, start, stop):
         content = np.fromfile(file, np.uint8)
         for codec in codecs:
             content = codec.decode(content)
-        chunk = np.frombuffer(content, dtype).reshape(length)[max(start - first, 0) : stop - first]
+        decoded = content if is_text else np.frombuffer(content, dtype)
+        chunk = decoded.reshape(length)[max(start - first, 0) : stop - first]
         values[max(first - start, 0) :][: len(chunk)] = chunk
     return values
 
@@ -103,7 +108,7 @@ def check_chunks(array: Any, start: int, stop: int, *, complete: bool) -> bool:
     Zarr reads an absent chunk as zeros, and anndata leaves out chunks that hold only zeros, so absence is an
     error only where the caller knows better.
     """
-    if not hasattr(array, "store_path"):
+    if not _is_zarr(array):
         return True
     codecs = _codec_names(array)
     if "pickle" in codecs:
@@ -112,7 +117,10 @@ def check_chunks(array: Any, start: int, stop: int, *, complete: bool) -> bool:
     for _, file in _chunk_files(array, start, stop):
         if not file.exists():
             if complete:
-                raise ValueError(f"chunk {file.relative_to(array.store.root)} is missing. Is the copy whole?")
+                raise ValueError(
+                    f"chunk {file.relative_to(array.store.root)} is missing. Is the copy whole? If the chunk "
+                    "was left out for holding only zeros, save the data again as .h5ad."
+                )
             all_exist = False
         elif codecs[-1:] == ["blosc"] and not _blosc_is_whole(file):
             raise ValueError(f"chunk {file.relative_to(array.store.root)} is truncated.")

@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from numbers import Integral
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -13,7 +12,7 @@ import numpy as np
 
 from xdecomp.matrix.blocks import Block
 from xdecomp.matrix.containers import as_chunk, chunk_meta
-from xdecomp.runtime import memory_budget
+from xdecomp.runtime import memory_budget, parse_size
 
 PathLike: TypeAlias = str | os.PathLike[str]
 
@@ -56,17 +55,9 @@ class Snapshot:
 
 def block_bytes(block_size: int | str | None) -> int:
     """The bytes to aim for in one block."""
-    from dask.utils import parse_bytes
-
     if block_size is None:
         return max(1, min(_LARGEST_BLOCK_BYTES, memory_budget() // _BLOCKS_PER_BUDGET))
-    try:
-        size = parse_bytes(block_size) if isinstance(block_size, str) else block_size
-    except ValueError:
-        size = 0
-    if isinstance(size, bool) or not isinstance(size, Integral) or size < 1:
-        raise ValueError(f"block_size must be a number of bytes, or text such as '32MB', got {block_size!r}.")
-    return int(size)
+    return parse_size("block_size", block_size)
 
 
 def index_dtype(largest: int) -> np.dtype[Any]:

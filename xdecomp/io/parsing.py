@@ -86,9 +86,9 @@ def _slow_number(text: bytes, position: int, *, is_target: bool) -> float:
 
 def _malformed(text: bytes, position: int, cause: str) -> MalformedText:
     word = _word(text, position)
-    if b"\0" in word or word.startswith((b"\xff\xfe", b"\xfe\xff", b"\x1f\x8b")):
+    if not (word.isascii() and word.decode().isprintable()):
         cause = (
-            "is not plain text. Save the file as UTF-8, or end a compressed file's name in .gz, .bz2 or .xz"
+            "is not plain text. Save the file as ASCII, or end a compressed one's name in .gz, .bz2 or .xz"
         )
     elif b"," in word:
         cause += " (decimal commas, lists of labels and comma-separated values are not supported)"

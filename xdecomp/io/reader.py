@@ -75,7 +75,7 @@ def open_sparse(
         [partial(matrix.read_block, start, stop) for start, stop in pairwise(edges)],
         np.diff(edges).tolist(),
         axis=matrix.axis,
-        breadth=matrix.shape[1 - matrix.axis],
+        breadth=matrix.breadth,
         dtype=matrix.dtype,
         name=f"open-sparse-{tokenize(repr(matrix), edges)}",
     )
@@ -93,21 +93,24 @@ class _StoredMatrix:
     shape: tuple[int, int]
     axis: int
     dtype: np.dtype[Any]
-    has_absent_chunks: bool
+    has_all_pointers: bool
+
+    @property
+    def breadth(self) -> int:
+        return self.shape[1 - self.axis]
 
     def read_block(self, start: int, stop: int) -> Block:
         self.snapshot.check()
         with opened(self.path) as root:
-            group, complete = member(root, self.key) if self.key else root, not self.has_absent_chunks
-            indptr = read(member(group, "indptr"), start, stop + 1, complete=complete)
+            group = member(root, self.key) if self.key else root
+            indptr = _read_pointers(member(group, "indptr"), start, stop, self.has_all_pointers)
             first, last = int(indptr[0]), int(indptr[-1])
-            _check_ascending(indptr)
-            indices = read(member(group, "indices"), first, last, complete=complete)
+            indices = read(member(group, "indices"), first, last, complete=self.breadth > 1)
             data = read(member(group, "data"), first, last, complete=True)
-            return self._assemble(data, indices, indptr - indptr[0])
+            return self._assemble(data, indices, indptr - first)
 
     def _assemble(self, data: Array, indices: Array, indptr: Array) -> Block:
-        length, breadth = len(indptr) - 1, self.shape[1 - self.axis]
+        length, breadth = len(indptr) - 1, self.breadth
         # SciPy's kernels follow indices without a check.
         for extreme in (indices.min(), indices.max()) if indices.size else ():
             if not 0 <= extreme < breadth:
@@ -120,9 +123,6 @@ class _StoredMatrix:
             indptr.astype(index_type),
         )
         block = sp.csr_array(parts, shape=(length, breadth))
-        block.sum_duplicates()
-        if self.has_absent_chunks and block.nnz < len(data):
-            raise ValueError("a chunk of indices or indptr is missing, as after an incomplete copy.")
         return block.T if self.axis else block
 
 
@@ -167,9 +167,10 @@ def _inspect(path: Path, snapshot: Snapshot, root: Any, key: str, ours: bool) ->
             f"indptr has {pointers.shape[0]} entries, but shape {shape.tolist()} needs {shape[axis] + 1}."
         )
     check_chunks(data, 0, data.shape[0], complete=True)
-    all_exist = [check_chunks(array, 0, array.shape[0], complete=ours) for array in (indices, pointers)]
-    indptr = read(pointers, complete=ours).astype(np.int64)
-    _check_ascending(indptr)
+    # Only where 0 is the one possible index is an absent chunk sure to have held zeros.
+    check_chunks(indices, 0, indices.shape[0], complete=shape[1 - axis] > 1)
+    has_all_pointers = check_chunks(pointers, 0, pointers.shape[0], complete=ours)
+    indptr = _read_pointers(pointers, 0, shape[axis], has_all_pointers)
     if indptr[0] != 0 or not indptr[-1] == indices.shape[0] == data.shape[0]:
         raise ValueError(
             f"indptr runs from {indptr[0]} to {indptr[-1]}, but indices has {indices.shape[0]} entries "
@@ -177,12 +178,19 @@ def _inspect(path: Path, snapshot: Snapshot, root: Any, key: str, ours: bool) ->
         )
     rows, columns = shape.tolist()
     dtype = sparse_dtype(data.dtype)
-    return _StoredMatrix(path, snapshot, key, (rows, columns), axis, dtype, not all(all_exist)), indptr
+    return _StoredMatrix(path, snapshot, key, (rows, columns), axis, dtype, has_all_pointers), indptr
 
 
-def _check_ascending(indptr: Array) -> None:
+def _read_pointers(pointers: Any, start: int, stop: int, complete: bool) -> Array:
+    """The pointers that bound lines `start` to `stop`."""
+    indptr = read(pointers, start, stop + 1, complete=complete).astype(np.int64)
+    if not complete and indptr.any():
+        # Pointers never fall, so a zero that is on disk vouches for the absent chunks before it.
+        last_zero = start + max(int(np.argmax(indptr != 0)) - 1, 0)
+        check_chunks(pointers, last_zero, stop + 1, complete=True)
     if (indptr[1:] < indptr[:-1]).any():
-        raise ValueError("indptr decreases, so it is damaged or a part of it is missing.")
+        raise ValueError("indptr decreases, so it is damaged.")
+    return indptr
 
 
 def _block_edges(indptr: Array, value_bytes: int, size: int) -> list[int]:

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import glob
+import os
 import uuid
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from numbers import Integral
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +16,7 @@ import pandas as pd
 import xarray as xr
 from numpy.typing import DTypeLike
 
+from xdecomp.api.arguments import check_choice, check_count
 from xdecomp.io.lazy import DIMS, PathLike, block_bytes, lazy_matrix, local_path
 from xdecomp.io.parsing import MalformedText, Rows, parse
 from xdecomp.io.text import Span, split_lines
@@ -66,7 +67,12 @@ def read_svmlight(
     """
     from dask.base import tokenize
 
-    _check_arguments(n_features, zero_based, dtype)
+    n_features = None if n_features is None else check_count("n_features", n_features)
+    if zero_based not in (None, True, False):
+        raise ValueError(
+            f"zero_based must be True, False or None (decide from the files), not {zero_based!r}."
+        )
+    dtype = np.dtype(check_choice("dtype", np.dtype(dtype).name, ("float64", "float32")))
     files, size = _expand(paths), block_bytes(block_size)
     spans = [span for file in files for span in split_lines(file, size)]
     surveys = _survey_all(spans)
@@ -81,28 +87,15 @@ def read_svmlight(
     labels = _feature_labels(filled, n_features, zero_based)
     used = [survey.span for survey in filled]
     values = lazy_matrix(
-        [partial(_read_block, span, labels, np.dtype(dtype)) for span in used],
+        [partial(_read_block, span, labels, dtype) for span in used],
         [survey.n_rows for survey in filled],
         axis=0,
         breadth=len(labels),
-        dtype=np.dtype(dtype),
-        name=f"read-svmlight-{tokenize(repr((used, labels, np.dtype(dtype))))}",
+        dtype=dtype,
+        name=f"read-svmlight-{tokenize(repr((used, labels, dtype)))}",
     )
     variable = pd.RangeIndex(labels.start, labels.stop)
     return xr.DataArray(values, dims=DIMS, coords={DIMS[1]: variable, **coords}).rename(None)
-
-
-def _check_arguments(n_features: int | None, zero_based: bool | None, dtype: DTypeLike) -> None:
-    if n_features is not None and (
-        isinstance(n_features, bool) or not isinstance(n_features, Integral) or n_features < 1
-    ):
-        raise ValueError(f"n_features must be a whole number of at least 1, or None, got {n_features!r}.")
-    if zero_based not in (None, True, False):
-        raise ValueError(
-            f"zero_based must be True, False or None (decide from the files), got {zero_based!r}."
-        )
-    if np.dtype(dtype) not in (np.float64, np.float32):
-        raise ValueError(f"dtype must be 'float64' or 'float32', got {dtype!r}.")
 
 
 def _expand(paths: Any) -> list[Path]:
@@ -110,8 +103,10 @@ def _expand(paths: Any) -> list[Path]:
     is_list = (
         isinstance(paths, Iterable) and not isinstance(paths, str | bytes) and not hasattr(paths, "read")
     )
-    for path in map(local_path, paths if is_list else [paths]):
-        matches = [path] if path.exists() else sorted(map(Path, glob.glob(str(path))))
+    for given in paths if is_list else [paths]:
+        path = local_path(given)
+        # Only what was typed is a pattern: the working folder's own name may hold brackets.
+        matches = [path] if path.exists() else sorted(map(local_path, glob.glob(os.path.expanduser(given))))
         if not matches:
             raise FileNotFoundError(f"No file matches {path}.")
         if others := [match for match in matches if not match.is_file()]:
@@ -195,7 +190,7 @@ def _feature_labels(surveys: Sequence[_Survey], n_features: int | None, zero_bas
         if widest.largest_index < 0:
             raise ValueError(f"{widest.span.source} has no index:value entries. Is it a file of labels?")
         return range(first, widest.largest_index + 1)
-    labels = range(first, first + int(n_features))
+    labels = range(first, first + n_features)
     if widest.largest_index >= labels.stop:
         remedy = f"but n_features={n_features} counted from {first} ends at {labels[-1]}. Raise n_features"
         raise _index_error(widest.span, widest.largest_index, remedy)

@@ -6,7 +6,6 @@ import atexit
 import bz2
 import codecs
 import gzip
-import io
 import lzma
 import os
 import shutil
@@ -15,14 +14,13 @@ import zlib
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
-from itertools import pairwise
+from itertools import accumulate, pairwise, takewhile
 from pathlib import Path
 from typing import Any
 
 from xdecomp.io.lazy import Snapshot
 
 _DECOMPRESSORS: dict[str, Callable[[Path], Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
-_PIECE_BYTES = 2**20
 
 
 @dataclass(frozen=True)
@@ -42,11 +40,10 @@ class Span:
 
     def error(self, cause: str, position: int) -> ValueError:
         """An error that names the file and the line at a position in this span."""
-        end, line = self.start + int(position), 1
-        newlines = io.IncrementalNewlineDecoder(None, translate=True)
-        with self.plain.path.open("rb") as file:
-            while piece := file.read(min(_PIECE_BYTES, end - file.tell())):
-                line += newlines.decode(piece.decode("latin-1"), final=file.tell() == end).count("\n")
+        end = self.start + int(position)
+        # In Latin-1 every byte is one character.
+        with self.plain.path.open(encoding="latin-1", newline="") as file:
+            line = 1 + sum(1 for _ in takewhile(lambda stop: stop <= end, accumulate(map(len, file))))
         return ValueError(f"{self.source}, line {line}: {cause}.")
 
 
@@ -77,7 +74,7 @@ def _decompressed(compressed: Snapshot) -> Snapshot:
     atexit.register(copy.unlink, missing_ok=True)
     try:
         with os.fdopen(handle, "wb") as target, _DECOMPRESSORS[source.suffix.lower()](source) as stream:
-            shutil.copyfileobj(stream, target, _PIECE_BYTES)
+            shutil.copyfileobj(stream, target)
     except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
         copy.unlink()
         raise ValueError(f"Cannot decompress {source} into {copy.parent}: {error}.") from error

@@ -157,12 +157,8 @@ def tokenize(
             else:
                 targets[n_rows], has_target = value, True
         if n_words:
-            rows[n_rows, 0], rows[n_rows, 1], rows[n_rows, 2], rows[n_rows, 3] = (
-                line,
-                n_entries,
-                qid,
-                has_target,
-            )
+            rows[n_rows, 0], rows[n_rows, 1] = line, n_entries
+            rows[n_rows, 2], rows[n_rows, 3] = qid, has_target
             n_rows += 1
         elif text[at] != _HASH and first_blank < 0:
             first_blank = line

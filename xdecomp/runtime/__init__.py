@@ -14,7 +14,15 @@ from .monitor import (
     warn,
     warn_not_converged,
 )
-from .options import check_fits, format_bytes, machine_memory, memory_budget, return_freed_memory, set_options
+from .options import (
+    check_fits,
+    format_bytes,
+    machine_memory,
+    memory_budget,
+    parse_size,
+    return_freed_memory,
+    set_options,
+)
 from .reuse import Reuse, reusable
 from .threads import blas_threads, map_threads, single_threaded, thread_count
 
@@ -33,6 +41,7 @@ __all__ = [
     "map_threads",
     "memory_budget",
     "on_finish",
+    "parse_size",
     "report",
     "report_reading",
     "return_freed_memory",

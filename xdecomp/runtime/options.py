@@ -39,7 +39,7 @@ class set_options:
         if unknown := sorted(options.keys() - OPTIONS.keys()):
             raise ValueError(f"Unknown option {unknown[0]!r}. The options are {', '.join(OPTIONS)}.")
         if options.get("memory_budget") is not None:
-            options["memory_budget"] = _parse_budget(options["memory_budget"])
+            options["memory_budget"] = parse_size("memory_budget", options["memory_budget"])
         if not isinstance(options.get("progress", True), bool):
             raise TypeError(f"progress must be True or False, not {options['progress']!r}.")
         self._previous = {name: OPTIONS[name] for name in options}
@@ -55,19 +55,21 @@ class set_options:
         return f"xdecomp.set_options(**{OPTIONS})"
 
 
-def _parse_budget(budget: Any) -> int:
+def parse_size(name: str, size: Any) -> int:
+    """The argument `name` as a number of bytes."""
     from dask.utils import parse_bytes
 
-    problem = f"memory_budget must be a positive number of bytes, or text such as '2GB', not {budget!r}."
-    if isinstance(budget, bool) or not isinstance(budget, str | Real):
+    problem = f"{name} must be a positive number of bytes, or text such as '32MB' or '2GB', not {size!r}."
+    if isinstance(size, bool) or not isinstance(size, str | Real):
         raise TypeError(problem)
     try:
-        size = parse_bytes(budget)
+        count = int(parse_bytes(str(size)))
     except (ValueError, OverflowError):
         raise ValueError(problem) from None
-    if size <= 1:
+    # Dask reads a unit alone, or empty text, as one of that unit.
+    if count < 1 or not any(map(str.isdigit, str(size))):
         raise ValueError(problem)
-    return int(size)
+    return count
 
 
 @cache
