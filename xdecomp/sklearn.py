@@ -5,9 +5,11 @@ Each keeps the function's whole result as `result_`, for ``.decomp.summary()`` a
 
 from __future__ import annotations
 
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 from scipy.special import expit, softmax
 from sklearn.base import (
@@ -39,6 +41,8 @@ _DEFAULT_SIZE = 5
 
 
 class _Estimator(BaseEstimator):
+    """Subclasses are dataclasses, whose `__init__` only stores the parameters, as scikit-learn requires."""
+
     result_: xr.Dataset
 
     def __sklearn_tags__(self) -> Tags:
@@ -59,6 +63,7 @@ class _Estimator(BaseEstimator):
         return validate_data(self, X, reset=False, accept_sparse=_SPARSE_FORMATS)
 
 
+@dataclass(repr=False, eq=False)
 class CURSelector(SelectorMixin, _Estimator):
     """Keep the features that `xdecomp.cur` selects. The parameters are described there.
 
@@ -71,24 +76,17 @@ class CURSelector(SelectorMixin, _Estimator):
         1 for the first pick, and 0 for a feature that is not selected.
     """
 
-    def __init__(
-        self,
-        k: float | None = None,
-        *,
-        columns: float | None = None,
-        n_columns: int | None = None,
-        method: str = "leverage",
-        center: bool = False,
-        standardize: bool = False,
-        correlation_type: str | None = None,
-        correlation_method: str = "pearson",
-        max_error: float | None = None,
-        random_state: int = 0,
-    ) -> None:
-        self.k, self.columns, self.n_columns, self.method = k, columns, n_columns, method
-        self.center, self.standardize = center, standardize
-        self.correlation_type, self.correlation_method = correlation_type, correlation_method
-        self.max_error, self.random_state = max_error, random_state
+    k: float | None = None
+    _: KW_ONLY
+    columns: float | None = None
+    n_columns: int | None = None
+    method: str = "leverage"
+    center: bool = False
+    standardize: bool = False
+    correlation_type: str | None = None
+    correlation_method: str = "pearson"
+    max_error: float | None = None
+    random_state: int = 0
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -104,10 +102,8 @@ class CURSelector(SelectorMixin, _Estimator):
         else:
             data, options["correlation"] = self._training_data(X, y, y_numeric=True)
         self.result_ = cur(data, rows=1, **options)
-        self.leverage_, self.order_ = (
-            self.result_["column_leverage"].values,
-            self.result_["column_order"].values,
-        )
+        self.leverage_ = self.result_["column_leverage"].values
+        self.order_ = self.result_["column_order"].values
         return self
 
     def _get_support_mask(self) -> Array:
@@ -119,11 +115,8 @@ class _Components(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _Estimator)
     components_: Array
 
     def _keep(self, result: xr.Dataset, components: str) -> Self:
-        self.result_, self.components_, self.mean_ = (
-            result,
-            result[components].values,
-            result["center"].values,
-        )
+        self.result_ = result
+        self.components_, self.mean_ = result[components].values, result["center"].values
         self.explained_variance_ratio_ = result["explained_variance_ratio"].values
         self.n_iter_, self._n_features_out = max(int(result["n_iter"].max()), 1), len(self.components_)
         return self
@@ -139,6 +132,7 @@ class _Components(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _Estimator)
         return check_array(X) @ (self.result_["loadings"].values * self.result_["scale"].values) + self.mean_
 
 
+@dataclass(repr=False, eq=False)
 class GPowerPCA(_Components):
     """Sparse PCA by `xdecomp.gpower`. The parameters are described there.
 
@@ -151,25 +145,19 @@ class GPowerPCA(_Components):
     explained_variance_ratio_, mean_, n_iter_
     """
 
-    def __init__(
-        self,
-        k: int = 2,
-        rho: Any = None,
-        *,
-        n_nonzero: Any = None,
-        sparsity: float | None = None,
-        reg: str = "l1",
-        block: bool = False,
-        mu: Any = 1,
-        center: bool = True,
-        standardize: bool = False,
-        max_iter: int = 1000,
-        tol: float = 1e-4,
-        random_state: int = 0,
-    ) -> None:
-        self.k, self.rho, self.n_nonzero, self.sparsity = k, rho, n_nonzero, sparsity
-        self.reg, self.block, self.mu, self.center, self.standardize = reg, block, mu, center, standardize
-        self.max_iter, self.tol, self.random_state = max_iter, tol, random_state
+    k: int = 2
+    rho: Any = None
+    _: KW_ONLY
+    n_nonzero: Any = None
+    sparsity: float | None = None
+    reg: str = "l1"
+    block: bool = False
+    mu: Any = 1
+    center: bool = True
+    standardize: bool = False
+    max_iter: int = 1000
+    tol: float = 1e-4
+    random_state: int = 0
 
     def fit(self, X: Any, y: Any = None) -> Self:
         options = self.get_params()
@@ -178,11 +166,12 @@ class GPowerPCA(_Components):
         return self._keep(gpower(self._training_data(X, ensure_min_features=2)[0], **options), "weights")
 
 
+@dataclass(repr=False, eq=False)
 class SupSVD(_Components):
     """Supervised SVD by `xdecomp.supsvd`, with y as the covariates. The parameters are described there.
 
     `transform` and `fit_transform` never use y, so that a pipeline's target cannot leak into its features.
-    Class labels given as text are dummy-coded; as numbers, they are one numeric covariate.
+    Text and pandas categories are dummy-coded. Class labels given as plain numbers are one numeric covariate.
 
     Attributes
     ----------
@@ -192,22 +181,12 @@ class SupSVD(_Components):
     noise_variance_, explained_variance_ratio_, mean_, n_iter_
     """
 
-    def __init__(
-        self,
-        k: int | str = 1,
-        *,
-        standardize: bool = False,
-        max_iter: int = 10_000,
-        tol: float = 1e-8,
-        random_state: int = 0,
-    ) -> None:
-        self.k, self.standardize, self.max_iter, self.tol, self.random_state = (
-            k,
-            standardize,
-            max_iter,
-            tol,
-            random_state,
-        )
+    k: int | str = 1
+    _: KW_ONLY
+    standardize: bool = False
+    max_iter: int = 10_000
+    tol: float = 1e-8
+    random_state: int = 0
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -216,7 +195,12 @@ class SupSVD(_Components):
 
     def fit(self, X: Any, y: Any) -> Self:
         data, covariates = self._training_data(X, y, multi_output=True, ensure_min_features=2)
-        self._keep(supsvd(data, covariates, **self.get_params()), "loadings")
+        if isinstance(y, pd.Series | pd.DataFrame):
+            # An array has lost their names, and would make numbers of numbered categories.
+            covariates = y.reset_index(drop=True)
+        # Listing the features keeps one that shares its name with a covariate.
+        variables = getattr(self, "feature_names_in_", None)
+        self._keep(supsvd(data, covariates, variables=variables, **self.get_params()), "loadings")
         self.coef_, self.noise_variance_ = self.result_["coef"].values, float(self.result_["noise_variance"])
         return self
 
@@ -225,8 +209,23 @@ def _checked_weights(weights: Any) -> Array | None:
     return None if weights is None else check_array(weights, ensure_2d=False, input_name="sample_weight")
 
 
+@dataclass(repr=False, eq=False)
 class _FSA(_Estimator):
-    k: Any
+    k: int | None = None
+    _: KW_ONLY
+    s: float = 0
+    niter: int = 500
+    mu: float = 300
+    eta: float | None = None
+    mom: float = 0.9
+    minibatch: int = 0
+    schedule: str = "inverse"
+    standardize: bool = True
+    intercept: bool = True
+    include: Any = None
+    exclude: Any = None
+    exchange: bool = True
+    random_state: int = 0
 
     def _fit(self, data: Labelled, y: Array, family: str, weights: Array | None) -> None:
         if np.ndim(self.k):
@@ -237,19 +236,16 @@ class _FSA(_Estimator):
         k = min(_DEFAULT_SIZE, columns, max(rows - 2, 1)) if self.k is None else self.k
         self.result_ = fsa(data, y, **(self.get_params() | {"family": family, "k": k}), weights=weights)
         self.coef_ = self.result_["coef"].transpose(..., "variable").values
-        self.intercept_, self.support_ = (
-            self.result_["intercept"].values[()],
-            self.result_["support"].values > 0,
-        )
+        self.intercept_ = self.result_["intercept"].values[()]
+        self.support_ = self.result_["support"].values > 0
         self.n_iter_ = int(self.result_["n_iter"])
 
     def _link(self, X: Any) -> Array:
-        return (
-            safe_sparse_dot(self._new_data(X)[:, self.support_], self.coef_[..., self.support_].T)
-            + self.intercept_
-        )
+        selected = self._new_data(X)[:, self.support_]
+        return safe_sparse_dot(selected, self.coef_[..., self.support_].T) + self.intercept_
 
 
+@dataclass(repr=False, eq=False)
 class FSARegressor(RegressorMixin, _FSA):
     """A linear or Poisson model of exactly k features, by `xdecomp.fsa`. The parameters are described there.
 
@@ -262,46 +258,8 @@ class FSARegressor(RegressorMixin, _FSA):
     intercept_, n_iter_
     """
 
-    def __init__(
-        self,
-        k: int | None = None,
-        *,
-        family: str = "gaussian",
-        s: float = 0,
-        niter: int = 500,
-        mu: float = 300,
-        eta: float | None = None,
-        mom: float = 0.9,
-        minibatch: int = 0,
-        schedule: str = "inverse",
-        standardize: bool = True,
-        intercept: bool = True,
-        include: Any = None,
-        exclude: Any = None,
-        exchange: bool = True,
-        random_state: int = 0,
-    ) -> None:
-        self.k, self.family, self.s, self.niter, self.mu, self.eta, self.mom = (
-            k,
-            family,
-            s,
-            niter,
-            mu,
-            eta,
-            mom,
-        )
-        self.minibatch, self.schedule, self.standardize, self.intercept = (
-            minibatch,
-            schedule,
-            standardize,
-            intercept,
-        )
-        self.include, self.exclude, self.exchange, self.random_state = (
-            include,
-            exclude,
-            exchange,
-            random_state,
-        )
+    _: KW_ONLY
+    family: str = "gaussian"
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -320,6 +278,7 @@ class FSARegressor(RegressorMixin, _FSA):
         return np.exp(link) if self.family == "poisson" else link
 
 
+@dataclass(repr=False, eq=False)
 class FSAClassifier(ClassifierMixin, _FSA):
     """A binomial or multinomial model of exactly k features, by `xdecomp.fsa`. The parameters are described there.
 
@@ -332,36 +291,9 @@ class FSAClassifier(ClassifierMixin, _FSA):
     classes_, intercept_, n_iter_
     """
 
-    def __init__(
-        self,
-        k: int | None = None,
-        *,
-        loss: str | None = None,
-        balance: bool = True,
-        s: float = 0,
-        niter: int = 500,
-        mu: float = 300,
-        eta: float | None = None,
-        mom: float = 0.9,
-        minibatch: int = 0,
-        schedule: str = "inverse",
-        standardize: bool = True,
-        intercept: bool = True,
-        include: Any = None,
-        exclude: Any = None,
-        exchange: bool = True,
-        random_state: int = 0,
-    ) -> None:
-        self.k, self.loss, self.balance, self.s, self.niter, self.mu = k, loss, balance, s, niter, mu
-        self.eta, self.mom, self.minibatch, self.schedule, self.standardize = (
-            eta,
-            mom,
-            minibatch,
-            schedule,
-            standardize,
-        )
-        self.intercept, self.include, self.exclude = intercept, include, exclude
-        self.exchange, self.random_state = exchange, random_state
+    _: KW_ONLY
+    loss: str | None = None
+    balance: bool = True
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

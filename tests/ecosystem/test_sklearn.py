@@ -64,6 +64,18 @@ def test_they_agree_with_the_functions(convert):
     assert_array_equal(classifier.predict(X), fit.decomp.predict(VALUES, type="class"))
 
 
+@pytest.mark.parametrize(
+    "X", [VALUES, TABLE, TABLE.set_axis(range(200, 0, -1))], ids=["array", "table", "relabelled"]
+)
+def test_covariates_keep_their_names_and_categories_and_match_by_position(X):
+    covariates = pd.DataFrame({"a": TARGET, "site": pd.Categorical(np.arange(200) % 3)})
+    expected = xdecomp.supsvd(VALUES, covariates, 2)
+    fitted = SupSVD(2).fit(X, covariates.set_axis(np.arange(200)[::-1]))
+    assert fitted.result_["covariate"].values.tolist() == ["a", "site=1", "site=2"]
+    assert_allclose(fitted.components_, expected["loadings"], atol=1e-8)
+    assert SupSVD().fit(X, covariates["site"]).coef_.shape == (2, 1)
+
+
 def test_grid_search_finds_the_planted_size():
     search = GridSearchCV(FSARegressor(), {"k": [1, 2, 3]}, cv=3).fit(TABLE, TARGET)
     assert list(TABLE.columns[search.best_estimator_.support_]) == ["b", "d", "e"]
