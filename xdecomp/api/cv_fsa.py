@@ -90,8 +90,16 @@ def cv_fsa(
         measure = _measure(measure, problem.family)
         folds, fold_labels = _folds(problem, nfolds)
         report("folds", 0, len(fold_labels))
+        products = problem.products(len(ridges) * len(fold_labels) + 1)
         trial = Trial(
-            problem.family, measure, problem.loss, problem.sizes, problem.roles, problem.settings, folds
+            problem.family,
+            measure,
+            problem.loss,
+            problem.sizes,
+            problem.roles,
+            problem.settings,
+            products,
+            folds,
         )
         validation = cross_validate(problem.matrix, trial, ridges)
         report("folds", len(fold_labels), len(fold_labels))
@@ -111,7 +119,8 @@ def cv_fsa(
             idle = {"O": "", "f": np.nan, "i": -1}.get(fold_labels.dtype.kind, 0)
             outcome["foldid"] = problem.observations.wrap(fold_labels[folds], idle=idle)
         coords = {"s": np.array(ridges), "measure": text(measure), "nfolds": len(fold_labels)}
-        return path_result(problem, "cv_fsa", problem.fit(ridges[validation.best_ridge]), outcome, coords)
+        path = problem.fit(ridges[validation.best_ridge], products)
+        return path_result(problem, "cv_fsa", path, outcome, coords)
 
 
 def _measure(measure: Any, family: str) -> str:

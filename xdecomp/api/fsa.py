@@ -125,4 +125,5 @@ def fsa(
     arguments = dict(locals())
     with running("fsa", progress, callback):
         problem = FsaProblem(arguments)
-        return path_result(problem, "fsa", problem.fit(problem.settings.s), {}, {"s": problem.settings.s})
+        path = problem.fit(problem.settings.s, problem.products(1))
+        return path_result(problem, "fsa", path, {}, {"s": problem.settings.s})

@@ -13,6 +13,7 @@ from ..algorithms.fsa.families import FAMILIES, family_loss
 from ..algorithms.fsa.margins import MARGIN_LOSSES
 from ..algorithms.fsa.path import Path, fit_path
 from ..algorithms.fsa.problem import Roles
+from ..algorithms.fsa.products import Products
 from ..algorithms.fsa.settings import Settings
 from ..labels import Prepared, aligned, locate, names_in, open_table, prepare
 from ..matrix import Array
@@ -180,8 +181,11 @@ class FsaProblem:
             check_fits(8 * cells, "keep_trace=True", "Lower niter, watch the fit with `callback`")
         return sizes
 
-    def fit(self, s: float) -> Path:
-        path = fit_path(self.matrix, self.loss, self.sizes, self.roles, replace(self.settings, s=s))
+    def products(self, n_fits: int) -> Products | None:
+        return Products.if_cheaper(self.matrix, self.loss, self.settings, n_fits)
+
+    def fit(self, s: float, products: Products | None) -> Path:
+        path = fit_path(self.matrix, self.loss, self.sizes, self.roles, replace(self.settings, s=s), products)
         if path.selected[0].sum() < self.sizes[0]:
             raise ValueError(
                 f"k={self.sizes[0]} is above the {path.selected[0].sum():,} features that vary under these weights, "

@@ -87,7 +87,8 @@ def path_result(
     """The path's variables, and the method's own."""
     family, loss, total = problem.family, problem.loss, problem.targets.weights.sum()
     coef = path.coef / problem.roles.scale[path.columns]
-    intercept, link = path.intercept - coef @ problem.center[path.columns], loss.shifted(path.predictor)
+    predictor = path.predictor()
+    intercept, link = path.intercept - coef @ problem.center[path.columns], loss.shifted(predictor)
     if family == "cox":
         # The baseline is at the origin, unless that is so far from the data that exp() would overflow.
         shift = np.where(np.abs(intercept) < _FARTHEST_BASELINE, intercept, 0)
@@ -96,7 +97,7 @@ def path_result(
         "coef": _by_feature(problem, "k", coef, path.columns),
         "intercept": (("k", *problem.response_dims), intercept),
         "support": _by_feature(problem, "k", path.selected, path.columns, responses=False),
-        "deviance": ("k", np.array([loss.deviance(eta, total) for eta in path.predictor])),
+        "deviance": ("k", np.array([loss.deviance(eta, total) for eta in predictor])),
         "null_deviance": loss.deviance(path.null_predictor, total),
         "fitted": _fitted(problem, link, path.columns, coef, intercept),
         "separated": ("k", path.separated),

@@ -8,7 +8,7 @@ from ..matrix import Array, Matrix
 from ..runtime import check_fits, report
 from .goal import ANGLE_TOLERANCE, Goal
 from .orthogonal import orthonormalize
-from .route import block_width, gram_cost, pass_cost
+from .route import block_width, gram_svd_cost, pass_cost
 from .symmetric import eigenpairs
 
 # Where eigenvalues are equal there is no gap, and any basis of their space is right.
@@ -66,7 +66,7 @@ def leading_eigenpairs(
             expected = _expected_count(values, residuals, goal, wanted)
             _check_affordable(matrix, expected, 3 * expected)
         spent += pass_cost(matrix, width) + 8 * size * width * side + 12 * size**3
-        if spent > gram_cost(matrix):
+        if spent > gram_svd_cost(matrix):
             raise GramIsCheaper
         block = _next_block(remainder, basis[:size], locked.T, rng)
         if size + width > len(basis) >= 2 * max(wanted, expected) + 3 * width:
@@ -117,7 +117,7 @@ def _expected_count(values: Array, residuals: Array, goal: Goal, wanted: int) ->
 
 def _check_affordable(matrix: Matrix, count: int, basis_size: int) -> None:
     length, side = matrix.shape
-    if basis_size >= side or (6 * count > side and gram_cost(matrix) < np.inf):
+    if basis_size >= side or (6 * count > side and gram_svd_cost(matrix) < np.inf):
         raise GramIsCheaper
     check_fits(
         8 * max(side * basis_size, length * count),

@@ -34,14 +34,19 @@ def check_gram_fits(matrix: Matrix) -> None:
 
 
 def gram_cost(matrix: Matrix) -> float:
-    """Infinite where the Gram matrix of the shorter side does not fit the budget."""
+    """Forming the Gram matrix of the shorter side. Infinite where it does not fit the budget."""
     side, length = sorted(matrix.shape)
     if gram_bytes(matrix) > memory_budget():
         return float("inf")
     sparse = matrix.n_values < DENSE_GRAM_DENSITY * side * length
     products = 400 * matrix.n_values**2 / length if sparse else length * side**2
     slabs = (matrix if matrix.shape[1] == side else matrix.T).gram_slabs
-    return products + 4 * side**3 + (1 + slabs / 2) * pass_cost(matrix, 0)
+    return products + (1 + slabs / 2) * pass_cost(matrix, 0)
+
+
+def gram_svd_cost(matrix: Matrix) -> float:
+    """Forming it, and finding its eigenvectors."""
+    return gram_cost(matrix) + 4 * min(matrix.shape) ** 3
 
 
 def pass_cost(matrix: Matrix, width: int) -> float:
@@ -66,7 +71,7 @@ def prefers_gram(matrix: Matrix, rank: float | None) -> bool:
     if rank is None or side <= _ALWAYS_GRAM_SIDE or 6 * rank > side or tall.has_gram:
         return True
     width = (int(rank) if rank >= 1 else _TYPICAL_RANK) + 12
-    return gram_cost(matrix) <= _TYPICAL_PASSES * pass_cost(matrix, width)
+    return gram_svd_cost(matrix) <= _TYPICAL_PASSES * pass_cost(matrix, width)
 
 
 def prefers_rough_gram(tall: Matrix, rank: float | None) -> bool:

@@ -18,6 +18,9 @@ Positions: TypeAlias = slice | Array
 TILE_CELLS = 2**18
 SMALL_CELLS = 2**19
 
+# A matrix product first repacks its large operand. For this few vectors, taking them in turn is twice as fast.
+FEW_VECTORS, _REPACKED_CELLS = 4, 2**13
+
 # Above this density, BLAS on zeros beats a sparse-sparse product.
 DENSE_GRAM_DENSITY = 0.04
 
@@ -94,6 +97,20 @@ def scale_rows(block: Block, scale: Array | None) -> Block:
     if sp.issparse(block):
         return with_values(block, block.data * scale[value_positions(block, 0)])
     return block * (scale if block.ndim == 1 else scale[:, None])
+
+
+def rows_times(rows: Array, array: Array) -> Array:
+    """``rows @ array``, for one row or several, and a dense array that fits the cache."""
+    if rows.ndim == 1 or len(rows) > FEW_VECTORS or array.size < _REPACKED_CELLS:
+        return rows.dot(array)
+    return np.matmul(np.ascontiguousarray(rows)[:, None], array)[:, 0]
+
+
+def times(tile: Block, operand: Array) -> Array:
+    """``tile @ operand``."""
+    if operand.ndim == 2 and 1 < operand.shape[1] <= FEW_VECTORS and isinstance(tile, np.ndarray):
+        return rows_times(operand.T, tile.T).T
+    return tile @ operand
 
 
 def gram(block: Block) -> Array:

@@ -172,14 +172,22 @@ def _run_item(job: Parcel, item: Parcel) -> Any:
         return function(item.content, *shared)
 
 
-def parallel_map(function: Callable[..., Any], items: Sequence[Any], *shared: Any) -> list[Any]:
+def parallel_map(
+    function: Callable[..., Any], items: Sequence[Any], *shared: Any, small_steps: bool = False
+) -> list[Any]:
     """``[function(item, *shared) for item in items]`` on the active dask scheduler.
 
     The tasks of a process share one copy of `shared`. A streamed matrix among them already keeps the
-    scheduler busy with its own passes, so there the items run in turn.
+    scheduler busy with its own passes, so there the items run in turn. So do `small_steps`, which only a
+    cluster speeds up: threads would spend their time handing the interpreter to each other.
     """
-    if len(items) < 2 or not all(getattr(operand, "in_memory", True) for operand in shared):
-        return [function(item, *shared) for item in items]
+    is_lazy = not all(getattr(operand, "in_memory", True) for operand in shared)
+    if len(items) < 2 or is_lazy or (small_steps and active_client() is None):
+        outcomes = []
+        for item in items:
+            outcomes.append(function(item, *shared))
+            report_reading(len(outcomes), len(items))
+        return outcomes
 
     def build(send: Send) -> list[Any]:
         job = send((function, capacity()[2], shared), everywhere=True)

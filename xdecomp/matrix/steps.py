@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from . import blocks
-from .blocks import TILE_CELLS, Array, Block, scale_rows
+from .blocks import TILE_CELLS, Array, Block, scale_rows, times
 from .store import Partial, pick
 
 
@@ -46,20 +46,22 @@ def fused(tile: Block, row_scale: Array | None, left: Array | None, *operands: A
     *per_row, forward, correction, respond = operands
     product = None
     if forward is not None:
-        product = scale_rows(tile @ forward, row_scale)
+        product = scale_rows(times(tile, forward), row_scale)
         if left is not None:
             product -= low_rank(left, correction)
     back, totals, stacks = respond(product, *per_row)
     if back is None:
         return Partial((0, 0, *totals), stacks)
     return Partial(
-        (tile.T @ scale_rows(back, row_scale), 0 if left is None else left.T @ back, *totals), stacks
+        (times(tile.T, scale_rows(back, row_scale)), 0 if left is None else left.T @ back, *totals), stacks
     )
 
 
 def gram(tile: Block, row_scale: Array | None, *operands: Array | None) -> Partial:
     tile = scale_rows(tile, row_scale)
-    return Partial((blocks.gram(tile), *(0 if operand is None else tile.T @ operand for operand in operands)))
+    return Partial(
+        (blocks.gram(tile), *(0 if operand is None else times(tile.T, operand) for operand in operands))
+    )
 
 
 def gram_columns(tile: Block, row_scale: Any, left: Any, columns: Array, *by_column: Any) -> Partial:
@@ -68,11 +70,11 @@ def gram_columns(tile: Block, row_scale: Any, left: Any, columns: Array, *by_col
 
 
 def moments_by_rows(tile: Block, operand: Array, weights: Array) -> Partial:
-    return Partial(totals=(tile.T @ operand, blocks.squared(tile).T @ weights))
+    return Partial(totals=(times(tile.T, operand), blocks.squared(tile).T @ weights))
 
 
 def moments_by_columns(tile: Block, operand: Array, weights: Array) -> Partial:
-    return Partial(stacks=(tile @ operand, blocks.squared(tile) @ weights))
+    return Partial(stacks=(times(tile, operand), blocks.squared(tile) @ weights))
 
 
 def _entries(tile: Block, row_scale: Any, left: Any, column_scale: Any, right: Any) -> Array:

@@ -228,11 +228,11 @@ class Matrix:
         gram, cross, product = self.store.sweep(self._row_axis, steps.gram, along, width=self.shape[1]).totals
         product = None if operand is None else scale_rows(product, self.column_scale)
         if self.column_scale is not None:
-            gram = gram * self.column_scale * self.column_scale[:, None]
+            gram *= self.column_scale
+            gram *= self.column_scale[:, None]
         if self.left is not None and self.right is not None:
             cross = scale_rows(cross, self.column_scale) - self.right @ (self.left.T @ self.left) / 2
-            update = cross @ self.right.T
-            gram = gram - update - update.T
+            gram -= np.hstack([cross, self.right]) @ np.hstack([self.right, cross]).T
             product = None if operand is None else product - self.right @ (self.left.T @ operand)
         return gram, product
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...matrix import Array
-from .objective import Objective
+from .objective import Objective, Quadratic
 from .ranking import coarse, lowest, magnitudes
 from .settings import Settings
 
@@ -145,12 +145,14 @@ class Annealer:
         self._expansion = self._expansion and self._expansion.take(alive)
 
     def _condense(self, final: int) -> None:
-        objective = self.objective
-        if type(objective) is Objective and self._batches is None:
+        objective, widest = self.objective, _NARROW
+        if not isinstance(objective, Quadratic):
             design = objective.design
-            widest = _LAZY_GRAM_WIDTH if design.is_streamed else min(3 * final, design.height)
-            if self.size <= max(min(widest, _LAZY_GRAM_WIDTH), _NARROW):
-                self.objective = objective.condensed()
+            widest = (
+                _LAZY_GRAM_WIDTH if design.is_streamed else min(3 * final, design.height, _LAZY_GRAM_WIDTH)
+            )
+        if self.size <= max(widest, _NARROW) and self._batches is None:
+            self.objective = objective.condensed()
 
     def _checked_gradient(self, point: Array) -> tuple[Array, Array]:
         """The gradient at the point or, if the steps have diverged, at one further back."""

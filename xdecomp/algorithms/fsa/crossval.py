@@ -10,10 +10,13 @@ import numpy as np
 
 from ...matrix import Array, Matrix, parallel_map
 from .losses import Loss
-from .measures import HIGHER_IS_BETTER, fold_scores
+from .measures import HIGHER_IS_BETTER, added_deviances, score
 from .path import fit_path
 from .problem import Roles
+from .products import Products
 from .settings import Settings
+
+_THREADED_VALUES = 2**17
 
 
 @dataclass(frozen=True)
@@ -26,6 +29,7 @@ class Trial:
     sizes: Sequence[int]
     roles: Roles
     settings: Settings
+    products: Products | None
     folds: Array
 
 
@@ -64,7 +68,7 @@ def split(count: int, nfolds: int, strata: Array | None, groups: Array | None, r
 def cross_validate(matrix: Matrix, trial: Trial, ridges: Sequence[float]) -> Validation:
     nfolds = int(trial.folds.max()) + 1
     items = [(s, fold) for s in ridges for fold in range(nfolds)]
-    outcomes = parallel_map(_run_fold, items, matrix, trial)
+    outcomes = parallel_map(_run_fold, items, matrix, trial, small_steps=matrix.n_values < _THREADED_VALUES)
     scores = np.array([scores for scores, _ in outcomes]).reshape(len(ridges), nfolds, -1).transpose(2, 0, 1)
     # A fold without a pair to compare has no AUC or C.
     scored = ~np.isnan(scores).all(axis=(0, 1))
@@ -92,12 +96,17 @@ def cross_validate(matrix: Matrix, trial: Trial, ridges: Sequence[float]) -> Val
 
 def _run_fold(item: tuple[float, int], matrix: Matrix, trial: Trial) -> tuple[list[float], Array]:
     s, fold = item
-    held_out = trial.folds == fold
-    training = trial.loss.weighted(trial.loss.weights * ~held_out)
+    loss, held_out = trial.loss, trial.folds == fold
+    rows, training = np.flatnonzero(held_out), loss.weighted(loss.weights * ~held_out)
     settings = replace(trial.settings, s=s, keep_trace=False, announce=False)
-    predictors = fit_path(matrix, training, trial.sizes, trial.roles, settings).predictor
-    rows = np.flatnonzero(held_out)
-    with np.errstate(over="ignore"):
-        return fold_scores(trial.measure, trial.family, trial.loss, training, rows, predictors), predictors[
-            ..., rows
-        ]
+    part = products = None
+    if trial.products:
+        part = matrix.take(rows) if matrix.is_streamed else matrix.select(rows)
+        products = trial.products.without(part, loss, rows)
+    path = fit_path(matrix, training, trial.sizes, trial.roles, settings, products)
+    with np.errstate(over="ignore", invalid="ignore"):
+        if trial.family == "cox" and trial.measure == "deviance":
+            predictors = path.predictor()
+            return added_deviances(loss, training, rows, predictors), predictors[..., rows]
+        predictors, test = path.predict(part) if part else path.predictor()[..., rows], loss.on_rows(rows)
+        return [score(trial.measure, trial.family, test, eta) for eta in predictors], predictors

@@ -14,6 +14,7 @@ from functools import partial
 import numpy as np
 
 from ...matrix import Array, Matrix, Response
+from ...matrix.blocks import FEW_VECTORS, rows_times
 from .losses import Loss
 
 # A design this small is one plain array, on which a product costs microseconds and not a sweep.
@@ -90,10 +91,10 @@ class Held(Design):
         (self.width, self.height), self.constant = lines.shape, lines[0, 0]
 
     def predict(self, coef: Array) -> Array:
-        return coef.dot(self._lines)
+        return rows_times(coef, self._lines)
 
     def correlate(self, values: Array) -> Array:
-        return values.dot(self._columns)
+        return rows_times(values, self._columns)
 
     def gram(self, weights: Array) -> Array:
         scaled = self._lines * np.sqrt(weights)
@@ -124,7 +125,7 @@ class Swept(Design):
         self.shrinks_at = 1.0 if matrix.is_streamed else 0.22 if is_source else 0.5
 
     def _matrix_for(self, operand: Array) -> Matrix:
-        return self._for_vectors if operand.size == operand.shape[-1] else self.matrix
+        return self._for_vectors if operand.size <= FEW_VECTORS * operand.shape[-1] else self.matrix
 
     def _joined(self, total: Array | float, products: Array) -> Array:
         joined = np.empty((*products.shape[1:], self.width))

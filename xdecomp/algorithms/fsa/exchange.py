@@ -86,10 +86,8 @@ class Search:
             return self._swap(fit)
         affordable = max(min(_PRICING_WORK // len(loss.weights), _PRICING_CELLS) // size, pool_size)
         if width > size + 2 * affordable:
-            slope = loss.slope(fit.model.objective.design.predict(fit.model.coef))
-            return self._narrowed(
-                fit, magnitudes(self.candidates.design.correlate(slope)), affordable
-            ).improve(fit)
+            gradient = self.candidates.gradient_at(self._inside(fit), fit.model.objective, fit.model.coef)
+            return self._narrowed(fit, magnitudes(gradient), affordable).improve(fit)
         for _ in range(_SCANS):
             merit = -self._prices(fit, None)[0].min(axis=0)
             if merit.max() <= 0:

@@ -20,24 +20,19 @@ MEASURES = {
 HIGHER_IS_BETTER = ("auc", "C")
 
 
-def fold_scores(
-    measure: str, family: str, loss: Loss, training: Loss, rows: Array, predictors: Array
-) -> list[float]:
-    """The measure on the held-out `rows`, for each of `predictors`, which cover all of the loss's rows."""
-    if family == "cox" and measure == "deviance":
-        # A fold's own risk sets are too small, so it is charged what it adds to the whole partial
-        # likelihood (Verweij and van Houwelingen 1993).
-        share = loss.weights[rows].sum()
-        total = loss.count
-        return [
-            (loss.deviance(eta, total) - training.deviance(eta, total * (1 - share))) / (total * share)
-            for eta in predictors
-        ]
-    held_out = loss.on_rows(rows)
-    return [_score(measure, family, held_out, eta[..., rows]) for eta in predictors]
+def added_deviances(loss: Loss, training: Loss, rows: Array, predictors: Array) -> list[float]:
+    """What the held-out `rows` add to a Cox model's whole partial deviance, for predictors of every row.
+
+    A fold's own risk sets would be too small (Verweij and van Houwelingen 1993).
+    """
+    share, total = loss.weights[rows].sum(), loss.count
+    return [
+        (loss.deviance(eta, total) - training.deviance(eta, total * (1 - share))) / (total * share)
+        for eta in predictors
+    ]
 
 
-def _score(measure: str, family: str, loss: Loss, eta: Array) -> float:
+def score(measure: str, family: str, loss: Loss, eta: Array) -> float:
     if measure == "deviance":
         return 2 * loss.value(eta)
     link, weights = loss.shifted(eta), loss.weights

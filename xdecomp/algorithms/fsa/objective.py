@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...matrix import Array
+from ...matrix.blocks import rows_times
 from .design import Design, Held
 from .losses import Gaussian, Loss
 
@@ -51,15 +52,8 @@ class Objective:
         loss = self.loss
         if not isinstance(loss, Gaussian):
             return self
-        weighted = loss.target * loss.weights
-        moments = self.design.correlate(weighted)
-        return Quadratic(
-            self,
-            np.arange(self.width),
-            self.column_gram(),
-            moments,
-            np.vdot(weighted, loss.target),
-        )
+        moments = self.design.correlate(loss.target * loss.weights)
+        return Quadratic(self, np.arange(self.width), self.column_gram(), moments, _target_square(loss))
 
     def expansion(self, coef: Array, gradient: Array) -> Objective:
         """The quadratic with this gradient, and the loss's curvature, at `coef`. Only its gradient has meaning."""
@@ -69,8 +63,11 @@ class Objective:
     def column_gram(self) -> Array:
         return self.design.gram(self.loss.weights)
 
-    def local_model(self, support: Array, fitted: Objective, coef: Array) -> LocalModel:
+    def gradient_at(self, support: Array, fitted: Objective, coef: Array) -> Array:
         """`fitted` is this objective on `support`, and `coef` its coefficients there."""
+        return self.design.correlate(self.loss.slope(fitted.design.predict(coef)))
+
+    def local_model(self, support: Array, fitted: Objective, coef: Array) -> LocalModel:
         design, loss, eta = self.design, self.loss, fitted.design.predict(coef)
         slope, (curvature, across) = loss.slope(eta), loss.shared_curvature(eta)
         if across is not None:
@@ -96,29 +93,32 @@ class Quadratic(Objective):
     def __init__(
         self, source: Objective, coordinates: Array, gram: Array, moments: Array, square: float
     ) -> None:
-        self._source, self._coordinates, self.loss, self.width = source, coordinates, source.loss, len(gram)
-        self.gram, self.moments, self.square = gram, moments, square
+        self._source, self._coordinates, self.loss = source, coordinates, source.loss
+        self.gram, self.moments, self.square, self.width = gram, moments, square, len(coordinates)
 
     @cached_property
     def design(self) -> Design:  # type: ignore[override]
         return self._source.take(self._coordinates).design
 
     def evaluate(self, coef: Array, with_value: bool) -> tuple[float, Array]:
-        gradient = coef.dot(self.gram)
+        gradient = self.step_product(coef)
         gradient -= self.moments
         return (self.square + np.vdot(coef, gradient - self.moments)) / 2 if with_value else 0.0, gradient
 
     def step_product(self, direction: Array) -> Array:
-        return self.gram.dot(direction)
+        return rows_times(direction, self.gram)
 
     def take(self, coordinates: Array) -> Objective:
-        if len(coordinates) == self.width:
-            return self
-        gram, moments = (
-            self.gram.take(coordinates, 0).take(coordinates, 1),
-            self.moments.take(coordinates, -1),
-        )
+        return self if len(coordinates) == self.width else self._part(coordinates)
+
+    def _part(self, coordinates: Array) -> Quadratic:
+        gram, moments = self._entries(coordinates, square=True), self.moments.take(coordinates, -1)
         return Quadratic(self._source, self._coordinates[coordinates], gram, moments, self.square)
+
+    def _entries(self, rows: Array, square: bool = False) -> Array:
+        """These rows of the Gram matrix, which start with 0; with `square`, only the same columns."""
+        lines = self.gram.take(rows, 0)
+        return lines.take(rows, 1) if square else lines
 
     def condensed(self) -> Objective:
         return self
@@ -126,6 +126,47 @@ class Quadratic(Objective):
     def column_gram(self) -> Array:
         return self.gram
 
+    def gradient_at(self, support: Array, fitted: Objective, coef: Array) -> Array:
+        return coef.dot(self._entries(support)) - self.moments
+
     def local_model(self, support: Array, fitted: Objective, coef: Array) -> LocalModel:
-        cross = self.gram.take(support, 0)
-        return LocalModel(coef, coef.dot(cross) - self.moments, cross, self.gram.diagonal())
+        cross = self._entries(support)
+        return LocalModel(coef, coef.dot(cross) - self.moments, cross, np.ones(self.width))
+
+
+class Downdated(Quadratic):
+    """The features' inner products are ``gram * outer(scale, scale) - removed.T @ removed``.
+
+    Folds share `gram`, and form only the parts that survive. The constant is orthogonal to the features.
+    """
+
+    shrinks_at = 0.3
+
+    def __init__(self, source: Objective, gram: Array, scale: Array, removed: Array, moments: Array) -> None:
+        super().__init__(source, np.arange(source.width), gram, moments, _target_square(source.loss))
+        self._scale, self._removed, self._constant = scale, removed, source.design.constant
+
+    def step_product(self, direction: Array) -> Array:
+        product, slopes = direction * self._constant, direction[..., 1:]
+        product[..., 1:] = rows_times(slopes * self._scale, self.gram) * self._scale
+        product[..., 1:] -= rows_times(rows_times(slopes, self._removed.T), self._removed)
+        return product
+
+    def _entries(self, rows: Array, square: bool = False) -> Array:
+        down = rows[1:] - 1
+        inner, scale, left = self.gram.take(down, 0), self._scale[down], self._removed.take(down, 1)
+        if square:
+            inner = inner.take(down, 1)
+        inner *= scale if square else self._scale
+        inner *= scale[:, None]
+        inner -= left.T @ (left if square else self._removed)
+        entries = np.zeros(np.add(inner.shape, 1))
+        entries[0, 0], entries[1:, 1:] = self._constant, inner
+        return entries
+
+    def condensed(self) -> Objective:
+        return self._part(self._coordinates)
+
+
+def _target_square(loss: Loss) -> float:
+    return 2 * loss.value(np.zeros(1))

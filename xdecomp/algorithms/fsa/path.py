@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -16,6 +16,7 @@ from .exchange import Chance, Search
 from .losses import Binomial, Gaussian, Loss
 from .objective import Objective
 from .problem import Problem, Roles
+from .products import Products
 from .schedule import later_sizes, model_sizes
 from .settings import Settings
 from .solve import ROUGH, Solution, solve
@@ -32,14 +33,15 @@ class Path:
     """One entry for each size, largest first, on the scale of the matrix that was given.
 
     `columns` is the largest support. `coef` (sizes, [responses,] columns) and `selected` (sizes, columns)
-    run over it. `predictor` (sizes, [responses,] rows) leaves out the offset.
+    run over it. Predictors, (sizes, [responses,] rows), leave out the offset. `predictor()` is that of
+    the matrix's own rows.
     """
 
     columns: Array
     selected: Array
     coef: Array
     intercept: Array
-    predictor: Array
+    predictor: Callable[[], Array]
     null_predictor: Array
     separated: Array
     converged: Array
@@ -48,11 +50,23 @@ class Path:
     n_backoffs: int
     trace: Trace | None
 
+    def predict(self, matrix: Matrix) -> Array:
+        """The predictor of other rows with the same columns."""
+        product = matrix.select(columns=self.columns) @ self.coef.reshape(-1, len(self.columns)).T
+        return product.T.reshape(*self.intercept.shape, -1) + self.intercept[..., None]
 
-def fit_path(matrix: Matrix, loss: Loss, sizes: Sequence[int], roles: Roles, settings: Settings) -> Path:
+
+def fit_path(
+    matrix: Matrix,
+    loss: Loss,
+    sizes: Sequence[int],
+    roles: Roles,
+    settings: Settings,
+    products: Products | None,
+) -> Path:
     """`sizes` fall. One above the number of usable features, which can happen in a fold, gives them all."""
     with np.errstate(over="ignore", invalid="ignore"):
-        return _Pass(Problem.of(matrix, loss, roles, settings), settings).run(sizes)
+        return _Pass(Problem.of(matrix, loss, roles, settings, products), settings).run(sizes)
 
 
 class _Pass:
@@ -65,12 +79,12 @@ class _Pass:
         self.backoffs = 0
         # A wide design fits any labels, and coefficients that chase the last few rows rank features badly.
         # So annealing has a ridge of its own, whose bias the exchanges then undo.
-        crowding = math.log1p((problem.design.width - 1) / self.loss.count)
+        crowding = math.log1p((problem.objective.width - 1) / self.loss.count)
         self.calming = self.loss.annealing_ridge * crowding * settings.exchange
 
     def run(self, sizes: Sequence[int]) -> Path:
         problem = self.problem
-        whole = Objective(problem.design, self.selecting)
+        whole = problem.objective.with_loss(self.selecting)
         coef = np.zeros((*self.loss.responses, whole.width))
         coef[..., 0] = self.null[0]
         wider, annealed_yet = Model(whole, np.arange(whole.width), coef), False
@@ -100,7 +114,7 @@ class _Pass:
         return self._gather(models, solutions, swaps)
 
     def _null_model(self, loss: Loss) -> tuple[Array, float]:
-        design = self.problem.design.take(np.zeros(1, np.intp))
+        design = self.problem.objective.take(np.zeros(1, np.intp)).design
         coef = np.reshape(loss.intercept_guess() * float(self.settings.intercept), (*loss.responses, 1))
         if self.settings.intercept and not loss.guess_is_exact:
             coef = solve(Objective(design, loss), np.zeros(1), coef).coef
@@ -145,7 +159,7 @@ class _Pass:
                 slice(None), self.settings.s, 0 if isinstance(loss, Gaussian) else 0.5 / _COMPARING_PRIOR
             ),
             problem.protected,
-            Chance.of(loss.count, problem.design.width - 1, math.prod(loss.responses)),
+            Chance.of(loss.count, problem.objective.width - 1, math.prod(loss.responses)),
             self.null[1] or 1.0,
         )
         fit = search.improve(search.fit(annealed.objective, annealed.support, annealed.coef))
@@ -191,7 +205,11 @@ class _Pass:
         for number, (model, solution) in enumerate(zip(models, solutions, strict=True)):
             inside = largest.support.searchsorted(model.support)
             coef[number][..., inside], selected[number, inside] = solution.coef, True
-        predictor = largest.objective.design.predict(coef.reshape(-1, width)).reshape(*coef.shape[:-1], -1)
+
+        def predictor() -> Array:
+            lines = largest.objective.design.predict(coef.reshape(-1, width))
+            return lines.reshape(*coef.shape[:-1], -1) + problem.level[..., None]
+
         null = self.null if self.selecting is self.loss else self._null_model(self.loss)
         columns, slopes, intercept = problem.restore(largest.support, coef)
         return Path(
@@ -199,8 +217,8 @@ class _Pass:
             selected[:, 1:],
             slopes,
             intercept + problem.level,
-            predictor + problem.level[..., None],
-            (null[0] + problem.level)[..., None] + np.zeros(predictor.shape[-1]),
+            predictor,
+            (null[0] + problem.level)[..., None] + np.zeros(len(self.loss.weights)),
             np.array([solution.unbounded for solution in solutions]),
             np.array([solution.converged for solution in solutions]),
             np.array(swaps),

@@ -9,8 +9,10 @@ import numpy as np
 from ...matrix import Array, Matrix
 from ...matrix.store import pick
 from .cox import Cox
-from .design import Design, design_of
+from .design import Swept, design_of
 from .losses import Gaussian, Loss
+from .objective import Objective
+from .products import Products
 from .settings import Settings
 
 # A variance this small beside the mean square is what rounding leaves of a constant.
@@ -38,7 +40,7 @@ class Problem:
     `units` and `protected` run over the design's coordinates. `level` has been taken off the targets.
     """
 
-    design: Design
+    objective: Objective
     loss: Loss
     roles: Roles
     columns: Array | None
@@ -49,7 +51,10 @@ class Problem:
     level: Array
 
     @classmethod
-    def of(cls, matrix: Matrix, loss: Loss, roles: Roles, settings: Settings) -> Problem:
+    def of(
+        cls, matrix: Matrix, loss: Loss, roles: Roles, settings: Settings, products: Products | None
+    ) -> Problem:
+        """With `products`, the matrix is not read."""
         rows, width = matrix.shape
         weights, columns = loss.weights, None
         if roles.centred and weights.min() == weights.max():
@@ -57,7 +62,9 @@ class Problem:
             center, spread = np.broadcast_to(0.0, width), np.broadcast_to(1.0, width)
             deviation = spread
         else:
-            center, squares = (part[:, 0] for part in matrix.moments(weights[:, None]))
+            center, squares = (
+                products.moments() if products else (part[:, 0] for part in matrix.moments(weights[:, None]))
+            )
             variance = squares - center**2
             hidden = 0 if matrix.right is None else (matrix.right**2).sum(axis=1)
             usable = (variance if roles.centred or settings.standardize else squares) > _CONSTANT * (
@@ -69,7 +76,7 @@ class Problem:
                     "beside its mean to be fitted without an intercept. Even out the weights, or fit an intercept."
                 )
             if not usable.all():
-                columns = np.flatnonzero(usable)
+                columns, products = np.flatnonzero(usable), None
                 matrix = matrix.take(columns=columns)
                 center, squares, variance = center[usable], squares[usable], variance[usable]
             if roles.centred:
@@ -89,9 +96,13 @@ class Problem:
             # Squares of targets far from 0 would lose the residual's digits.
             level = np.asarray(loss.intercept_guess())
             loss = Gaussian(loss.target - level[..., None], weights).repeated(loss.repeats)
-        design = design_of(matrix, float(settings.intercept and not isinstance(loss, Cox)))
+        constant = float(settings.intercept and not isinstance(loss, Cox))
+        design = Swept(matrix, constant, True) if products else design_of(matrix, constant)
+        objective = Objective(design, loss)
+        if products:
+            objective = products.objective(objective, center, spread, level)
         protected = np.concatenate([[True], pick(roles.included, columns)])
-        return cls(design, loss, roles, columns, center, spread, units, protected, level)
+        return cls(objective, loss, roles, columns, center, spread, units, protected, level)
 
     def ridge(self, support: Array | slice, s: float, extra: float = 0.0) -> Array:
         """The penalty's second derivative: of s·‖β‖², plus `extra` per observation on the design's scale."""

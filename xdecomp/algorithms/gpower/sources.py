@@ -10,7 +10,7 @@ from scipy.linalg import lapack
 from scipy.sparse.linalg import LinearOperator, eigsh
 
 from ...linalg import prefers_gram, truncated_svd
-from ...linalg.route import gram_cost, pass_cost
+from ...linalg.route import gram_svd_cost, pass_cost
 from ...linalg.signs import TIE
 from ...linalg.symmetric import eigenpairs
 from ...matrix import Array, Matrix
@@ -30,7 +30,7 @@ def wants_gram(matrix: Matrix, k: int) -> bool:
     n, p = matrix.shape
     if p <= _ALWAYS_GRAM_SIDE or matrix.has_gram:
         return True
-    return p <= n and gram_cost(matrix) <= _PASSES_PER_COMPONENT * k * pass_cost(matrix, 4)
+    return p <= n and gram_svd_cost(matrix) <= _PASSES_PER_COMPONENT * k * pass_cost(matrix, 4)
 
 
 def cheapest(matrix: Matrix, k: int) -> Source:
