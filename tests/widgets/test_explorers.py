@@ -1,7 +1,9 @@
 """The explorers' behaviour, with no browser."""
 
+import gc
 import threading
 import warnings
+import weakref
 from functools import cache
 
 import holoviews as hv
@@ -152,6 +154,36 @@ def test_a_plot_updated_in_place_is_the_same_as_a_new_one(explore, data, method,
     for name, (dynamic, rendered) in live.items():
         assert explorer.plots[name].dynamic is dynamic
         assert described(rendered.state) == described(hv.render(explorer.plots[name].panel))
+
+
+@pytest.mark.parametrize(
+    "include",
+    [
+        np.array(["mean radius", "mean texture", "mean perimeter"]),
+        slice("mean radius", "mean perimeter"),
+        [True] * 3 + [False] * 26,
+    ],
+    ids=["array", "slice", "mask"],
+)
+def test_a_path_starts_at_the_included_features(explore, include):
+    explorer = explore("fsa", y="mean area", include=include)
+    assert explorer.result["k"].min() == 3
+
+
+def test_closing_frees_the_explorer_and_its_data():
+    data = cancer().copy()
+    explorer = data.decomp.explore("dcur")
+    assert explorer.result is not None
+    for _ in range(2):
+        explorer._repr_mimebundle_()
+    rendered = [hv.render(plot.dynamic) for plot in explorer.plots.values()]
+    explorer.close()
+    join_fits()
+    held = weakref.ref(explorer), weakref.ref(data)
+    del explorer, data
+    gc.collect()
+    assert rendered
+    assert [reference() for reference in held] == [None, None]
 
 
 def test_an_object_goes_by_its_argument_in_the_code(explore):

@@ -1,11 +1,13 @@
 """Each kind of plot draws its result's own numbers."""
 
+import json
 from functools import cache
 
 import holoviews as hv
 import numpy as np
 import pytest
 import xarray as xr
+from bokeh.embed import json_item
 from bokeh.models import Plot
 from scipy import stats
 
@@ -143,6 +145,15 @@ def test_parts_of_a_result_plot_too():
     np.testing.assert_array_equal(only(block.decomp.plot.trace(), hv.Curve)["y"], block["objective"])
 
 
+@pytest.mark.parametrize("method", ["gpower", "supsvd"])
+def test_components_may_have_names_which_stay_text(method):
+    fit = fitted(method).assign_coords(component=["size", "</script>"], observation=np.arange(569) / 2)
+    for kind in _KINDS[method]:
+        assert "</script" not in json.dumps(json_item(hv.render(fit.decomp.plot(kind))))
+    (figure,) = figures(fit.decomp.plot.variance())
+    assert figure.xaxis.major_label_overrides[1] == "size"
+
+
 def test_coefficients_are_standardised_unless_asked():
     fit = fitted("fsa")
     table = fit.decomp.selected(k=3)
@@ -246,6 +257,11 @@ def test_plots_put_side_by_side_keep_their_own_axes():
     ("call", "error", "message"),
     [
         (lambda: cancer().decomp.plot(), TypeError, "Fit first"),
+        (
+            lambda: fitted("cur").assign_attrs(xdecomp_method="style").decomp.plot(),
+            ValueError,
+            "unknown method",
+        ),
         (lambda: fitted("cur").decomp.plot.coef(), AttributeError, "no plot 'coef'. It has leverage"),
         (lambda: fitted("cur").decomp.plot.leverage("row"), ValueError, "axis must be"),
         (lambda: fitted("cur").decomp.plot.leverage(top=0), ValueError, "top must be"),

@@ -29,6 +29,8 @@ from .runner import Job, Runner
 _TARGETS = ("y", "event", "correlation", "weights", "offset", "groups", "foldid")
 _TABLE_ROWS = 100
 _MOST_TARGETS = 1000
+# Jupyter would typeset a label such as $x$.
+_NO_MATH = "tex2jax_ignore mathjax_ignore"
 _STYLE = files(__package__).joinpath("style.css").read_text()
 
 
@@ -69,7 +71,7 @@ class Explorer(ipywidgets.VBox):
     def __init__(self, data: xr.Dataset | xr.DataArray, start: Mapping[str, Any]) -> None:
         load_backend()
         self._check_names(start)
-        self._data, self._fit, self._watcher = data, Fit("", {}, ""), start.get("callback")
+        self._data, self._fit, self._user_callback = data, Fit("", {}, ""), start.get("callback")
         with collect_warnings():
             reserved = names_in(*map(start.get, _TARGETS))
             layout = open_table(data, start.get("dim"), start.get("variables"), reserved).layout
@@ -81,6 +83,7 @@ class Explorer(ipywidgets.VBox):
         self.plots: dict[str, LivePlot] = {}
         self._runner = Runner(self._progressed, self._ended)
         self._displayed = False
+        self._later_views: list[Any] = []
         self._add_widgets()
         super().__init__(self._lay_out())
         self.add_class("xdecomp-explorer")
@@ -133,8 +136,8 @@ class Explorer(ipywidgets.VBox):
         """Stop the running fit, and remove the widget."""
         if hasattr(self, "_runner"):
             self._runner.cancel()
-            for widget in (*self.plots.values(), *self.controls.values()):
-                widget.close()
+            for widget in (*self.children, *self._later_views):
+                _close_all(widget)
         super().close()
 
     def add_controls(self, controls: Controls, n_observations: int, n_features: int) -> None:
@@ -145,9 +148,8 @@ class Explorer(ipywidgets.VBox):
 
     def call(self) -> tuple[str, dict[str, Any]]:
         """The function and the arguments that the controls stand for."""
-        return self.function, {
-            name: v for name, v in self.controls.arguments().items() if name not in self.switches
-        }
+        settings = self.controls.arguments()
+        return self.function, {name: value for name, value in settings.items() if name not in self.switches}
 
     def compute(self, fit: Fit, callback: Callable[[xdecomp.State], bool]) -> xr.Dataset:
         """Runs in the background."""
@@ -170,13 +172,9 @@ class Explorer(ipywidgets.VBox):
     def targets(self) -> list[Any]:
         """The names of the variables and coordinates that have one value for each observation."""
         data, dims = self._data, set(self._observations.dims)
-        variables = dict(data.coords.variables) | (
-            dict(data.variables) if isinstance(data, xr.Dataset) else {}
-        )
-        names = (
-            name for name, variable in variables.items() if set(variable.dims) == dims and name not in dims
-        )
-        return [name for name in names if isinstance(name, str)][:_MOST_TARGETS]
+        variables = {**data.coords.variables, **(data.variables if isinstance(data, xr.Dataset) else {})}
+        names = (name for name, variable in variables.items() if set(variable.dims) == dims)
+        return [name for name in names if isinstance(name, str) and name not in dims][:_MOST_TARGETS]
 
     def _check_names(self, start: Mapping[str, Any]) -> None:
         known = [*inspect.signature(getattr(xdecomp, self.function)).parameters, *self.switches][1:]
@@ -215,13 +213,14 @@ class Explorer(ipywidgets.VBox):
         for plot in self.plots.values():
             plot.close()
         self.plots, view = {}, ipywidgets.VBox(self._lay_out()).add_class("xdecomp-explorer")
+        self._later_views.append(view)
         self._draw(panels)
         return view
 
     def _start(self, fit: Fit) -> None:
         def work(callback: Callable[[xdecomp.State], bool]) -> Fit:
             def watched(state: xdecomp.State) -> Any:
-                return callback(state) or (self._watcher is not None and self._watcher(state))
+                return callback(state) or (self._user_callback is not None and self._user_callback(state))
 
             done = replace(fit, result=self.compute(fit, watched)) if fit.result is None else fit
             return replace(done, shown=self.part(done, watched))
@@ -247,9 +246,8 @@ class Explorer(ipywidgets.VBox):
         if job.error is not None:
             self._give_up("Cancelled." if isinstance(job.error, xdecomp.Cancelled) else _sentence(job.error))
             return
-        self._fit = fit = replace(
-            job.outcome, warnings=list(dict.fromkeys([*job.outcome.warnings, *job.warnings]))
-        )
+        warnings = list(dict.fromkeys([*job.outcome.warnings, *job.warnings]))
+        self._fit = fit = replace(job.outcome, warnings=warnings)
         try:
             self._draw(self.panels(fit))
             summary = replace(fit.shown.decomp.summary(), table=None)
@@ -257,11 +255,8 @@ class Explorer(ipywidgets.VBox):
         except Exception as error:
             self._say(f"The fit ended, but cannot be shown. {_sentence(error)}", trouble=True)
         else:
-            self._say(
-                " ".join(
-                    [f"Done in {job.seconds:.{2 if job.seconds > 0.02 else 3}f} s.", self.hint, *fit.warnings]
-                )
-            )
+            decimals = 2 if job.seconds > 0.02 else 3
+            self._say(" ".join([f"Done in {job.seconds:.{decimals}f} s.", self.hint, *warnings]))
         self._call.value = f"<code>{escape(fit.code)}</code>"
         self.progress.value = 1
 
@@ -272,9 +267,8 @@ class Explorer(ipywidgets.VBox):
         self._draw(self.panels(self._fit) if has_result else {})
 
     def _say(self, text: str, running: bool = False, trouble: bool = False) -> None:
-        self.status.value = (
-            f'<div role="status" class="xdecomp-status{" xdecomp-trouble" * trouble}">{escape(text)}</div>'
-        )
+        classes = f"xdecomp-status {_NO_MATH}" + " xdecomp-trouble" * trouble
+        self.status.value = f'<div role="status" class="{classes}">{escape(text)}</div>'
         self.cancel_button.disabled, self.run_button.disabled = not running, not trouble
 
     def _draw(self, panels: Mapping[str, Panel], only: bool = True) -> None:
@@ -282,9 +276,8 @@ class Explorer(ipywidgets.VBox):
         for name, panel in panels.items():
             if name not in self.plots:
                 on_tap = partial(self._tap, name) if name in self.tappable else None
-                self.plots[name] = LivePlot(self._runner.post, on_tap).add_class(
-                    f"xdecomp-{name.replace(' ', '-')}"
-                )
+                self.plots[name] = LivePlot(self._runner.post, on_tap)
+                self.plots[name].add_class(f"xdecomp-{name.replace(' ', '-')}")
             self.plots[name].show(panel)
             self.plots[name].layout.display = None
         if only:
@@ -296,6 +289,13 @@ class Explorer(ipywidgets.VBox):
 
 def numbered(name: str, panels: list[Panel]) -> dict[str, Panel]:
     return {f"{name} {number}": panel for number, panel in enumerate(panels, 1)}
+
+
+def _close_all(widget: Any) -> None:
+    """ipywidgets holds every open widget, and through the controls' callbacks that would hold the explorer."""
+    for child in getattr(widget, "children", ()):
+        _close_all(child)
+    widget.close()
 
 
 def _sentence(error: Exception) -> str:
@@ -313,4 +313,4 @@ def _table(selection: pd.DataFrame) -> str:
     html = rows.to_html(index=False, border=0, float_format="{:.4g}".format, na_rep="")
     hidden = len(selection) - len(rows)
     more = f"<p>… and {hidden:,} more, in <code>.shown.decomp.selected()</code></p>" if hidden else ""
-    return f'<div class="xdecomp-table tex2jax_ignore mathjax_ignore">{html}{more}</div>'
+    return f'<div class="xdecomp-table {_NO_MATH}">{html}{more}</div>'

@@ -40,11 +40,8 @@ def _literal(value: Any) -> str | None:
     if isinstance(value, np.ndarray) and value.ndim == 1 and value.size <= 20 and value.dtype.kind in "iufU":
         return _literal(value.tolist())
     if isinstance(value, slice):
-        opening, closing, items = (
-            "slice(",
-            ")",
-            [value.start, value.stop, *([value.step] if value.step else [])],
-        )
+        opening, closing = "slice(", ")"
+        items = [value.start, value.stop, *([value.step] if value.step else [])]
     elif isinstance(value, list) and len(value) <= _LONGEST_LITERAL:
         opening, closing, items = "[", "]", value
     elif isinstance(value, tuple) and len(value) <= _LONGEST_LITERAL:

@@ -28,22 +28,18 @@ class Controls(dict[str, Any]):
 
     def arguments(self) -> dict[str, Any]:
         values = {name: widget.value for name, widget in self.items() if not widget.disabled}
-        return {
-            name: list(v) or None if isinstance(v, tuple) else v for name, v in values.items()
-        } | self.fixed
+        lists = {name: list(chosen) or None for name, chosen in values.items() if isinstance(chosen, tuple)}
+        return values | lists | self.fixed
 
     def is_given(self, name: str) -> bool:
         return self.fixed.get(name) is not None
 
-    def start(self, name: str, default: Any, kind: Any = object) -> Any:
+    def start(self, name: str, default: Any, kind: Any) -> Any:
         """The starting value if it is of this kind, and otherwise the default."""
         value = self.fixed.get(name)
-        fits = isinstance(value, kind) and (kind is bool or not isinstance(value, bool))
-        return (
-            value
-            if fits and value is not None and (not isinstance(value, float) or math.isfinite(value))
-            else default
-        )
+        if isinstance(value, float) and not math.isfinite(value):
+            return default
+        return value if isinstance(value, kind) and isinstance(value, bool) == (kind is bool) else default
 
     def _add(self, name: str, widget: Any, **traits: Any) -> None:
         if self.is_given(name) and self.fixed[name] is not traits["value"]:
@@ -68,9 +64,9 @@ class Controls(dict[str, Any]):
             **limits,
         )
 
-    def choice(self, name: str, options: Sequence[Any], kind: Any = str) -> None:
+    def choice(self, name: str, options: Sequence[Any]) -> None:
         """The first option is the default."""
-        value = self.start(name, options[0], kind)
+        value = self.start(name, options[0], str)
         listed = [*options, *([] if value in options else [value])]
         named = [("none" if option is None else str(option), option) for option in listed]
         self._add(name, ipywidgets.Dropdown, value=value, options=named)

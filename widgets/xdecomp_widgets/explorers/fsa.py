@@ -12,7 +12,7 @@ import xarray as xr
 from numpy.typing import NDArray as Array
 
 import xdecomp
-from xdecomp.labels import Axis
+from xdecomp.labels import Axis, locate
 
 from ..plots import fsa
 from ..plots.layer import strongest
@@ -97,7 +97,7 @@ class FsaExplorer(Explorer):
         controls.use("loss", controls.arguments()["family"] == "binomial")
         arguments = controls.arguments()
         if arguments.pop("path", False) and "k" in controls and arguments["k"] > 0:
-            least = min(max(np.size(arguments.get("include") or 1), 1), arguments["k"])
+            least = min(max(self._count(arguments.get("include")), 1), arguments["k"])
             sizes = np.geomspace(arguments["k"], least, arguments.pop("nk", 10)).round().astype(int)
             arguments["k"] = np.unique(sizes).tolist()
         if arguments.get("loss") == "logistic":
@@ -106,11 +106,18 @@ class FsaExplorer(Explorer):
             return "cv_fsa", arguments
         return "fsa", {name: value for name, value in arguments.items() if name not in _CV_ONLY}
 
+    def _count(self, include: Any) -> int:
+        """How many features these labels, this slice or this mask force into every model."""
+        if isinstance(include, slice):
+            return len(locate(include, self._features.labels(), "include"))
+        given = np.atleast_1d([] if include is None else include)
+        return int(given.sum()) if given.dtype == bool else len(given)
+
     def compute(self, fit: Fit, callback: Callable[[xdecomp.State], bool]) -> xr.Dataset:
-        recording, shown = Recording(), self._fit.code
-        self._recordings = {code: old for code, old in self._recordings.items() if code == shown} | {
-            fit.code: recording
-        }
+        # The fit on show keeps its recording, since Cancel goes back to it.
+        kept = {code: old for code, old in self._recordings.items() if code == self._fit.code}
+        recording = Recording()
+        self._recordings = kept | {fit.code: recording}
 
         def record(state: xdecomp.State) -> bool:
             recording.add(state)
@@ -135,9 +142,8 @@ class FsaExplorer(Explorer):
             panels["path"] = fsa.coefficient_path(result, shown=size)
         panels |= numbered("coef", fsa.coef(fit.shown, top=15))
         if result["k"].size > 1:
-            panels["fit"] = (fsa.validation_curve if "cv_mean" in result else fsa.deviance_curve)(
-                result, size
-            )
+            curve = fsa.validation_curve if "cv_mean" in result else fsa.deviance_curve
+            panels["fit"] = curve(result, size)
         return panels | self._trace(fit)
 
     def tapped(self, name: str, x: float, y: float) -> Mapping[str, int]:

@@ -1,4 +1,8 @@
-"""A plot that is displayed once, and afterwards changes in place."""
+"""A plot that is displayed once, and afterwards changes in place.
+
+This uses Panel's private `_on_msg`, `_comms` and `_comm`. The public way, `panel.ipywidget`, needs jupyter_bokeh,
+which sends each changed property as a patch of its own and takes over twice as long to repaint.
+"""
 
 from __future__ import annotations
 
@@ -28,7 +32,8 @@ class LivePlot(ipywidgets.Output):
 
     def __init__(self, post: Callable[..., None], on_tap: Callable[[float, float], None] | None) -> None:
         super().__init__(layout={"min_width": "0", "overflow": "hidden"})
-        self._post, self._on_tap = post, on_tap
+        self._post: Callable[..., None] = post
+        self._on_tap = on_tap
         self.panel: Panel = None
         self._sent: Panel = None
         self._pipe: Any = None
@@ -38,6 +43,7 @@ class LivePlot(ipywidgets.Output):
         self._retrying = False
 
     def show(self, panel: Panel) -> None:
+        # Only a fingerprint, to skip a plot that has not changed. It is never loaded.
         content = pickle.dumps((options_of(panel), [(layer.data, _style_of(layer)) for layer in panel]))
         if content == self._content:
             return
@@ -52,12 +58,15 @@ class LivePlot(ipywidgets.Output):
             self._structure = structure
             self._render()
 
+    def close(self) -> None:
+        """HoloViews and Panel keep this plot through its hook, so it must let go of the explorer."""
+        self._post, self._on_tap = lambda *arguments: None, None
+        super().close()
+
     def _render(self) -> None:
         hooks = [*options_of(self.panel)["hooks"], self._listen]
-        self._pipe, self._sent = (
-            hv.streams.Pipe(self.panel.opts(backend="bokeh", hooks=hooks, clone=True)),
-            self.panel,
-        )
+        self._pipe = hv.streams.Pipe(self.panel.opts(backend="bokeh", hooks=hooks, clone=True))
+        self._sent = self.panel
         self.dynamic = hv.DynamicMap(lambda data: data, streams=[self._pipe])
         if in_kernel():
             self._pane = _Pane(self.dynamic, backend="bokeh", sizing_mode="stretch_width", margin=0)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from importlib import import_module
 from types import MethodType, ModuleType
 from typing import Any
 
@@ -10,12 +9,22 @@ import xarray as xr
 
 from xdecomp.labels import method_of
 
+from . import cur, dcur, fsa, gpower, supsvd, var_exp
 from .fsa_functions import plot_losses, plot_schedule
 from .kinds import public
 
 __all__ = ["Plots", "plot_losses", "plot_schedule"]
 
-_MODULES = {"gpower_path": "gpower", "cv_fsa": "fsa"}
+_MODULES = {
+    "var_exp": var_exp,
+    "cur": cur,
+    "dcur": dcur,
+    "gpower": gpower,
+    "gpower_path": gpower,
+    "supsvd": supsvd,
+    "fsa": fsa,
+    "cv_fsa": fsa,
+}
 
 
 class Plots:
@@ -30,8 +39,9 @@ class Plots:
         self._result = result
 
     def _module(self) -> ModuleType:
-        method = method_of(self._result)
-        return import_module(f".{_MODULES.get(method, method)}", __name__)
+        if (method := method_of(self._result)) not in _MODULES:
+            raise ValueError(f"This result comes from the unknown method {method!r}. Upgrade xdecomp.")
+        return _MODULES[method]
 
     def _kinds(self) -> list[str]:
         return self._module().__all__ if "xdecomp_method" in self._result.attrs else []

@@ -11,7 +11,7 @@ import numpy as np
 import xarray as xr
 from numpy.typing import NDArray as Array
 
-from .coordinates import ticks
+from .coordinates import texts, ticks
 from .layer import outline
 from .maps import colours
 from .style import BLUE, CYCLE, HEIGHT, INK, ORANGE, Panel, counted, panel, styled
@@ -42,9 +42,10 @@ def curve(
 ) -> list[Any]:
     """A line, with a dot on each point while there are few. `names` captions x and y in the hover."""
     kept = outline(np.asarray(y, dtype=float))
-    columns, hover = (np.asarray(x)[kept], np.asarray(y)[kept]), [(names[0], "@x"), (label or names[1], "@y")]
-    line = styled(hv.Curve(columns, "x", "y", label=label), color=colour, line_width=2, **look)
-    dots = hv.Scatter(columns, "x", "y", label=label)
+    points = np.asarray(x)[kept], np.asarray(y)[kept]
+    hover = [(names[0], "@x"), (label or names[1], "@y")]
+    line = styled(hv.Curve(points, "x", "y", label=label), color=colour, line_width=2, **look)
+    dots = hv.Scatter(points, "x", "y", label=label)
     return [line, styled(dots, hover, color=colour, size=5, alpha=float(len(kept) <= _MOST_DOTS))]
 
 
@@ -75,8 +76,8 @@ def rule(x: float, low: float, high: float, label: str, colour: str = INK, dash:
     )
 
 
-def columns(x: Array, y: Array, names: Sequence[str], label: str = "") -> Any:
-    """Upright bars on a numeric axis, which curves can share."""
+def upright_bars(x: Array, y: Array, names: Sequence[str], label: str = "") -> Any:
+    """Bars on a numeric axis, which curves can share."""
     kept = outline(y)
     x, y = x[kept], y[kept]
     bars = hv.Rectangles((x - 0.4, 0 * y, x + 0.4, y, x), ["x", "y", "right", "top"], "place", label=label)
@@ -89,15 +90,13 @@ def convergence(fit: xr.Dataset) -> str:
     return f"Converged in {steps}" if fit["converged"] else f"Not converged after {steps}"
 
 
-def variance(shares: Array, components: Array) -> Panel:
-    """Each component's share of the variance, and their running total."""
-    percent, names = 100 * shares, ("component", "variance explained (%)")
-    layers = [
-        columns(components, percent, names, "each"),
-        *curve(components, np.cumsum(percent), names, ORANGE, "cumulative"),
-    ]
-    title = f"Variance explained: {percent.sum():.1f}% in all"
-    return panel(layers, title, *names, ylim=(0, 1.06 * percent.sum()), padding=0.04, whole=True)
+def component_places(fit: xr.Dataset) -> tuple[Array, dict[str, Any]]:
+    """Where the components lie across a panel, and its options. A user may have given them names."""
+    components = np.atleast_1d(fit["component"])
+    if components.dtype.kind in "iuf":
+        return components, {"whole": True}
+    places = np.arange(1, len(components) + 1)
+    return places, {"xticks": ticks(places, texts(components), 12, 12, side_by_side=True)}
 
 
 def heat_map(
@@ -110,10 +109,10 @@ def heat_map(
     signed: bool = False,
 ) -> Panel:
     """Values (up, across), with cell (i, j) at x = j and y = i. Each side is its title and its labels."""
-    rows, columns = np.indices(values.shape).reshape(2, -1)
-    names = np.array(across[1], dtype=object)[columns], np.array(up[1], dtype=object)[rows]
+    y, x = np.indices(values.shape).reshape(2, -1)
+    names = np.array(across[1], dtype=object)[x], np.array(up[1], dtype=object)[y]
     cells = hv.Rectangles(
-        (columns - 0.5, rows - 0.5, columns + 0.5, rows + 0.5, values.ravel(), *names),
+        (x - 0.5, y - 0.5, x + 0.5, y + 0.5, values.ravel(), *names),
         ["x", "y", "right", "top"],
         ["value", "across", "up"],
     )
@@ -125,9 +124,7 @@ def heat_map(
     if signed and len(values) <= 20 and values.shape[1] <= 5:
         flat = values.ravel()
         ink = np.where(np.abs(flat) > 0.6 * np.abs(flat).max(), "white", INK)
-        figures = hv.Labels(
-            (columns, rows, [f"{value:.3g}" for value in flat], ink), ["x", "y"], ["text", "ink"]
-        )
+        figures = hv.Labels((x, y, [f"{value:.3g}" for value in flat], ink), ["x", "y"], ["text", "ink"])
         layers.append(styled(figures, text_color="ink", text_font_size="8pt"))
     return panel(
         layers,

@@ -38,13 +38,14 @@ def _layers(fit: xr.Dataset, axis: Axis, name: str, places: list[int]) -> list[L
     """One for each chosen component, titled with its number and its share of the variance."""
     variable = Fitted(fit).single(name, "component")
     values = axis.flatten(variable).reshape(-1, axis.size)
-    numbers, shares = np.atleast_1d(fit["component"]), values_of(fit, "explained_variance_ratio", "component")
-    return [Layer(axis, values[i], f"Component {numbers[i]} ({shares[i]:.1%})", name[:-1]) for i in places]
+    numbers = texts(np.atleast_1d(fit["component"]))
+    shares, quantity = values_of(fit, "explained_variance_ratio", "component"), name.removesuffix("s")
+    return [Layer(axis, values[i], f"Component {numbers[i]} ({shares[i]:.1%})", quantity) for i in places]
 
 
 def _number(layer: Layer) -> str:
     """Unlike the title, this stays the same from fit to fit, so an explorer can update its plot in place."""
-    return layer.title.partition(" (")[0].lower()
+    return layer.title.rpartition(" (")[0].lower()
 
 
 def patterns(fit: xr.Dataset, name: str, components: Any, top: int, sparse: bool) -> list[Panel]:

@@ -155,8 +155,8 @@ def _grid_of(axis: Axis, positions: Array) -> Axis:
     """The grid whose points these are, in C order; where they are not one, a list of the points."""
     coords, changes = {}, {}
     for name, values in axis.flat_keys(positions).items():
-        if len(distinct := pd.unique(values)) > 1:
-            coords[name] = xr.Variable(name, distinct, axis.coords[name].attrs)
+        if len(unique := pd.unique(values)) > 1:
+            coords[name] = xr.Variable(name, unique, axis.coords[name].attrs)
             changes[name] = np.count_nonzero(values[1:] != values[:-1])
     dims = tuple(sorted(coords, key=changes.__getitem__))
     grid = Axis(dims, tuple(coords[dim].size for dim in dims), coords, {})

@@ -17,6 +17,7 @@ from . import charts
 from .kinds import values_of
 from .layer import Layer
 from .style import BLUE, GREY, INK, ORANGE, Panel, panel, styled
+from .var_exp import variance
 from .views import TOP, draw
 
 __all__ = ["leverage", "mixture", "variance"]
@@ -56,12 +57,6 @@ def leverage(fit: xr.Dataset, axis: str = "columns", top: int = TOP) -> list[Pan
         How many names a table shows. One with more also gets a panel of all its scores.
     """
     return draw(_layer(fit, _side(axis)), top, overview=True)
-
-
-def variance(fit: xr.Dataset) -> list[Panel]:
-    """The share of the variance that each component explains, and the running total."""
-    shares = values_of(fit, "explained_variance_ratio", "component")
-    return [charts.variance(shares, np.atleast_1d(fit["component"]))]
 
 
 def mixture(fit: xr.Dataset, axis: str = "columns") -> list[Panel]:

@@ -19,11 +19,6 @@ _CURVES = {"n_columns": "error_by_columns", "n_rows": "error_by_rows", "k": "err
 Stage = Mapping[str, int]
 
 
-def overview(fit: xr.Dataset) -> list[Panel]:
-    """The error by columns, by rows and by k, and the error surface, with the optimal stage marked."""
-    return stages(fit)
-
-
 def stages(fit: xr.Dataset, limit: float = 80) -> list[Panel]:
     """The error by columns, by rows and by k, and the error surface, with the optimal stage marked.
 
@@ -34,6 +29,9 @@ def stages(fit: xr.Dataset, limit: float = 80) -> list[Panel]:
     """
     best = fit.decomp.optimal_stage(limit)
     return [*(error_curve(best, dim) for dim in GRID), error_surface(fit, best)]
+
+
+overview = stages
 
 
 def surface(fit: xr.Dataset, limit: float = 80) -> list[Panel]:

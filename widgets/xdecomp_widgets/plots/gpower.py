@@ -10,9 +10,10 @@ import xarray as xr
 
 from . import charts
 from .components import chosen, patterns, scores
-from .cur import variance
+from .coordinates import texts
 from .kinds import values_of
 from .style import BLUE, Panel, panel, styled
+from .var_exp import variance
 from .views import TOP
 
 __all__ = ["path", "scores", "trace", "variance", "weights"]
@@ -43,7 +44,7 @@ def trace(fit: xr.Dataset, components: Any = None) -> list[Panel]:
     if fit["block"].all():
         layers = charts.curve(steps, objective[0], names)
     else:
-        numbers = np.atleast_1d(fit["component"])
+        numbers = texts(np.atleast_1d(fit["component"]))
         lines = {f"component {numbers[i]}": objective[i] for i in chosen(fit, components, 6)}
         layers = charts.curves(steps, lines, names)
     title = charts.convergence(fit)
@@ -55,19 +56,23 @@ def path(fit: xr.Dataset) -> list[Panel]:
     if "rho" not in fit.dims:
         raise ValueError("This fit has one penalty, and so no path. Use gpower_path(k, rho=[...]).")
     fit = fit[["explained_variance_ratio", "n_nonzero", "sparsity"]].sortby("rho")
-    total = [fit[name].values.reshape(fit.sizes["rho"], -1).sum(axis=1) for name in fit.data_vars]
-    variance, counts, zeros, rhos = 100 * total[0], total[1], 100 * total[2], fit["rho"].values
+    rhos = fit["rho"].values
+    shares, counts, sparsity = (fit[name].values.reshape(len(rhos), -1).sum(axis=1) for name in fit.data_vars)
+    explained, zeros = 100 * shares, 100 * sparsity
     names = "sparsity (% of weights that are zero)", "variance explained (%)"
     hover = [("rho", "@rho"), ("non-zero weights", "@count"), (names[0], "@x"), (names[1], "@y")]
     trade = [
-        styled(hv.Curve((zeros, variance), "x", "y"), color=BLUE, line_width=2),
+        styled(hv.Curve((zeros, explained), "x", "y"), color=BLUE, line_width=2),
         styled(
-            hv.Scatter((zeros, variance, rhos, counts), "x", ["y", "rho", "count"]), hover, color=BLUE, size=6
+            hv.Scatter((zeros, explained, rhos, counts), "x", ["y", "rho", "count"]),
+            hover,
+            color=BLUE,
+            size=6,
         ),
     ]
     count_names = "rho", "non-zero weights"
     logarithmic = charts.log_counts("y", max(counts.min(), 1), max(counts.max(), 1))
     return [
-        panel(trade, "Variance against sparsity", *names, padding=0.05, ylim=(0, 1.08 * variance.max())),
+        panel(trade, "Variance against sparsity", *names, padding=0.05, ylim=(0, 1.08 * explained.max())),
         panel(charts.curve(rhos, counts, count_names), "Weights kept", *count_names, **logarithmic),
     ]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import replace
 from typing import Any
 
@@ -164,12 +165,10 @@ def _edges(places: Array) -> Array:
 
 def _block_shape(shape: tuple[int, ...], most: int) -> tuple[int, int]:
     """The least block that leaves about this many cells, and spares a short side."""
-    side = int(np.ceil(np.sqrt(shape[0] * shape[1] / most)))
-    first = min(side, max(shape[0] // 16, 1)) if shape[0] < shape[1] else None
-    if first is None:
-        second = min(side, max(shape[1] // 16, 1))
-        return int(np.ceil(shape[0] * shape[1] / most / second)), second
-    return first, int(np.ceil(shape[0] * shape[1] / most / first))
+    excess = shape[0] * shape[1] / most
+    short = min(math.ceil(math.sqrt(excess)), max(min(shape) // 16, 1))
+    long = math.ceil(excess / short)
+    return (short, long) if shape[0] < shape[1] else (long, short)
 
 
 def _coarsened(values: Array, cells: Array, most: int) -> tuple[Array, list[Array]]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from itertools import cycle
 from typing import Any
 
 import holoviews as hv
@@ -45,7 +46,7 @@ def strand_layers(strands: Strands) -> list[Any]:
         alive = slice(present[0], present[-1] + 1) if present.size else slice(0)
         key = short[number] if number < strands.named else "other"
         paths.append({"x": strands.steps[alive], "y": values[alive], "name": full[number], "key": key})
-    hover, palette = [("feature", "@name")], dict(zip(short, CYCLE * len(short), strict=False))
+    hover, palette = [("feature", "@name")], dict(zip(short, cycle(CYCLE)))
     rest, first = (
         hv.Contours(some, ["x", "y"], ["name", "key"])
         for some in (paths[strands.named :], paths[: strands.named])

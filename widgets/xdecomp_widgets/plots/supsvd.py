@@ -10,10 +10,10 @@ import xarray as xr
 from . import charts
 from .components import patterns, scores
 from .coordinates import texts
-from .cur import variance
 from .kinds import values_of
 from .layer import strongest
 from .style import Panel, panel
+from .var_exp import variance
 from .views import TOP, check_top
 
 __all__ = ["coef", "loadings", "scores", "trace", "variance"]
@@ -51,16 +51,11 @@ def coef(fit: xr.Dataset, top: int = TOP) -> list[Panel]:
     sides = ("component", texts(numbers)), ("covariate", texts(np.atleast_1d(fit["covariate"])[rows]))
     percent = 100 * values_of(fit, "supervised_ratio", "component")
     names = "component", "share of the score's variance (%)"
+    places, options = charts.component_places(fit)
+    bars = charts.upright_bars(places, percent, names)
     return [
         charts.heat_map(values[rows], *sides, title, "coefficient", signed=True),
-        panel(
-            [charts.columns(numbers, percent, names)],
-            "Explained by the covariates",
-            *names,
-            ylim=(0, 100),
-            padding=0.04,
-            whole=True,
-        ),
+        panel([bars], "Explained by the covariates", *names, ylim=(0, 100), padding=0.04, **options),
     ]
 
 
