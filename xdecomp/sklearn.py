@@ -228,7 +228,7 @@ class _FSA(_Estimator):
     random_state: int = 0
 
     def _fit(self, data: Labelled, y: Array, family: str, weights: Array | None) -> None:
-        if np.ndim(self.k):
+        if np.asarray(self.k).ndim:
             raise TypeError(
                 f"k must be one size, not {self.k!r}. Search over sizes with GridSearchCV or cv_fsa."
             )
