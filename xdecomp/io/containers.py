@@ -65,8 +65,7 @@ def read(array: Any, start: int = 0, stop: int | None = None, *, complete: bool)
     all_exist = check_chunks(array, start, stop, complete=complete)
     try:
         if not _is_zarr(array):
-            values = np.asarray(array[start:stop])
-            return np.array(list(map(bytes.decode, values)), object) if values.dtype.kind in "OS" else values
+            return np.asarray((array.asstr("utf-8") if array.dtype.kind in "OS" else array)[start:stop])
         if all_exist and array.dtype.kind in "iufT" and _DIRECT_CODECS.issuperset(_codec_names(array)):
             return _decode_directly(array, start, stop)
         return np.asarray(array[start:stop])
