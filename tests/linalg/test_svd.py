@@ -127,7 +127,10 @@ def test_nested_bases_agree_with_the_pseudo_inverse(seed, rank, noise):
     for basis in nested_bases(columns, counts, 1.5e-8):
         for size, stage in zip(basis.sizes, basis.stages, strict=True):
             left, values, _ = np.linalg.svd(columns[:, : counts[stage]], full_matrices=False)
-            left, ours = left[:, values > 1.5e-8 * values[0]], basis.vectors[:, :size]
+            left, ours = (
+                left[:, values > 1.5e-8 * values[0]],
+                basis.combined(np.eye(basis.columns.shape[1], size)),
+            )
             assert_allclose(ours @ ours.T, left @ left.T, atol=1e-7)
             seen.append(stage)
     assert sorted(seen) == list(range(15))

@@ -115,9 +115,10 @@ def _fit(problem: CurProblem, max_error: float | None) -> xr.Dataset:
         selector.select(problem.k, np.array([count]))
         for selector, count in zip(problem.selectors, (n_columns, n_rows), strict=True)
     )
+    shares, svd_errors = problem.spectrum()
+    problem.release_vectors()
     report("approximating", 0, 1)
     projection = project(matrix, columns.order, None if len(rows.order) == matrix.shape[0] else rows.order)
-    shares, svd_errors = problem.spectrum()
     variables = {
         **_selection_variables("column", columns, layout.features),
         **_selection_variables("row", rows, layout.observations),

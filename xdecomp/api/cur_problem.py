@@ -57,13 +57,9 @@ class Size:
             )
         if proportion is not None:
             return cls(name, check_number(name, proportion, "(0, 1]", f"For a count, pass n_{name}."), ())
-        listed = (
-            list(counts)
-            if several and np.ndim(counts) == 1 and len(counts)
-            else []
-            if counts is None
-            else [counts]
-        )
+        if counts is None:
+            return cls(name, None, ())
+        listed = counts if several and np.ndim(counts) == 1 and len(counts) else [counts]
         hint = f"For a proportion, pass {name}."
         return cls(
             name, None, tuple(sorted({check_count(f"n_{name}", count, hint=hint) for count in listed}))
@@ -150,7 +146,7 @@ class CurProblem:
     def _decomposition(self) -> tuple[Svd, int]:
         return leading_svd(self.matrix, self.rank, self.method, self.random_state)
 
-    @property
+    @cached_property
     def k(self) -> int:
         return int(self.rank) if self.rank >= 1 else self._decomposition[1]
 
@@ -179,6 +175,10 @@ class CurProblem:
         shares = svd.values**2 / total
         later = np.append(np.cumsum(shares[:0:-1])[::-1], 0)
         return shares, np.sqrt(svd.residual_squares() / total + later)
+
+    def release_vectors(self) -> None:
+        """The singular vectors are as long as the data, and the selections have no more need of them."""
+        del self.selectors, self._decomposition
 
     def result(self, method: str, variables: Mapping[str, Any], coords: Mapping[str, Any]) -> xr.Dataset:
         variables = dict(variables)

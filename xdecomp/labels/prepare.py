@@ -203,14 +203,15 @@ def _adjusted(
     n = store.shape[0]
     squares = facts.scatter if center else facts.scatter + n * facts.mean**2
     mean, squares, multiplier = pick(facts.mean, kept), pick(squares, kept), pick(multiplier, kept)
-    shift = None
+    # Small data is cheaper to copy than to view, unless its Gram matrix spares most of the reads.
+    small, shift = store.n_values <= SMALL_CELLS, None
+    viewed = small and facts.gram is not None
     if center:
         full = pick(facts.stored, kept) >= n
         cancels = np.any(full & (n * mean**2 > _IMPLICIT_CENTRING_LIMIT**2 * squares))
         # Where tiles are copied anyway, centring them costs next to nothing.
-        small = store.n_values <= SMALL_CELLS
         copied = not store.is_sparse and (store.dtype != np.float64 or kept is not None or impute or small)
-        shift = np.where(full, mean, 0) if cancels or copied else None
+        shift = np.where(full, mean, 0) if cancels or (copied and not viewed) else None
     matrix = Matrix(store.apply(Recipe(None, kept, mean if impute else None, shift)))
     if center and np.any(rest := mean if shift is None else mean - shift):
         matrix = matrix.minus(np.ones(n), rest)
@@ -220,4 +221,5 @@ def _adjusted(
     if multiplier is not None:
         matrix, squares = matrix.scaled(multiplier), squares * multiplier**2
         gram = None if gram is None else gram * np.outer(multiplier, multiplier)
-    return matrix.knowing(squares, gram).take()
+    matrix = matrix.knowing(squares, gram)
+    return matrix if viewed else matrix.take()

@@ -9,21 +9,18 @@ from scipy.linalg import blas, lapack
 
 from ..matrix import Array
 
-# A bound in the Frobenius norm, up to which one Cholesky pass is orthogonal to about 1e-10.
-_CHOLESKY_CONDITION = 3e3
+# Up to this condition number of a Gram matrix, one Cholesky pass is orthogonal to about 1e-10.
+_GRAM_CONDITION = 3e6
 _DEPENDENT_SHARE = 1e-11
 _WINDOW = 64
 
 
-def cholesky_inverse(gram: Array, condition_limit: float) -> Array | None:
-    """R⁻¹ for ``gram = R.T @ R``, or None unless R's condition number is surely under the limit."""
-    factor, failed = lapack.dpotrf(gram)
-    if failed:
+def _well_conditioned_factor(gram: Array, limit: float = _GRAM_CONDITION) -> Array | None:
+    """R for ``gram = R.T @ R``, or None unless the Gram matrix's condition number is under the limit."""
+    factor, failed = lapack.dpotrf(gram.T)
+    if failed or not len(gram):
         return None
-    inverse, failed = lapack.dtrtri(factor, overwrite_c=True)
-    with np.errstate(over="ignore"):
-        bound = gram.trace() * np.einsum("ij,ij->", inverse, inverse)
-    return inverse if not failed and bound < condition_limit**2 else None
+    return factor if lapack.dpocon(factor, np.abs(gram).sum(axis=0).max())[0] * limit > 1 else None
 
 
 def orthonormalize(columns: Array) -> Array:
@@ -31,8 +28,9 @@ def orthonormalize(columns: Array) -> Array:
     gram = columns.T @ columns
     norms = np.sqrt(gram.diagonal())
     if norms.size and norms.min() > 0:
-        inverse = cholesky_inverse(gram / norms / norms[:, None], 1e5)
-        if inverse is not None:
+        factor = _well_conditioned_factor(gram / norms / norms[:, None], 1e10)
+        if factor is not None:
+            inverse = lapack.dtrtri(factor, overwrite_c=True)[0]
             basis = columns @ (inverse / norms[:, None])
             # One pass leaves an error of eps times the squared condition number.
             return basis if np.abs(inverse).max() < 4 else orthonormalize(basis)
@@ -41,11 +39,26 @@ def orthonormalize(columns: Array) -> Array:
 
 
 class NestedBasis(NamedTuple):
-    """Orthonormal vectors whose first ``sizes[i]`` span the prefix that stage ``stages[i]`` asked for."""
+    """Orthonormal vectors whose first ``sizes[i]`` span the prefix that stage ``stages[i]`` asked for.
 
-    vectors: Array
+    They are ``columns @ inv(triangle)``, or without a triangle the columns themselves.
+    """
+
+    columns: Array
+    triangle: Array | None
     sizes: Array
     stages: Array
+
+    def onto(self, operand: Array) -> Array:
+        """The coordinates of the operand's columns."""
+        products = (operand.T @ self.columns).T
+        return products if self.triangle is None else blas.dtrsm(1.0, self.triangle, products, trans_a=True)
+
+    def combined(self, coordinates: Array) -> Array:
+        """The vectors that have these coordinates."""
+        return self.columns @ (
+            coordinates if self.triangle is None else blas.dtrsm(1.0, self.triangle, coordinates)
+        )
 
 
 def nested_bases(columns: Array, counts: Array, cutoff: float) -> list[NestedBasis]:
@@ -58,38 +71,48 @@ def nested_bases(columns: Array, counts: Array, cutoff: float) -> list[NestedBas
     squares = np.einsum("ij,ij->j", columns, columns)
     floors = _DEPENDENT_SHARE * np.sqrt(np.maximum.accumulate(squares))
     if (quick := _by_cholesky(columns, floors)) is not None:
-        return [NestedBasis(quick[0], np.searchsorted(quick[1], counts), stages)]
+        triangle, kept = quick
+        return [
+            NestedBasis(
+                columns[:, kept] if len(kept) < len(floors) else columns,
+                triangle,
+                np.searchsorted(kept, counts),
+                stages,
+            )
+        ]
     basis, kept = _skipping_dependent(columns, floors)
     sizes = np.searchsorted(kept, counts)
     inverse = lapack.dtrtri(np.triu(basis.T @ columns[:, kept]))[0] if kept.size else np.empty((0, 0))
     with np.errstate(over="ignore"):
         bounds = np.cumsum(squares)[counts - 1] * np.append(0, np.cumsum((inverse**2).sum(axis=0)))[sizes]
     clear = bounds < (0.1 / cutoff) ** 2
-    bases = [NestedBasis(basis, sizes[clear], stages[clear])] if clear.any() else []
+    bases = [NestedBasis(basis, None, sizes[clear], stages[clear])] if clear.any() else []
     for stage in stages[~clear]:
         vectors, values, _ = np.linalg.svd(columns[:, : counts[stage]], full_matrices=False)
         size = np.count_nonzero(values > cutoff * values[0])
-        bases.append(NestedBasis(vectors[:, :size], np.array([size]), np.array([stage])))
+        bases.append(NestedBasis(vectors[:, :size], None, np.array([size]), np.array([stage])))
     return bases
 
 
 def _by_cholesky(columns: Array, floors: Array) -> tuple[Array, Array] | None:
-    """The basis and the columns that add to it, if those are well conditioned and the rest add nothing."""
+    """The columns that add to the span, and their triangle, if they are well conditioned and the rest add nothing."""
     if columns.shape[1] > 2 * len(columns):
         return None
     gram, kept = columns.T @ columns, np.arange(columns.shape[1])
-    if (inverse := cholesky_inverse(gram, _CHOLESKY_CONDITION)) is not None:
-        return blas.dtrmm(1.0, inverse, columns, side=1), kept
+    if (triangle := _well_conditioned_factor(gram)) is not None:
+        return triangle, kept
     # A slight ridge carries the factorisation past dependent columns, whose pivots then give them away.
     factor, failed = lapack.dpotrf(gram + np.diag(1e-12 * gram.diagonal()))
     adds = factor.diagonal() ** 2 > 1e-8 * gram.diagonal()
     kept, skipped = kept[adds], kept[~adds]
-    if failed or (inverse := cholesky_inverse(gram[kept][:, kept], _CHOLESKY_CONDITION)) is None:
+    if failed or (triangle := _well_conditioned_factor(gram[kept][:, kept])) is None:
         return None
-    basis, others = columns[:, kept] @ inverse, columns[:, skipped]
-    residuals = others - basis @ (basis.T @ others * (kept[:, None] < skipped))
+    basis, others = NestedBasis(columns[:, kept], triangle, kept, kept), columns[:, skipped]
+    residuals = others - basis.combined(basis.onto(others) * (kept[:, None] < skipped))
     return (
-        (basis, kept) if np.all(np.einsum("ij,ij->j", residuals, residuals) <= floors[skipped] ** 2) else None
+        (triangle, kept)
+        if np.all(np.einsum("ij,ij->j", residuals, residuals) <= floors[skipped] ** 2)
+        else None
     )
 
 

@@ -18,8 +18,9 @@ Positions: TypeAlias = slice | Array
 TILE_CELLS = 2**18
 SMALL_CELLS = 2**19
 
-# A matrix product first repacks its large operand. For this few vectors, taking them in turn is twice as fast.
-FEW_VECTORS, _REPACKED_CELLS = 4, 2**13
+# A matrix product first repacks its large operand. For this few vectors, taking them in turn is twice as fast,
+# if the operand is large enough for that to matter and small enough to stay in the shared cache.
+FEW_VECTORS, _REPACKED_CELLS, _CACHED_CELLS = 4, 2**13, 2**21
 
 # Above this density, BLAS on zeros beats a sparse-sparse product.
 DENSE_GRAM_DENSITY = 0.04
@@ -100,8 +101,8 @@ def scale_rows(block: Block, scale: Array | None) -> Block:
 
 
 def rows_times(rows: Array, array: Array) -> Array:
-    """``rows @ array``, for one row or several, and a dense array that fits the cache."""
-    if rows.ndim == 1 or len(rows) > FEW_VECTORS or array.size < _REPACKED_CELLS:
+    """``rows @ array``, for one row or several, and a dense array."""
+    if rows.ndim == 1 or len(rows) > FEW_VECTORS or not _REPACKED_CELLS <= array.size <= _CACHED_CELLS:
         return rows.dot(array)
     return np.matmul(np.ascontiguousarray(rows)[:, None], array)[:, 0]
 

@@ -55,7 +55,7 @@ class InMemory(Store):
                     break
                 operands = [pick(operand, slice(start, stop)) for operand in along]
                 partial = step(self._tile(axis, start, stop), *operands, *shared)
-                totals = add_totals(totals, partial.totals)
+                totals = add_totals(totals, partial.totals, in_place=True)
                 with lock:
                     if not stacks:
                         stacks.extend(np.empty((edges[-1], *s.shape[1:]), s.dtype) for s in partial.stacks)
@@ -74,7 +74,7 @@ class InMemory(Store):
             abandoned.append(True)
         totals: tuple[Any, ...] = ()
         while shares:
-            totals = add_totals(totals, shares.pop(0))
+            totals = add_totals(totals, shares.pop(0), in_place=True)
         return Partial(totals, tuple(stacks))
 
 

@@ -15,8 +15,8 @@ from .store import Partial, pick
 class Response(NamedTuple):
     """What `Matrix.sweep` takes from each block of rows, and gives back merged.
 
-    `back` has one row for each row of the block, and returns as ``A.T @ back``. `totals` are added up,
-    and `stacks` are joined along their first axis.
+    `back` has one row for each row of the block, and returns as ``A.T @ back``. `totals` and `stacks` merge
+    as in `Partial`.
     """
 
     back: Any = None

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -13,7 +14,10 @@ from .blocks import Array, Positions
 
 
 class Partial(NamedTuple):
-    """What a step gives for one tile. Totals are added up, and stacks are joined along their first axis."""
+    """What a step gives for one tile. Stacks are joined along their first axis.
+
+    Totals are added up in place, so each must be the step's own new object.
+    """
 
     totals: tuple[Any, ...] = ()
     stacks: tuple[Array, ...] = ()
@@ -22,8 +26,9 @@ class Partial(NamedTuple):
 Step = Callable[..., Partial]
 
 
-def add_totals(first: Sequence[Any], second: Sequence[Any]) -> tuple[Any, ...]:
-    return tuple(a + b for a, b in zip(first, second, strict=True)) if first else tuple(second)
+def add_totals(first: Sequence[Any], second: Sequence[Any], in_place: bool = False) -> tuple[Any, ...]:
+    add = operator.iadd if in_place else operator.add
+    return tuple(add(a, b) for a, b in zip(first, second, strict=True)) if first else tuple(second)
 
 
 def pick(operand: Any, positions: Positions | None) -> Any:

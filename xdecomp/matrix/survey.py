@@ -157,5 +157,6 @@ def _centred_gram(gram: Array, tiles: list[tuple[Array, Array, int]], mean: Arra
     anchors, sums, counts = (np.array(part) for part in zip(*tiles, strict=True))
     with np.errstate(invalid="ignore", over="ignore"):
         gaps = anchors - mean
-        update = gaps.T @ (sums + gaps * (counts[:, None] / 2))
-        return gram + update + update.T
+        halves = sums + gaps * (counts[:, None] / 2)
+        gram += np.vstack([gaps, halves]).T @ np.vstack([halves, gaps])
+        return gram

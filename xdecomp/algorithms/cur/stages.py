@@ -15,6 +15,8 @@ from .approximation import PSEUDO_INVERSE_CUTOFF, project
 from .selection import Selection, Selector
 
 _PARALLEL_OPERATIONS = 5e9
+# Where less than this share is left, subtracting what is explained would lose too many digits.
+_CANCELS = 1e-2
 # Errors under this are rounding, and their ups and downs mean nothing.
 _ERROR_FLOOR = 1e-10
 
@@ -51,7 +53,7 @@ def stage_errors(matrix: Matrix, columns: Sequence[Selection], rows: Sequence[Se
         row_coordinates = np.ascontiguousarray(matrix.select(rows=row_union).to_dense())
     else:
         core = np.transpose(np.linalg.qr(core.T, mode="r"))
-    shared = core, projection.columns.right * projection.columns.values, row_coordinates
+    shared = core, projection.residual, projection.columns.right * projection.columns.values, row_coordinates
     items = [
         (
             np.searchsorted(column_union, c.order),
@@ -73,33 +75,44 @@ def stage_errors(matrix: Matrix, columns: Sequence[Selection], rows: Sequence[Se
     return np.sqrt((projection.residual + np.array(inside)) / matrix.squared_norm())
 
 
-def _inner_residuals(item: tuple[Array, ...], core: Array, columns: Array, rows: Array | None) -> Array:
-    """What each stage leaves of the core. Only squares are added up, so nothing cancels."""
+def _inner_residuals(
+    item: tuple[Array, ...], core: Array, outside: float, columns: Array, rows: Array | None
+) -> Array:
+    """What each stage leaves of the core. `outside` is what lies beyond it."""
     column_order, column_counts, row_order, row_counts = item
     if rows is None:
         stages = np.arange(len(row_counts))
-        row_bases = [NestedBasis(np.eye(core.shape[1]), np.full(len(stages), core.shape[1]), stages)]
+        row_bases = [NestedBasis(np.eye(core.shape[1]), None, np.full(len(stages), core.shape[1]), stages)]
     else:
         row_bases = nested_bases(rows[row_order].T, row_counts, PSEUDO_INVERSE_CUTOFF)
-    residuals = np.empty((len(column_counts), len(row_counts)))
+    total, residuals = np.vdot(core, core), np.empty((len(column_counts), len(row_counts)))
     for left in nested_bases(columns[column_order].T, column_counts, PSEUDO_INVERSE_CUTOFF):
-        half = left.vectors.T @ core
-        outside = np.sum((core - left.vectors @ half) ** 2)
-        beyond_columns = outside + _tail_sums(np.einsum("ij,ij->i", half, half))[left.sizes]
+        half = left.onto(core)
         for right in row_bases:
-            inner = half @ right.vectors
-            rest = half - inner @ right.vectors.T
-            beyond_rows = _tail_sums(inner.T**2)[right.sizes].T + np.einsum("ij,ij->i", rest, rest)[:, None]
-            within = np.cumsum(np.vstack([np.zeros(len(right.sizes)), beyond_rows]), axis=0)[left.sizes]
-            residuals[left.stages[:, None], right.stages] = beyond_columns[:, None] + within
+            inner = right.onto(half.T)
+            remaining = total - _sums_before(_sums_before(inner**2, right.sizes).T, left.sizes)
+            if remaining.min() + outside < _CANCELS * total:
+                remaining = _added_up(core, left, half, right, inner)
+            residuals[left.stages[:, None], right.stages] = remaining
     return residuals
 
 
-def _tail_sums(values: Array) -> Array:
-    """Entry i is the sum from i onward, along the first axis; the last is 0."""
+def _added_up(core: Array, left: NestedBasis, half: Array, right: NestedBasis, inner: Array) -> Array:
+    """The same from squares alone, so that nothing cancels."""
+    beyond_columns = np.sum((core - left.combined(half)) ** 2) + _sums_from(np.vecdot(half, half), left.sizes)
+    beyond_rows = np.sum((half.T - right.combined(inner)) ** 2, axis=0) + _sums_from(inner**2, right.sizes)
+    return beyond_columns[:, None] + _sums_before(beyond_rows.T, left.sizes)
+
+
+def _sums_before(values: Array, ends: Array) -> Array:
+    """For each end, the sum of the entries before it on the first axis."""
     sums = np.zeros((len(values) + 1, *values.shape[1:]))
-    sums[:-1] = np.cumsum(values[::-1], axis=0)[::-1]
-    return sums
+    np.cumsum(values, axis=0, out=sums[1:])
+    return sums[ends]
+
+
+def _sums_from(values: Array, starts: Array) -> Array:
+    return _sums_before(values[::-1], len(values) - starts)
 
 
 def smallest_within(

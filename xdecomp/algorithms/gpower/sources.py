@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 from typing import TypeAlias
 
 import numpy as np
-from scipy.linalg import lapack
 from scipy.sparse.linalg import LinearOperator, eigsh
 
 from ...linalg import prefers_gram, truncated_svd
@@ -14,7 +13,7 @@ from ...linalg.route import gram_svd_cost, pass_cost
 from ...linalg.signs import TIE
 from ...linalg.symmetric import eigenpairs
 from ...matrix import Array, Matrix
-from ...matrix.blocks import SMALL_CELLS
+from ...matrix.blocks import SMALL_CELLS, rows_times
 from ...runtime import memory_budget
 
 # Squares under this share of the largest are rounding.
@@ -46,16 +45,13 @@ def _combined(rows: Array, lines: Array) -> Array:
     """``rows @ lines``, skipping the unused lines where they are most of them."""
     if len(lines) > 2 * _ALWAYS_GRAM_SIDE and 8 * len(used := np.flatnonzero(rows.any(axis=0))) < len(lines):
         return rows[:, used] @ lines[used]
-    return rows @ lines
+    return rows_times(rows, lines)
 
 
 def _top_eigenvector(gram: Array) -> Array | None:
     """None where the largest eigenvalue repeats, since rounding would then choose the vector."""
-    size = len(gram)
-    if size == 1:
-        return np.ones(1)
-    values, vectors, found, *_ = lapack.dsyevr(gram, range="I", il=size - 1, iu=size)
-    return vectors[:, 1] if found == 2 and values[0] < (1 - TIE) * values[1] else None
+    values, vectors = eigenpairs(gram, 2)
+    return vectors[:, 0] if len(values) == 1 or values[1] < (1 - TIE) * values[0] else None
 
 
 def _lanczos(source: Source, guess: Array) -> Array:
@@ -101,7 +97,7 @@ class Columns:
     lines: Array
 
     def times(self, rows: Array) -> Array:
-        return _combined(rows, self.lines) @ self.lines.T
+        return rows_times(_combined(rows, self.lines), self.lines.T)
 
     def scores(self, rows: Array) -> Array:
         return _combined(rows, self.lines).T
