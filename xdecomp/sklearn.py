@@ -26,11 +26,11 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
-from .api.arguments import check_choice
 from .api.cur import cur
 from .api.fsa import fsa
 from .api.gpower import gpower
 from .api.supsvd import supsvd
+from .arguments import check_choice
 from .labels.frame import Frame, Labelled
 from .matrix import Array
 

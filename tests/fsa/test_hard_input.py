@@ -9,6 +9,7 @@ from scipy.linalg import orth
 import xdecomp
 from tests.data import read_table
 from tests.fsa.cases import FAMILIES, LOSSES, PLANTED, assert_same_fit, on_rows, planted, support
+from tests.storage import stored
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -203,3 +204,18 @@ def test_errors_name_the_cause(family, options, message):
     X, target = planted(family)
     with pytest.raises((ValueError, TypeError), match=message):
         xdecomp.fsa(X, **{**target, "k": 3, **options})
+
+
+@pytest.mark.parametrize("storage", ["numpy", "csr", "dask_grid"])
+@pytest.mark.parametrize("missing", ["raise", "drop", "drop_features", "mean"])
+def test_gaps_and_infinities_in_excluded_features_change_nothing(storage, missing):
+    X, target = planted("gaussian")
+    X[5] = np.nan
+    if missing != "raise":
+        X[7, 12] = np.nan
+    options = target | {"k": 3, "missing": missing, "weights": np.arange(300) % 50}
+    expected = xdecomp.fsa(X[:, :37], **options)
+    X[::3, 37], X[9, 38] = np.nan, np.inf
+    fit = xdecomp.fsa(stored(X, storage), **options, exclude=[37, 38, 39])
+    assert_same_fit(fit.isel(variable=slice(37)), expected)
+    np.testing.assert_array_equal(fit.coef[37:], [np.nan, np.nan, 0])

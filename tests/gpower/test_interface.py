@@ -116,8 +116,8 @@ def test_verbs_on_a_whole_path(data):
     assert path.decomp.summary().table.index.tolist() == [0.05, 0.4]
     with pytest.raises(ValueError, match="several fits along 'rho'"):
         path.decomp.transform(data)
-    for rho in ([], [0.1, 0.1]):
-        with pytest.raises(ValueError, match="distinct penalties"):
+    for rho, message in (([], "rho must hold at least one"), ([0.1, 0.1], "distinct penalties")):
+        with pytest.raises(ValueError, match=message):
             data.decomp.gpower_path(2, rho)
 
 

@@ -13,7 +13,7 @@ from tests.gpower import textbook
 from tests.gpower.textbook import VARIANTS, assert_same_up_to_sign, centred
 from xdecomp.datasets import make_sparse_components, make_spectral
 from xdecomp.linalg.polar import polar_weights
-from xdecomp.linalg.signs import largest
+from xdecomp.linalg.ties import largest
 
 
 def real(name):

@@ -11,10 +11,10 @@ from ..algorithms.cur.approximation import check_selection_size, project
 from ..algorithms.cur.mixture import MAX_COMPONENTS, MODELS
 from ..algorithms.cur.selection import Selection
 from ..algorithms.cur.stages import smallest_within
+from ..arguments import check_number, shared_arguments
 from ..labels import Axis, Dim, Missing, Variables
 from ..matrix import Array
 from ..runtime import Callback, report, running
-from .arguments import check_number, shared_arguments
 from .cur_problem import CurProblem, Size
 
 
@@ -142,7 +142,7 @@ def _fit(problem: CurProblem, max_error: float | None) -> xr.Dataset:
     if columns.mixture is not None:
         coords |= {
             "mixture_size": np.arange(1, MAX_COMPONENTS + 1),
-            "mixture_model": np.array(MODELS, dtype=object),
+            "mixture_model": list(MODELS),
         }
     return problem.result("cur", variables, coords)
 
@@ -166,7 +166,7 @@ def _selection_variables(name: str, selection: Selection, axis: Axis) -> dict[st
         parameters = {"weight": mixture.weights, "mean": mixture.means, "sd": mixture.deviations}
         variables |= {
             f"{name}_bic": (("mixture_size", "mixture_model"), mixture.bic),
-            f"{name}_mixture_model": np.array(mixture.model, dtype=object),
+            f"{name}_mixture_model": mixture.model,
             f"{name}_mixture_size": len(mixture.weights),
             **{
                 f"{name}_mixture_{key}": ("mixture_component", np.append(values, padding))

@@ -12,6 +12,17 @@ import xarray as xr
 
 from ..algorithms.cur.correlation import check_correlation_defined, check_correlation_size, correlations
 from ..algorithms.cur.selection import METHODS, Selector, leading_svd
+from ..arguments import (
+    check_choice,
+    check_count,
+    check_flag,
+    check_number,
+    check_rank,
+    check_rank_fits,
+    check_seed,
+    listed,
+    rounded_up,
+)
 from ..labels import (
     Layout,
     Table,
@@ -23,16 +34,6 @@ from ..labels import (
 )
 from ..linalg import Svd
 from ..matrix import Array
-from .arguments import (
-    check_choice,
-    check_count,
-    check_flag,
-    check_number,
-    check_rank,
-    check_rank_fits,
-    check_seed,
-    rounded_up,
-)
 
 _DEFAULT_VARIANCE = 0.8
 _CORRELATION_CHOICES = {
@@ -59,11 +60,9 @@ class Size:
             return cls(name, check_number(name, proportion, "(0, 1]", f"For a count, pass n_{name}."), ())
         if counts is None:
             return cls(name, None, ())
-        listed = counts if several and np.ndim(counts) == 1 and len(counts) else [counts]
+        given = listed(f"n_{name}", counts) if several else [counts]
         hint = f"For a proportion, pass {name}."
-        return cls(
-            name, None, tuple(sorted({check_count(f"n_{name}", count, hint=hint) for count in listed}))
-        )
+        return cls(name, None, tuple(sorted({check_count(f"n_{name}", count, hint=hint) for count in given})))
 
     @property
     def is_given(self) -> bool:
@@ -183,7 +182,7 @@ class CurProblem:
     def result(self, method: str, variables: Mapping[str, Any], coords: Mapping[str, Any]) -> xr.Dataset:
         variables = dict(variables)
         settings = {
-            "method": np.array(self.method, dtype=object),
+            "method": self.method,
             "centered": self.center,
             "standardize": self.standardize,
         }

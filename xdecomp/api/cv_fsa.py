@@ -12,13 +12,13 @@ import xarray as xr
 from ..algorithms.fsa.crossval import Trial, cross_validate, split
 from ..algorithms.fsa.families import CLASSIFIERS
 from ..algorithms.fsa.measures import MEASURES
+from ..arguments import check_count, check_flag, check_number, listed, shared_arguments
 from ..labels import Dim, Missing, Variables, listing
 from ..matrix import Array
 from ..runtime import Callback, report, running
-from .arguments import check_count, check_flag, check_number, shared_arguments
 from .fsa import fsa
-from .fsa_problem import FsaProblem, listed
-from .fsa_result import by_observation, path_result, text
+from .fsa_problem import FsaProblem
+from .fsa_result import by_observation, path_result
 
 _FSA_DEFAULTS = {name: parameter.default for name, parameter in inspect.signature(fsa).parameters.items()}
 
@@ -118,7 +118,7 @@ def cv_fsa(
             outcome["prevalidated"] = by_observation(problem, problem.loss.shifted(validation.predictor))
             idle = {"O": "", "f": np.nan, "i": -1}.get(fold_labels.dtype.kind, 0)
             outcome["foldid"] = problem.observations.wrap(fold_labels[folds], idle=idle)
-        coords = {"s": np.array(ridges), "measure": text(measure), "nfolds": len(fold_labels)}
+        coords = {"s": np.array(ridges), "measure": measure, "nfolds": len(fold_labels)}
         path = problem.fit(ridges[validation.best_ridge], products)
         return path_result(problem, "cv_fsa", path, outcome, coords)
 
@@ -156,14 +156,12 @@ def _folds(problem: FsaProblem, nfolds: int) -> tuple[Array, Array]:
 def _check_training_sets(problem: FsaProblem, folds: Array) -> None:
     """What a fit cannot do without must lie in at least two folds."""
     y, labels = problem.targets.y, problem.targets.labels
-    needed = (
-        {"every event": y[1] > 0}
-        if problem.family == "cox"
-        else {"every count above 0": y > 0}
-        if problem.family == "poisson"
-        else {}
-    )
-    if problem.family in CLASSIFIERS and labels is not None:
+    needed = {}
+    if problem.family == "cox":
+        needed["every event"] = y[1] > 0
+    elif problem.family == "poisson":
+        needed["every count above 0"] = y > 0
+    elif problem.family in CLASSIFIERS and labels is not None:
         needed = {
             f"every member of the class {label!r}": y == code for code, label in enumerate(labels.tolist())
         }

@@ -10,10 +10,10 @@ import numpy as np
 import xarray as xr
 
 from ..algorithms.cur.stages import check_grid_size, stage_errors
+from ..arguments import check_flag, check_number, rounded_up, shared_arguments
 from ..labels import Dim, Missing, Variables
 from ..matrix import Array
 from ..runtime import Callback, running
-from .arguments import check_flag, check_number, rounded_up, shared_arguments
 from .cur_problem import CurProblem, Size
 
 _FIRST_PROPORTION = 0.01

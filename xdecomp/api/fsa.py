@@ -7,9 +7,9 @@ from typing import Any
 
 import xarray as xr
 
+from ..arguments import shared_arguments
 from ..labels import Dim, Missing, Variables
 from ..runtime import Callback, running
-from .arguments import shared_arguments
 from .fsa_problem import FsaProblem
 from .fsa_result import path_result
 

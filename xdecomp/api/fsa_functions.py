@@ -9,7 +9,7 @@ import xarray as xr
 
 from ..algorithms.fsa.margins import MARGIN_LOSSES, margin_loss
 from ..algorithms.fsa.schedule import SCHEDULES, model_sizes
-from .arguments import check_choice, check_count, check_number
+from ..arguments import check_choice, check_count, check_number
 
 
 def fsa_losses(u: Any, loss: str = "logistic", h: float = 0.1) -> Any:

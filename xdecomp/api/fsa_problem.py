@@ -15,26 +15,17 @@ from ..algorithms.fsa.path import Path, fit_path
 from ..algorithms.fsa.problem import Roles
 from ..algorithms.fsa.products import Products
 from ..algorithms.fsa.settings import Settings
-from ..labels import Prepared, aligned, locate, names_in, open_table, prepare
+from ..arguments import check_choice, check_count, check_flag, check_number, check_seed, listed, plain
+from ..labels import Axis, Prepared, aligned, locate, names_in, open_table, prepare
 from ..matrix import Array
 from ..matrix.store import pick
 from ..runtime import ConvergenceWarning, check_fits, warn
-from .arguments import check_choice, check_count, check_flag, check_number, check_seed, plain
 from .fsa_functions import check_schedule
 from .fsa_targets import GivenTargets
 
 _FLAGS = ("nesterov", "standardize", "intercept", "adapt", "cap", "balance", "exchange", "keep_trace")
 _PER_OBSERVATION = ("y", "event", "weights", "offset", "groups", "foldid")
 _LARGEST_DEFAULT_K = 100
-
-
-def listed(name: str, value: Any) -> list[Any]:
-    """One value or several, as a list."""
-    value = plain(value)
-    values = list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]
-    if not values:
-        raise ValueError(f"{name} must hold at least one value, but it is empty.")
-    return values
 
 
 def _settings(arguments: Mapping[str, Any]) -> Settings:
@@ -70,6 +61,21 @@ def _rescaled(prepared: Prepared) -> Prepared:
     )
 
 
+def _positions(features: Axis, name: str, spec: Any) -> Array:
+    """The flat positions of features given by label, or by a boolean mask."""
+    if spec is None:
+        return np.empty(0, np.intp)
+    if isinstance(spec, list) and spec and all(isinstance(entry, bool | np.bool_) for entry in spec):
+        spec = np.array(spec)
+    if getattr(spec, "dtype", None) == "bool":
+        return np.flatnonzero(aligned(spec, features, name).iloc[:, 0])
+    if isinstance(spec := plain(spec), Sized) and not isinstance(spec, str) and not len(spec):
+        return np.empty(0, np.intp)
+    labels = features.labels()
+    is_point = isinstance(spec, tuple) and labels.nlevels > 1 and not isinstance(spec[0], tuple)
+    return np.unique(locate([spec] if is_point else spec, labels, name))
+
+
 class FsaProblem:
     """`arguments` holds every argument of `fsa` by name, and perhaps `groups` and `foldid`."""
 
@@ -87,6 +93,9 @@ class FsaProblem:
             arguments["data"], arguments["dim"], arguments["variables"], names_in(*self.specs.values())
         )
         self.given = GivenTargets(table, family, self.specs)
+        included, excluded = (
+            _positions(table.layout.features, name, arguments[name]) for name in ("include", "exclude")
+        )
         centred = self.settings.intercept or family == "cox"
         prepared = prepare(
             table,
@@ -94,32 +103,18 @@ class FsaProblem:
             missing=arguments["missing"],
             targets=self.given.gaps(),
             ignored=self.given.weights == 0,
+            unused=excluded,
         )
         self.prepared = prepared = _rescaled(prepared) if centred else prepared
         self.observations, self.features = prepared.layout.observations, prepared.layout.features
         self.targets = targets = self.given.on(self.observations.positions)
         self.loss = family_loss(family, self.loss_name, targets.y, targets.weights, targets.offset)
-        self._choose_candidates(arguments["include"], arguments["exclude"], centred)
+        self._choose_candidates(included, excluded, centred)
         self.sizes = self._checked_sizes(sizes or self._default_sizes(nk))
         self.response_dims = ("response",) * len(self.loss.responses)
 
-    def _positions(self, name: str, spec: Any) -> Array:
-        """The flat positions of features given by label, or by a boolean mask."""
-        if spec is None:
-            return np.empty(0, np.intp)
-        if isinstance(spec, list) and spec and all(isinstance(entry, bool | np.bool_) for entry in spec):
-            spec = np.array(spec)
-        if getattr(spec, "dtype", None) == "bool":
-            return np.flatnonzero(aligned(spec, self.features, name).iloc[:, 0])
-        if isinstance(spec := plain(spec), Sized) and not isinstance(spec, str) and not len(spec):
-            return np.empty(0, np.intp)
-        labels = self.features.labels()
-        is_point = isinstance(spec, tuple) and labels.nlevels > 1 and not isinstance(spec[0], tuple)
-        return np.unique(locate([spec] if is_point else spec, labels, name))
-
-    def _choose_candidates(self, include: Any, exclude: Any, centred: bool) -> None:
+    def _choose_candidates(self, included: Array, excluded: Array, centred: bool) -> None:
         features, prepared, matrix = self.features, self.prepared, self.prepared.matrix
-        included, excluded = self._positions("include", include), self._positions("exclude", exclude)
         positions = features.positions
         if included.size and (both := np.intersect1d(included, excluded)).size:
             raise ValueError(

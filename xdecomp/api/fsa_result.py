@@ -19,11 +19,6 @@ from .fsa_problem import FsaProblem
 _FARTHEST_BASELINE = 300
 
 
-def text(value: str) -> Array:
-    """A scalar coordinate that every file format stores."""
-    return np.array(value, dtype=object)
-
-
 def _first_size(variable: Any) -> Any:
     """A variable without its dimension k, which comes first. Indexing the whole result would cost more."""
     if not isinstance(variable, tuple | xr.Variable):
@@ -38,16 +33,14 @@ def by_observation(problem: FsaProblem, values: Array, observations: Axis | None
     return variable.transpose(..., "response") if problem.response_dims else variable
 
 
-def _fitted(problem: FsaProblem, link: Array, columns: Array, coef: Array, intercept: Array) -> xr.Variable:
-    """Observations of weight 0 took no part in the fit, but still get their prediction."""
+def _fitted(problem: FsaProblem, link: Array, raw: Path) -> xr.Variable:
+    """Observations of weight 0 took no part in the fit, but `raw`, the path on the data itself, predicts them."""
     observations, idle = problem.observations, np.flatnonzero(problem.given.weights == 0)
     with np.errstate(over="ignore", invalid="ignore"):
         if idle.size:
-            rows = Matrix(problem.table.store).select(idle, problem.roles.positions[columns])
-            predicted = (rows @ coef.reshape(-1, len(columns)).T).T.reshape(*coef.shape[:-1], -1)
+            predicted = raw.predict(Matrix(problem.table.store).select(idle))
             offset = problem.given.offset(idle, problem.targets.labels)
-            predicted = predicted + intercept[..., None] + (0 if offset is None else offset)
-            link = np.concatenate([link, predicted], axis=-1)
+            link = np.concatenate([link, predicted if offset is None else predicted + offset], axis=-1)
             observations = replace(observations, kept=np.append(observations.positions, idle))
         return by_observation(problem, inverse_link(problem.family, link, 1), observations)
 
@@ -93,13 +86,14 @@ def path_result(
         # The baseline is at the origin, unless that is so far from the data that exp() would overflow.
         shift = np.where(np.abs(intercept) < _FARTHEST_BASELINE, intercept, 0)
         intercept, link = intercept - shift, link - shift[:, None]
+    raw = replace(path, columns=problem.roles.positions[path.columns], coef=coef, intercept=intercept)
     own = {
         "coef": _by_feature(problem, "k", coef, path.columns),
         "intercept": (("k", *problem.response_dims), intercept),
         "support": _by_feature(problem, "k", path.selected, path.columns, responses=False),
         "deviance": ("k", np.array([loss.deviance(eta, total) for eta in predictor])),
         "null_deviance": loss.deviance(path.null_predictor, total),
-        "fitted": _fitted(problem, link, path.columns, coef, intercept),
+        "fitted": _fitted(problem, link, raw),
         "separated": ("k", path.separated),
         "converged": ("k", path.converged),
         "n_swaps": ("k", path.n_swaps),
@@ -107,8 +101,8 @@ def path_result(
     }
     labels: dict[str, Any] = {
         "k": np.array(problem.sizes),
-        "family": text(family),
-        "loss": text(problem.loss_name),
+        "family": family,
+        "loss": problem.loss_name,
     }
     if problem.targets.labels is not None:
         labels["response" if problem.response_dims else "classes"] = problem.targets.labels

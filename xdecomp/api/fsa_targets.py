@@ -10,14 +10,18 @@ import numpy as np
 import pandas as pd
 
 from ..algorithms.fsa.families import CLASSIFIERS
-from ..labels import Table, listing, numeric_values, observation_values
+from ..labels import Table, listing, numeric_values, observation_values, offset_values
 from ..labels.values import column_array, portable_labels
 from ..matrix import Array
-from ..results.fsa_offset import offset_values
 
 _LARGEST_TARGET = 1e100
 # exp() of a larger offset overflows, which happens when an exposure is passed in place of its logarithm.
 _LARGEST_LOG_OFFSET = 500
+_ONE_TARGET_HINTS = {
+    "gaussian": " For several responses use family='mgaussian'.",
+    "cox": " Pass the status as `event`.",
+    **dict.fromkeys(CLASSIFIERS, " Pass one class label for each."),
+}
 
 
 @dataclass(frozen=True)
@@ -53,13 +57,7 @@ class GivenTargets:
         }
         for name, values in self.values.items():
             if values.shape[1] != 1 and name != "offset" and (name, family) != ("y", "mgaussian"):
-                hints = {
-                    "gaussian": " For several responses use family='mgaussian'.",
-                    "cox": " Pass the status as `event`.",
-                }
-                hint = hints.get(
-                    family, " Pass one class label for each." if family in CLASSIFIERS else ""
-                ) * (name == "y")
+                hint = _ONE_TARGET_HINTS.get(family, "") if name == "y" else ""
                 raise ValueError(
                     f"{name} must have one value for each observation, not {values.shape[1]}.{hint}"
                 )
@@ -146,7 +144,9 @@ class GivenTargets:
         if "offset" not in self.values:
             return None
         responses = None if self.family == "binomial" else labels
-        offset = offset_values(self.values["offset"], self.observations, self.family, responses)[..., rows]
+        offset = offset_values(
+            self.values["offset"], self.observations, responses, self.family == "mgaussian"
+        )[..., rows]
         if self.family in ("poisson", "cox"):
             remedy = "It is added to the log of the mean, so pass the logarithm of an exposure."
             self._refuse(

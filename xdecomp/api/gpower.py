@@ -11,18 +11,19 @@ import xarray as xr
 
 from ..algorithms.gpower.fit import GPower, Penalty, SparseComponents
 from ..algorithms.gpower.sources import wants_gram
-from ..labels import Dim, Missing, Prepared, Variables, open_table, prepare
-from ..matrix import Array
-from ..runtime import Callback, report, running, warn, warn_not_converged
-from .arguments import (
+from ..arguments import (
     check_choice,
     check_count,
     check_flag,
     check_number,
     check_rank_fits,
     check_seed,
+    listed,
     shared_arguments,
 )
+from ..labels import Dim, Missing, Prepared, Variables, open_table, prepare
+from ..matrix import Array
+from ..runtime import Callback, report, running, warn, warn_not_converged
 
 _check_rho = partial(
     check_number,
@@ -175,8 +176,8 @@ def gpower_path(
     >>> path.sel(rho=0.5).decomp.selected()
     """
     settings = _Settings(k, reg, block, mu, center, standardize, max_iter, tol, random_state)
-    rhos = [_check_rho(value) for value in _listed(rho)]
-    if not rhos or len(set(rhos)) < len(rhos):
+    rhos = [_check_rho(value) for value in listed("rho", rho)]
+    if len(set(rhos)) < len(rhos):
         raise ValueError(f"rho must be a list of distinct penalties, such as [0.1, 0.2, 0.4], not {rho!r}.")
     with running("gpower_path", progress, callback):
         prepared, solver = settings.open(data, len(rhos), dim, variables, missing, feature_weights)
@@ -187,14 +188,8 @@ def gpower_path(
         return settings.result("gpower_path", prepared, fits, {"rho": np.array(rhos)})
 
 
-def _listed(value: Any) -> list[Any]:
-    return (
-        list(value) if isinstance(value, list | tuple | range) or getattr(value, "ndim", 0) > 0 else [value]
-    )
-
-
 def _per_component(name: str, value: Any, k: int, check: Callable[[Any], float]) -> Array:
-    values = _listed(value)
+    values = listed(name, value)
     if len(values) not in (1, k):
         hint = " To compare several penalties, use gpower_path." if name == "rho" else ""
         raise ValueError(
@@ -290,7 +285,7 @@ class _Settings:
             "k": k,
             "component": np.arange(1, k + 1),
             "iteration": np.arange(objective.shape[-1]),
-            "reg": np.array(self.reg, dtype=object),
+            "reg": self.reg,
             "block": self.mu is not None,
             "mu": 1.0 if self.mu is None else _coordinate(self.mu),
             "centered": self.center,

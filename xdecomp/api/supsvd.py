@@ -9,11 +9,11 @@ import numpy as np
 import xarray as xr
 
 from ..algorithms.supsvd.fit import SupervisedSvd, supervised_svd, wants_gram
+from ..arguments import check_count, check_flag, check_number, check_seed, plain, shared_arguments
 from ..labels import Dim, Missing, Prepared, Variables, names_in, observation_values, open_table, prepare
 from ..labels.covariates import Coding, factorised
 from ..matrix import Array
 from ..runtime import Callback, running, warn, warn_not_converged
-from .arguments import check_count, check_flag, check_number, check_seed, plain, shared_arguments
 
 
 @shared_arguments

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from ..arguments import check_flag, check_rank, check_rank_fits, check_seed, shared_arguments
 from ..labels import Dim, Missing, Variables, open_table, prepare
 from ..linalg import truncated_svd
 from ..linalg.route import check_gram_fits
 from ..matrix import Matrix
 from ..runtime import Callback, running
-from .arguments import check_flag, check_rank, check_rank_fits, check_seed, shared_arguments
 
 
 @shared_arguments

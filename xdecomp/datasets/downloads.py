@@ -12,7 +12,7 @@ from typing import Any, Literal
 import numpy as np
 import xarray as xr
 
-from xdecomp.api.arguments import check_choice
+from xdecomp.arguments import check_choice
 from xdecomp.io.lazy import DIMS, PathLike, local_path
 from xdecomp.io.parsing import parse
 from xdecomp.labels import as_dataarray

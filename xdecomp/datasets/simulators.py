@@ -7,7 +7,7 @@ import numpy as np
 import xarray as xr
 from numpy.typing import DTypeLike
 
-from xdecomp.api.arguments import check_choice, check_number
+from xdecomp.arguments import check_choice, check_number
 
 _SUPPORT_SPACING = 10
 _NOISY_LABEL_SHARE = 0.1

@@ -16,7 +16,7 @@ import pandas as pd
 import xarray as xr
 from numpy.typing import DTypeLike
 
-from xdecomp.api.arguments import check_choice, check_count
+from xdecomp.arguments import check_choice, check_count
 from xdecomp.io.lazy import DIMS, PathLike, block_bytes, lazy_matrix, local_path
 from xdecomp.io.parsing import MalformedText, Rows, parse
 from xdecomp.io.text import Span, split_lines

@@ -6,6 +6,7 @@ from .fields import Dim, Variables, locate
 from .fitted import Fitted
 from .layout import FORMAT, Layout, method_of
 from .new_data import NewData, on_axes
+from .offset import offset_values
 from .prepare import Missing, Prepared, prepare
 from .rebuild import in_fitted_form, in_own_form
 from .table import Table, open_table
@@ -32,6 +33,7 @@ __all__ = [
     "names_in",
     "numeric_values",
     "observation_values",
+    "offset_values",
     "on_axes",
     "open_table",
     "prepare",

@@ -77,7 +77,10 @@ def _as_variable(name: str, value: Any) -> xr.Variable:
     if isinstance(value, xr.Variable | xr.DataArray):
         return value.variable if isinstance(value, xr.DataArray) else value
     dims, values, *attrs = value if isinstance(value, tuple) else (name if np.ndim(value) else (), value)
-    return xr.Variable(dims, np.asarray(values), attrs[0] if attrs else None, fastpath=True)
+    values = np.asarray(values)
+    # Text is held as objects, which every file format gives back unchanged.
+    values = values.astype(object) if values.dtype.kind == "U" else values
+    return xr.Variable(dims, values, attrs[0] if attrs else None, fastpath=True)
 
 
 def _own_dims(dims: Any, axes: tuple[Axis, ...]) -> list[Any]:

@@ -37,8 +37,9 @@ class NewData:
     def __init__(self, fitted: Fitted, data: Any, needed: Array, whole: bool = False) -> None:
         self.fitted, self.data, self.needed = fitted, data, needed
         wanted = np.arange(fitted.features.size) if whole else needed
-        self.table = (_open_dataset if isinstance(data, xr.Dataset) else _open_array)(
-            data, fitted, needed, wanted
+        is_dataset = isinstance(data, xr.Dataset)
+        self.table = (
+            _open_dataset(data, fitted, needed, wanted) if is_dataset else _open_array(data, fitted, wanted)
         )
         self.observations, source = self.table.layout.observations, self.table.layout.features
         if len(source.dims) == len(fitted.features.dims) == 1 and not fitted.features.is_flat:
@@ -123,7 +124,7 @@ def _project_rows(tile: Block, weights: Array, offset: Any, strict: bool, descri
     return Partial(stacks=(product,))
 
 
-def _open_array(data: Any, fitted: Fitted, needed: Array, wanted: Array) -> Table:
+def _open_array(data: Any, fitted: Fitted, wanted: Array) -> Table:
     features = fitted.features
     if isinstance(data, np.ndarray) and data.ndim > 1 and len(features.dims) > 1:
         if data.shape[-1] != features.size and data.shape[1:] != features.shape:
@@ -173,7 +174,7 @@ def _open_dataset(data: xr.Dataset, fitted: Fitted, needed: Array, wanted: Array
             f"The data must hold the fitted field {layout.name or ''!r}, but it has {listing(names)}. "
             "To use another, pass it as a DataArray."
         )
-    return _open_array(data[chosen[0]], fitted, needed, wanted)
+    return _open_array(data[chosen[0]], fitted, wanted)
 
 
 def _open_variables(data: xr.Dataset, features: Axis, needed: Array, wanted: Array) -> Table:

@@ -73,13 +73,15 @@ def prepare(
     targets: Mapping[str, Array] | None = None,
     rank: float | Callable[[Matrix], bool] | None = 0,
     ignored: Array | None = None,
+    unused: Array | None = None,
 ) -> Prepared:
     """Survey the table in one read, and leave out what is missing or can contribute nothing.
 
     `targets` marks, by argument, the observations where a target is missing: `missing="drop"` drops
     them, and otherwise they are an error. `rank` announces a truncated SVD (0 for none), whose Gram
     matrix can then come from the same read; a method with its own rule for that passes the rule.
-    `ignored` marks observations to leave out, whatever they hold.
+    `ignored` marks observations to leave out, whatever they hold. `unused` lists features that the
+    method will not read, so their gaps and infinities do no harm.
     """
     if missing not in get_args(Missing):
         raise ValueError(f"missing must be one of {get_args(Missing)}, not {missing!r}.")
@@ -89,6 +91,8 @@ def prepare(
     wants_gram = rank if callable(rank) else lambda matrix: rank != 0 and wants_exact_gram(matrix, rank)
     with_gram = store.shape[0] >= store.shape[1] and wants_gram(Matrix(store))
     facts = _survey_without(store, with_gram, ignored)
+    if unused is not None and unused.size:
+        facts = _masking_spoiled(facts, store, unused, ignored)
     report("statistics", 1, 1)
     store = store.counted(facts.stored)
     rows, present, scattered = _resolve_missing(facts, table.layout, missing, targets or {})
@@ -148,12 +152,30 @@ def _survey_without(store: Store, with_gram: bool, ignored: Array | None) -> Sur
     return replace(facts, missing_per_row=missing_per_row)
 
 
+def _masking_spoiled(facts: Survey, store: Store, unused: Array, ignored: Array | None) -> Survey:
+    """Those of these features that have gaps or infinities count as NaN throughout."""
+    spoiled = np.zeros(store.shape[1], bool)
+    spoiled[unused] = True
+    spoiled &= (facts.count < np.count_nonzero(facts.missing_per_row < store.shape[1])) | _too_large(facts)
+    if not (columns := np.flatnonzero(spoiled & (facts.count > 0))).size:
+        return facts
+    own = _survey_without(store.apply(Recipe(columns=columns)), False, ignored).missing_per_row
+    count, mean, scatter = (
+        np.where(spoiled, 0, values) for values in (facts.count, facts.mean, facts.scatter)
+    )
+    return Survey(count, mean, scatter, facts.stored, facts.missing_per_row - own + len(columns))
+
+
+def _too_large(facts: Survey) -> Array:
+    return ~np.isfinite(facts.scatter) | ~(np.abs(facts.mean) < 1e150)
+
+
 def _resolve_missing(
     facts: Survey, layout: Layout, missing: str, targets: Mapping[str, Array]
 ) -> tuple[Array, Array, bool]:
     """The observations to keep, the features that are present, and whether NaN was scattered."""
     observations, features = layout.observations, layout.features
-    if (infinite := np.flatnonzero(~np.isfinite(facts.scatter) | ~(np.abs(facts.mean) < 1e150))).size:
+    if (infinite := np.flatnonzero(_too_large(facts))).size:
         raise ValueError(
             f"The data has infinite values, or ones too large to square, in {features.describe(infinite)}. "
             "Replace infinities, with NaN if they are missing, or rescale the data."

@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from ..api.arguments import check_choice
 from ..labels import Fitted, NewData, listing
 from ..matrix import Array
 from .summary import describe_scaling
@@ -39,10 +38,6 @@ def project(fitted: Fitted, data: Any, weights: Array, whole: bool = False) -> t
 
 def as_scores(new: NewData, scores: Any) -> xr.DataArray:
     return new.wrap(scores, {"component": new.fitted.result["component"].values}, "scores")
-
-
-def check_axis(axis: str) -> None:
-    check_choice("axis", axis, ("columns",))
 
 
 def ranked(fitted: Fitted, name: str, order: Array, columns: dict[str, Array]) -> pd.DataFrame:

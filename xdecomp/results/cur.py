@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from ..api.arguments import check_choice
+from ..arguments import check_choice
 from ..labels import Axis, Fitted, NewData, in_fitted_form, in_own_form, on_axes
 from ..matrix import Array, Matrix
 from ..runtime import running

@@ -7,8 +7,8 @@ from typing import Any
 import xarray as xr
 
 from ..algorithms.cur import stages as grid
-from ..api.arguments import check_number
 from ..api.cur import cur
+from ..arguments import check_number
 from ..labels import Fitted
 from ..runtime import Callback
 from .summary import Summary, describe_scaling

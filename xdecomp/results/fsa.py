@@ -11,11 +11,10 @@ import xarray as xr
 
 from ..algorithms.fsa.families import CLASSIFIERS, inverse_link
 from ..algorithms.fsa.ranking import coarse
-from ..api.arguments import check_choice, plain
-from ..labels import Fitted, NewData, listing, observation_values
+from ..arguments import check_axis, check_choice, plain
+from ..labels import Fitted, NewData, listing, observation_values, offset_values
 from ..matrix import Array
 from ..runtime import running
-from .fsa_offset import offset_values
 from .summary import Summary
 
 __all__ = ["predict", "selected", "summary", "transform"]
@@ -71,7 +70,7 @@ def selected(fit: xr.Dataset, k: Any = None, axis: str = "columns") -> pd.DataFr
     cross-validation, ``"min"`` (the default) or ``"1se"``. For a whole path the table lists the largest model
     in the order of `smallest_k`, the smallest model that holds each feature, and `importance` is from that one.
     """
-    check_choice("axis", axis, ["columns"])
+    check_axis(axis)
     models = _Models(fit, None if isinstance(k, str) and k == axis else k)
     names = [f"coef_{label}" for label in fit["response"].values] if "response" in models.dims else ["coef"]
     columns = dict(zip(names, models.coef[:, models.sizes.argmax()].T, strict=True)) | {
@@ -145,7 +144,7 @@ def _offset(fit: xr.Dataset, new: NewData, offset: Any, family: str) -> Any:
         return offset
     responses = fit["response"].values if "response" in fit.dims else None
     values = offset_values(
-        observation_values(new.table, offset, "offset"), new.observations, family, responses
+        observation_values(new.table, offset, "offset"), new.observations, responses, family == "mgaussian"
     )
     return np.atleast_2d(values).T[:, None]
 

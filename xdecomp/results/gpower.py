@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from ..arguments import check_axis
 from ..labels import in_own_form, listing
 from ..runtime import running
 from . import components
@@ -24,7 +25,7 @@ def selected(fit: xr.Dataset, axis: str = "columns") -> pd.DataFrame:
     weight in each component. On a path, `rho` is the largest penalty at which a feature keeps a weight,
     the other columns are from that fit, and the features that last longest come first.
     """
-    components.check_axis(axis)
+    check_axis(axis)
     if "rho" in fit.dims:
         steps = [selected(fit.sel(rho=rho)).assign(rho=rho) for rho in np.sort(fit["rho"].values)[::-1]]
         table = pd.concat(steps)

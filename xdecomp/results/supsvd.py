@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from ..arguments import check_axis
 from ..labels import Fitted, NewData, in_fitted_form, in_own_form, listing, observation_values
 from ..labels.axis import Axis
 from ..labels.covariates import Coding
@@ -27,7 +28,7 @@ def selected(fit: xr.Dataset, axis: str = "columns") -> pd.DataFrame:
     `signal_variance` is a feature's variance under the model, less the noise. `supervised_ratio` is the
     share of it that the covariates explain.
     """
-    components.check_axis(axis)
+    check_axis(axis)
     fitted = read(fit)
     loadings, (covariance, variances) = np.nan_to_num(by_component(fitted, "loadings")), _variances(fitted)
     supervised = np.maximum(np.einsum("aj,aj->j", covariance @ loadings, loadings), 0)

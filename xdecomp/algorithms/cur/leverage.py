@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from ...linalg.signs import TIE, near_largest
+from ...linalg.ties import TIE, near_largest
 from ...matrix import Array
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...linalg import Svd, truncated_svd
-from ...linalg.signs import TIE
+from ...linalg.ties import TIE
 from ...matrix import Array, Matrix, parallel_map
 from .leverage import best_first, leverage_scores
 from .mixture import Mixture, fit_mixture

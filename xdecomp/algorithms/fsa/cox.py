@@ -33,6 +33,7 @@ class Cox(Loss):
         # The last row of each event's risk set; and for each row, how many events it is at risk for.
         self._last_at_risk = np.searchsorted(-time[self._order], -time[self._events], side="right") - 1
         self._exposures = len(self._events) - np.searchsorted(-time[self._events], -time, side="left")
+        self._latest: tuple[Array | None, Any] = None, None
         with np.errstate(divide="ignore"):
             self._log_weights = np.log(weights) if offset is None else np.log(weights) + offset
 
@@ -50,10 +51,15 @@ class Cox(Loss):
 
     def _risks(self, eta: Array) -> tuple[Array, Array, Array]:
         """Each row's weighted risk, its log, and the total of each event's risk set, on a common scale."""
-        log_risk = eta + self._log_weights
-        log_risk -= log_risk.max()
-        risk = np.exp(log_risk)
-        return risk, log_risk, self._over_risk_sets(risk) + _TINY
+        # One Newton step asks four times about the same predictor.
+        known, risks = self._latest
+        if known is not eta:
+            log_risk = eta + self._log_weights
+            log_risk -= log_risk.max()
+            risk = np.exp(log_risk)
+            risks = risk, log_risk, self._over_risk_sets(risk) + _TINY
+            self._latest = eta, risks
+        return risks
 
     def value(self, eta: Array) -> float:
         _, log_risk, totals = self._risks(eta)

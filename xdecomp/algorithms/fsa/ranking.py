@@ -1,4 +1,7 @@
-"""Ranking that does not depend on the last digits, which differ between kinds of storage."""
+"""Ranking that does not depend on the last digits, which differ between kinds of storage.
+
+Hundreds of steps widen those differences past `linalg.ties.TIE`, and each step ranks, so rounding serves here.
+"""
 
 from __future__ import annotations
 

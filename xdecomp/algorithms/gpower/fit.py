@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...linalg.signs import leading_signs, near_largest
+from ...linalg.ties import leading_signs, near_largest
 from ...matrix import Array, Matrix
 from . import starts
 from .covariance import Covariance

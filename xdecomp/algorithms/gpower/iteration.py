@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...linalg.polar import polar_weights
-from ...linalg.signs import largest
+from ...linalg.ties import largest
 from ...matrix import Array
 from ...runtime import report
 from .covariance import Covariance

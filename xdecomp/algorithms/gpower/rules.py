@@ -11,7 +11,7 @@ from typing import Protocol
 
 import numpy as np
 
-from ...linalg.signs import largest
+from ...linalg.ties import largest
 from ...matrix import Array
 
 

@@ -10,8 +10,8 @@ from scipy.sparse.linalg import LinearOperator, eigsh
 
 from ...linalg import prefers_gram, truncated_svd
 from ...linalg.route import gram_svd_cost, pass_cost
-from ...linalg.signs import TIE
 from ...linalg.symmetric import eigenpairs
+from ...linalg.ties import TIE
 from ...matrix import Array, Matrix
 from ...matrix.blocks import SMALL_CELLS, rows_times
 from ...runtime import memory_budget

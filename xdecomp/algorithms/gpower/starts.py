@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from ...linalg.orthogonal import orthonormalize
-from ...linalg.signs import largest, near_largest
+from ...linalg.ties import TIE, largest, near_largest
 from ...matrix import Array
 from ...runtime import report
 from .covariance import Covariance
@@ -60,11 +60,11 @@ def largest_columns(covariance: Covariance, sketch: Sketch, count: int) -> Array
     squares = covariance.squares
     columns = np.flatnonzero(largest(squares, count) & (squares > 0))
     edge = squares[columns].min()
-    tied = np.abs(squares - edge) <= 1e-9 * edge
+    tied = np.abs(squares - edge) <= TIE * edge
     if np.count_nonzero(tied) > (places := int(tied[columns].sum())):
         candidates = np.flatnonzero(tied)
         merit = np.abs(sketch.leading(covariance, 1)[0, candidates])
-        merit[merit < 1e-9 * np.sqrt(edge)] = 0
+        merit[merit < TIE * np.sqrt(edge)] = 0
         columns = np.append(columns[~tied[columns]], candidates[largest(merit, places)])
     return columns
 

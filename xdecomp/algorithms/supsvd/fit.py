@@ -9,8 +9,8 @@ import scipy.linalg
 
 from ...linalg import prefers_gram
 from ...linalg.route import gram_bytes
-from ...linalg.signs import leading_signs
 from ...linalg.symmetric import eigenpairs
+from ...linalg.ties import leading_signs
 from ...matrix import Array, Matrix
 from ...runtime import check_fits, memory_budget
 from .likelihood import NOISE_FLOOR

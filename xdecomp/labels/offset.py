@@ -5,21 +5,20 @@ from __future__ import annotations
 import numpy as np
 import pandas as pd
 
-from ..labels import Axis, listing, numeric_values
 from ..matrix import Array
+from .axis import Axis, listing
+from .targets import numeric_values
 
 
-def offset_values(values: pd.DataFrame, observations: Axis, family: str, responses: Array | None) -> Array:
+def offset_values(values: pd.DataFrame, observations: Axis, responses: Array | None, shared: bool) -> Array:
     """Shape (observations,), or (responses, observations).
 
     Columns that bear the responses' labels are matched by them. Others, such as a list of variables,
-    are taken in order.
+    are taken in order. With `shared`, one column may serve all the responses.
     """
-    offset, wanted = (
-        np.ascontiguousarray(numeric_values(values, observations, "offset").T),
-        1 if responses is None else len(responses),
-    )
-    if family == "mgaussian" and len(offset) == 1:
+    offset = np.ascontiguousarray(numeric_values(values, observations, "offset").T)
+    wanted = 1 if responses is None else len(responses)
+    if shared and len(offset) == 1:
         return np.repeat(offset, wanted, axis=0)
     if len(offset) != wanted:
         each = "" if responses is None else f", one for each of {listing(responses.tolist())}"

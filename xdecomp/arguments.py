@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from numbers import Integral, Real
 from typing import Any, TypeVar
 
@@ -55,6 +55,15 @@ def plain(value: Any) -> Any:
     return value.item() if getattr(value, "ndim", None) == 0 else value
 
 
+def listed(name: str, value: Any) -> list[Any]:
+    """One value or several, as a list."""
+    value = plain(value)
+    values = list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]
+    if not values:
+        raise ValueError(f"{name} must hold at least one value, but it is empty.")
+    return values
+
+
 def check_count(name: str, value: Any, least: int = 1, hint: str = "") -> int:
     value = plain(value)
     problem = f"{name} must be a whole number of at least {least}, not {value!r}.{hint and ' ' + hint}"
@@ -86,6 +95,11 @@ def check_choice(name: str, value: Any, choices: Sequence[str]) -> str:
     if not isinstance(value, str) or value not in choices:
         raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}.")
     return value
+
+
+def check_axis(axis: Any) -> None:
+    """For the results that select features alone."""
+    check_choice("axis", axis, ("columns",))
 
 
 def check_flag(name: str, value: Any) -> bool:
