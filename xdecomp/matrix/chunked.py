@@ -89,7 +89,7 @@ class Chunked(Store):
         return Chunked(self.source, self.dtype, True, self.recipe, values_per_column, density)
 
     def sweep(
-        self, axis: int, step: Step, along: Sequence[Any] = (), shared: Sequence[Any] = (), width: int = 1
+        self, axis: int, step: Step, along: Sequence[Any] = (), shared: Sequence[Any] = (), width: int = 0
     ) -> Partial:
         pieces = self._pieces(axis)
 

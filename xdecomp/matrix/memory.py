@@ -13,13 +13,23 @@ import numpy as np
 import scipy.sparse as sp
 
 from ..runtime import map_threads, memory_budget, report_reading, thread_count
-from .blocks import SMALL_CELLS, TILE_CELLS, Array, Block, Joined, cut, value_positions, with_values
+from .blocks import (
+    FEW_VECTORS,
+    SMALL_CELLS,
+    TILE_CELLS,
+    Array,
+    Block,
+    Joined,
+    cut,
+    value_positions,
+    with_values,
+)
 from .store import Partial, Recipe, Step, Store, add_totals, pick
 
 # A copy that replaces another briefly doubles, and the two must stay well under the input's size.
 _COPY_SHARE = 0.35
 _SPARSE_TILE_VALUES = 2**20
-_THICK_TILE_CELLS = 5 * 2**18
+_SHARED_CACHE_CELLS = 5 * 2**18
 
 
 def in_memory(block: Block) -> InMemory:
@@ -41,7 +51,7 @@ class InMemory(Store):
     def _tile(self, axis: int, start: int, stop: int) -> Block: ...
 
     def sweep(
-        self, axis: int, step: Step, along: Sequence[Any] = (), shared: Sequence[Any] = (), width: int = 1
+        self, axis: int, step: Step, along: Sequence[Any] = (), shared: Sequence[Any] = (), width: int = 0
     ) -> Partial:
         edges = self._edges(axis, width)
         if len(edges) == 2:
@@ -128,17 +138,31 @@ class Dense(InMemory):
         (values,) = self.sweep(axis, lambda tile: Partial(stacks=(tile,))).stacks
         return values.T if axis else values
 
+    def _tiles_fit_parts(self, axis: int) -> bool:
+        """Whether the source is joined along this axis, from parts that each fill a tile."""
+        source = self.source
+        whole = source.axis == axis and self.shape[axis] == source.shape[axis]
+        return whole and self.n_values >= TILE_CELLS * len(source.parts)
+
+    def _tiles_are_views(self, axis: int) -> bool:
+        source = self.source
+        if not self.recipe.is_empty or self.dtype != np.float64:
+            return False
+        return self._tiles_fit_parts(axis) if isinstance(source, Joined) else source.flags.forc
+
     def _edges(self, axis: int, width: int) -> list[int]:
         length, breadth = self.shape[axis], self.shape[1 - axis]
-        if length * breadth <= TILE_CELLS:
+        cells = TILE_CELLS
+        if 0 < width <= FEW_VECTORS and self._tiles_are_views(axis):
+            # A product with a vector is over too soon to repay the handling of small tiles.
+            cells = _SHARED_CACHE_CELLS // (width if length * breadth > _SHARED_CACHE_CELLS else 1)
+        if length * breadth <= (TILE_CELLS if isinstance(self.source, Joined) else cells):
             return [0, length]
         # Thick enough to repay handling the operand, and thin enough to be a small share of the data.
-        thickness = max(TILE_CELLS // breadth, min(16 * width, 2048, max(length // 16, 2 * width)), 1)
+        thickness = max(cells // breadth, min(16 * max(width, 1), 2048, max(length // 16, 2 * width)), 1)
         if isinstance(self.source, Joined) and self.source.axis != axis:
             thickness = max(thickness, min(4096 * len(self.source.parts) // breadth, length // 16))
-        elif isinstance(self.source, Joined) and length == self.source.shape[axis] >= thickness * len(
-            self.source.parts
-        ):
+        elif isinstance(self.source, Joined) and self._tiles_fit_parts(axis):
             # A tile within one part is a view, and one across two is a copy.
             parts = [
                 np.linspace(a, b, -(-(b - a) // thickness), endpoint=False)
@@ -162,17 +186,6 @@ class Dense(InMemory):
         elif tile.dtype != np.float64 or min(tile.strides) != tile.itemsize:
             tile = tile.astype(np.float64)
         return tile.T if axis else tile
-
-
-class Thick(Dense):
-    """A float64 array in tiles that fill the shared cache. They are views, and a product with a vector is
-    over too soon to repay the handling of smaller ones."""
-
-    def _edges(self, axis: int, width: int) -> list[int]:
-        if self.n_values <= _THICK_TILE_CELLS:
-            return [0, self.shape[axis]]
-        count = _tile_count(self.n_values, _THICK_TILE_CELLS, self.shape[axis])
-        return [self.shape[axis] * tile // count for tile in range(count + 1)]
 
 
 class Sparse(InMemory):
@@ -223,6 +236,7 @@ class Sparse(InMemory):
         length, breadth = self.shape[axis], self.shape[1 - axis]
         if self.n_values <= TILE_CELLS:
             return [0, length]
+        width = max(width, 1)
         # Each tile gives dense totals as long as the other axis, so it must hold more values than that.
         # Its product is dense too, so a wide operand calls for fewer rows.
         values = min(_SPARSE_TILE_VALUES, max(TILE_CELLS * self.n_values // (length * width), 1))

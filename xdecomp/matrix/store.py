@@ -102,12 +102,13 @@ class Store(ABC):
 
     @abstractmethod
     def sweep(
-        self, axis: int, step: Step, along: Sequence[Any] = (), shared: Sequence[Any] = (), width: int = 1
+        self, axis: int, step: Step, along: Sequence[Any] = (), shared: Sequence[Any] = (), width: int = 0
     ) -> Partial:
         """Merge ``step(tile, *along, *shared)`` over tiles cut along `axis`, in one read.
 
         A tile has the swept axis first, so column tiles arrive transposed. Each of `along` is cut to
-        match. `width`, the number of vectors that the step multiplies by, sets how thick tiles are.
+        match. `width`, the number of vectors that the step multiplies by, sets how thick tiles are. A step that
+        copies its tile leaves it at 0.
         """
 
     @abstractmethod

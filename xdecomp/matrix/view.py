@@ -11,7 +11,7 @@ import numpy as np
 from ..runtime import memory_budget
 from . import blocks, steps
 from .blocks import SMALL_CELLS, Array, scale_rows
-from .memory import Dense, Thick, in_memory
+from .memory import Dense, in_memory
 from .steps import Response
 from .store import Recipe, Store, pick
 
@@ -127,17 +127,6 @@ class Matrix:
             values = chosen.to_dense()
             return Matrix(Dense(values.T if self.flipped else values), self.flipped, known=chosen.known)
         return chosen
-
-    def for_vectors(self) -> Matrix:
-        """The same matrix, in thicker tiles if they cost no copy, for a long run of products with vectors.
-
-        Use it for nothing else: a step that copies its tile would hold too much.
-        """
-        store = self.store
-        if not isinstance(store, Dense) or not store.recipe.is_empty or store.dtype != np.float64:
-            return self
-        whole = isinstance(store.source, np.ndarray) and store.source.flags.forc
-        return replace(self, store=Thick(store.source)) if whole else self
 
     def to_dense(self) -> Array:
         """Every entry. For small matrices and selections."""

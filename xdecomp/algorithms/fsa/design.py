@@ -14,7 +14,7 @@ from functools import partial
 import numpy as np
 
 from ...matrix import Array, Matrix, Response
-from ...matrix.blocks import FEW_VECTORS, rows_times
+from ...matrix.blocks import rows_times
 from .losses import Loss
 
 # A design this small is one plain array, on which a product costs microseconds and not a sweep.
@@ -119,13 +119,9 @@ class Swept(Design):
     def __init__(self, matrix: Matrix, constant: float, is_source: bool) -> None:
         self.matrix, self.constant, self.is_streamed = matrix, constant, matrix.is_streamed
         self.height, self.width = matrix.shape[0], 1 + matrix.shape[1]
-        self._for_vectors = matrix.for_vectors()
         # A copy costs several reads, and the first one adds to the caller's data. A lazy source is
         # narrowed at once, so that it is gathered the moment it fits.
         self.shrinks_at = 1.0 if matrix.is_streamed else 0.22 if is_source else 0.5
-
-    def _matrix_for(self, operand: Array) -> Matrix:
-        return self._for_vectors if operand.size <= FEW_VECTORS * operand.shape[-1] else self.matrix
 
     def _joined(self, total: Array | float, products: Array) -> Array:
         joined = np.empty((*products.shape[1:], self.width))
@@ -133,10 +129,10 @@ class Swept(Design):
         return joined
 
     def predict(self, coef: Array) -> Array:
-        return np.add((self._matrix_for(coef) @ coef[..., 1:].T).T, self.constant * coef[..., :1], order="C")
+        return np.add((self.matrix @ coef[..., 1:].T).T, self.constant * coef[..., :1], order="C")
 
     def correlate(self, values: Array) -> Array:
-        return self._joined(values.sum(axis=-1), self._matrix_for(values).T @ values.T)
+        return self._joined(values.sum(axis=-1), self.matrix.T @ values.T)
 
     def evaluate(self, loss: Loss, coef: Array, with_value: bool) -> tuple[float, Array]:
         if not coef[..., 1:].any():
@@ -146,14 +142,14 @@ class Swept(Design):
             return super().evaluate(loss, coef, with_value)
         respond = partial(_loss_of_rows, loss.maker, self.constant * coef[..., :1], with_value)
         offset = None if loss.offset is None else loss.offset.T
-        products, (value, total), _ = self._matrix_for(coef).sweep(
+        products, (value, total), _ = self.matrix.sweep(
             coef[..., 1:].T, respond, loss.y.T, loss.weights, offset
         )
         return value, self._joined(total, products)
 
     def normal(self, weights: Array, direction: Array) -> Array:
         respond = partial(_weigh_rows, self.constant * direction[0])
-        products, (total,), _ = self._for_vectors.sweep(direction[1:], respond, weights)
+        products, (total,), _ = self.matrix.sweep(direction[1:], respond, weights)
         return self._joined(total, products)
 
     def gram(self, weights: Array) -> Array:
