@@ -64,6 +64,7 @@ CALLS: dict[str, Callable[[Any, np.ndarray], Any]] = {
     "gpower": lambda X, y: xdecomp.gpower(X, RANK, n_nonzero=GROUP),
     "supsvd": lambda X, y: xdecomp.supsvd(X, y[:, 1:], RANK),
     "fsa": lambda X, y: xdecomp.fsa(X, y[:, 0], k=50),
+    'fsa(family="binomial")': lambda X, y: xdecomp.fsa(X, y[:, 0] > 0, "binomial", k=50),
     "cv_fsa": lambda X, y: xdecomp.cv_fsa(X, y[:, 0], k=[50, 25], nfolds=3),
 }
 

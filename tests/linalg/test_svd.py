@@ -9,6 +9,7 @@ import xdecomp
 from tests.storage import MAIN_STORAGES, stored
 from xdecomp.linalg import krylov, svd, truncated_svd
 from xdecomp.linalg.orthogonal import nested_bases, orthonormalize
+from xdecomp.linalg.symmetric import eigenpairs
 from xdecomp.matrix import Matrix, open_store
 
 
@@ -151,3 +152,17 @@ def test_single_precision_gram_is_verified_or_abandoned(monkeypatch, spectrum, w
     assert_allclose(values @ found.right / found.values, found.left, atol=1e-7)
     if np.ptp(spectrum):
         assert_same_vectors(found.right, np.linalg.svd(values, full_matrices=False)[2][:4].T, 1e-6)
+
+
+@given(st.integers(0, 10**6), st.sampled_from(["distinct", "repeated", "graded"]), st.booleans())
+def test_a_few_eigenpairs_agree_with_all_of_them(seed, spectrum, diagonal):
+    rng = np.random.default_rng(seed)
+    values = {"distinct": rng.random(60), "repeated": rng.integers(1, 4, 60), "graded": rng.random(60) ** 30}[
+        spectrum
+    ]
+    basis = np.eye(60) if diagonal else np.linalg.qr(rng.standard_normal((60, 60)))[0]
+    gram = basis * values @ basis.T
+    found, vectors = eigenpairs(gram, 7)
+    np.testing.assert_allclose(found[:7], np.sort(values)[:-8:-1], atol=1e-12)
+    np.testing.assert_allclose(gram @ vectors, vectors * found, atol=1e-12)
+    np.testing.assert_allclose(vectors.T @ vectors, np.eye(len(found)), atol=1e-11)

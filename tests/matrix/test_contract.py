@@ -220,3 +220,22 @@ def test_parallel_map_shares_one_matrix():
         (2, True),
         (3, True),
     ]
+
+
+@pytest.mark.parametrize("axis", [0, 1])
+def test_interleaved_blocks_are_put_in_order_without_a_copy(axis, monkeypatch):
+    monkeypatch.setattr(blocks, "TILE_CELLS", 64)
+    values, owners = numbers((40, 40)), np.arange(40) // 5 % 3
+    positions = [np.flatnonzero(owners == owner) for owner in range(3)]
+    parts = [values.take(own, axis) for own in positions]
+    joined = blocks.join(parts, axis, np.argsort(np.concatenate(positions)))
+    check_contract(Matrix.of(joined), values)
+    assert all(any(np.shares_memory(run, part) for part in parts) for run in joined.parts)
+
+
+@pytest.mark.parametrize("order", ["C", "F"])
+@pytest.mark.parametrize("vectors", [1, 2, 4, 5])
+def test_a_few_vectors_taken_in_turn_give_the_matrix_product(order, vectors, monkeypatch):
+    monkeypatch.setattr(memory, "_SHARED_CACHE_CELLS", 50_000)
+    values, operand = np.asarray(numbers((500, 200)), order=order), numbers((200, vectors))
+    assert_allclose(Matrix.of(values).normal(operand), values.T @ (values @ operand))

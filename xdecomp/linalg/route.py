@@ -16,7 +16,7 @@ _ALWAYS_GRAM_SIDE = 256
 _SMALL_GRAM_SIDE = 1024
 _TYPICAL_RANK = 40
 _TYPICAL_PASSES = 8
-_ROUND_TRIP = 2e9
+_ROUND_TRIP = 4e9
 
 
 def gram_bytes(matrix: Matrix) -> int:
@@ -53,7 +53,12 @@ def pass_cost(matrix: Matrix, width: int) -> float:
     """One product with ``A.T @ A``."""
     per_vector = 50 if matrix.store.is_sparse else 3.5
     reading = (500 if matrix.is_streamed else 35) * (4 if matrix.store.is_sparse else 1)
-    return matrix.n_values * (reading + per_vector * width) + (0 if matrix.in_memory else _ROUND_TRIP)
+    return matrix.n_values * (reading + per_vector * width) + round_trip_cost(matrix)
+
+
+def round_trip_cost(matrix: Matrix) -> float:
+    """What any pass costs, however little it reads."""
+    return 0 if matrix.in_memory else _ROUND_TRIP
 
 
 def block_width(matrix: Matrix, count: int | None) -> int:

@@ -152,8 +152,10 @@ def concatenate(blocks: Sequence[Block], axis: int) -> Block:
 
 
 def join(blocks: Sequence[Block], axis: int, order: Array | None = None) -> Block:
-    """Blocks side by side, with their lines in `order`. Large dense blocks in order are not copied."""
+    """Blocks side by side, with their lines in `order`. Large dense blocks are not copied."""
     small = sum(block.size for block in blocks) <= 4 * SMALL_CELLS
+    if order is not None and not small and (runs := _runs_in_order(blocks, axis, order)):
+        blocks, order = runs, None
     if order is None and len(blocks) == 1:
         return blocks[0]
     if order is None and not small and not any(map(sp.issparse, blocks)):
@@ -163,6 +165,21 @@ def join(blocks: Sequence[Block], axis: int, order: Array | None = None) -> Bloc
     if order is None:
         return whole
     return whole[:, order] if axis else whole[order]
+
+
+def _runs_in_order(blocks: Sequence[Block], axis: int, order: Array) -> list[Array] | None:
+    """Views of the stretches that `order` leaves together; None unless they are plain arrays, and long."""
+    edges = np.cumsum([0, *(block.shape[axis] for block in blocks)])
+    starts = np.flatnonzero((np.diff(order, prepend=-2) != 1) | np.isin(order, edges))
+    are_long = len(starts) * TILE_CELLS <= 4 * sum(block.size for block in blocks)
+    if not (are_long and all(isinstance(block, np.ndarray) for block in blocks)):
+        return None
+    runs = []
+    for first, length in zip(order[starts], np.diff(starts, append=len(order)), strict=True):
+        number = edges.searchsorted(first, side="right") - 1
+        span = slice(first - edges[number], first - edges[number] + length)
+        runs.append(blocks[number][:, span] if axis else blocks[number][span])
+    return runs
 
 
 class Joined:

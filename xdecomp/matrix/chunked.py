@@ -23,6 +23,8 @@ _LARGEST_CLUSTER_BAND_BYTES = 2**24
 _SMALLEST_BAND_BYTES = 2**16
 # On a cluster, data this small costs less to fetch than one round trip of tasks does.
 _CLIENT_BYTES = 2**25
+# A selection is taken to be read often. Up to this size, the client reads it within one round trip's time.
+_CLIENT_SELECTION_BYTES = 2**29
 _MERGE_FAN_IN, _MERGE_RUN = 4, 64
 
 
@@ -92,6 +94,8 @@ class Chunked(Store):
         self, axis: int, step: Step, along: Sequence[Any] = (), shared: Sequence[Any] = (), width: int = 0
     ) -> Partial:
         pieces = self._pieces(axis)
+        # Each level of the tree is a round trip, so the last few small totals are added up here.
+        fetched = np.clip(_CLIENT_BYTES // (32 * self.shape[1 - axis] * max(width, 1)), 1, _MERGE_FAN_IN**2)
 
         def build(send: Send) -> list[Any]:
             tasks = self._tasks(send, axis, pieces, _sweep_band, along, (axis, step, shared, width))
@@ -99,12 +103,12 @@ class Chunked(Store):
                 # In one process, running totals hold fewer wide results at once than a tree does.
                 runs = range(0, len(tasks), _MERGE_RUN)
                 tasks = [reduce(partial(task, _merge), tasks[start : start + _MERGE_RUN]) for start in runs]
-            while len(tasks) > 1:
+            while len(tasks) > fetched:
                 groups = range(0, len(tasks), _MERGE_FAN_IN)
                 tasks = [task(_merge, *tasks[start : start + _MERGE_FAN_IN]) for start in groups]
             return tasks
 
-        ((totals, stacked),) = self._read(build, axis)
+        totals, stacked = _merge(*self._read(build, axis))
         stacks = tuple(np.empty((self.shape[axis], *s.shape[1:]), s.dtype) for s in stacked[0])
         for piece, parts in zip(pieces, stacked, strict=True):
             for stack, part in zip(stacks, parts, strict=True):
@@ -128,7 +132,8 @@ class Chunked(Store):
             # Selected sparse values keep their type.
             size = self.n_values * (self.dtype.itemsize + 4)
         on_cluster = active_client() is not None
-        fetch = size <= min(memory_budget() / 2, _CLIENT_BYTES if on_cluster else np.inf)
+        worth_fetching = _CLIENT_BYTES if self.recipe.columns is None else _CLIENT_SELECTION_BYTES
+        fetch = size <= min(memory_budget() / 2, worth_fetching if on_cluster else np.inf)
         if not fetch:
             workers, threads, budget = capacity()
             # A second copy of what the cluster already holds has to be much smaller to be worth it.

@@ -17,6 +17,8 @@ from ..runtime import memory_budget, on_finish, report_reading, set_options, sin
 
 # Larger operands go straight to the workers, since a graph passes through the scheduler.
 _GRAPH_OPERAND_BYTES = 2**21
+# Repeating this much in every task costs less than waiting for one worker to pass it on.
+_REPEATED_BYTES = 2**14
 _ATTEMPTS = 3
 _POLL_SECONDS = 0.02
 
@@ -53,10 +55,10 @@ def task(function: Callable[..., Any], *arguments: Any) -> Any:
 
 
 def in_graph(operand: Any, everywhere: bool = False) -> Any:
-    """Dask neither hashes a parcel nor looks into it. One that many tasks use is a node of its own."""
+    """Dask neither hashes a parcel nor looks into it. A large one that many tasks use is a node of its own."""
     import dask
 
-    if not everywhere:
+    if not everywhere or _size(operand) < _REPEATED_BYTES:
         return Parcel(operand)
     return dask.delayed(Parcel(operand), name=f"operand-{uuid.uuid4().hex}", traverse=False)
 

@@ -6,14 +6,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ...linalg.route import gram_bytes, gram_cost, pass_cost
+from ...linalg.route import gram_bytes, gram_cost, pass_cost, round_trip_cost
 from ...matrix import Array, Matrix
 from .losses import Gaussian, Loss
 from .objective import Downdated, Objective
 from .settings import Settings
 
-# What a fit costs in reads of the data, and in operations for each entry of the Gram matrix in its place.
-_PASSES, _GRAM_OPERATIONS = 17, 200
+# What a fit costs: passes over all the data and over its survivors, or operations for each entry of the Gram matrix.
+_PASSES, _NARROW_PASSES, _GRAM_OPERATIONS = 17, 20, 200
 # Past this many columns, the Gram matrix and its working copies must stay well under the size of the data.
 _SMALL_SIDE = 1024
 # A difference that keeps less than this share of a sum of squares has lost too many digits.
@@ -44,7 +44,8 @@ class Products:
             return None
         if matrix.in_memory and columns > _SMALL_SIDE and gram_bytes(matrix) > 0.75 * matrix.nbytes:
             return None
-        saving = _PASSES * pass_cost(matrix, 1) - _GRAM_OPERATIONS * columns**2
+        on_data = _PASSES * pass_cost(matrix, 1) + _NARROW_PASSES * round_trip_cost(matrix)
+        saving = on_data - _GRAM_OPERATIONS * columns**2
         # The folds' own sums add up to a second Gram matrix.
         if min(n_fits, 2) * gram_cost(matrix) > n_fits * saving:
             return None
