@@ -9,9 +9,10 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 import xdecomp
-from tests.storage import STORAGES, CountingSource, stored
+from tests.storage import STORAGES, CountingSource, peak_bytes, stored
 from xdecomp.matrix import Matrix, Response, blocks, chunked, memory, open_store, parallel_map, survey
 from xdecomp.matrix.store import Recipe
+from xdecomp.runtime import single_threaded
 
 
 def numbers(shape, seed=0):
@@ -239,3 +240,10 @@ def test_a_few_vectors_taken_in_turn_give_the_matrix_product(order, vectors, mon
     monkeypatch.setattr(memory, "_SHARED_CACHE_CELLS", 50_000)
     values, operand = np.asarray(numbers((500, 200)), order=order), numbers((200, vectors))
     assert_allclose(Matrix.of(values).normal(operand), values.T @ (values @ operand))
+
+
+def test_a_survey_copies_small_tiles_only(monkeypatch):
+    monkeypatch.undo()
+    values = numbers((1000, 1000))
+    with single_threaded():
+        assert peak_bytes(lambda: survey(open_store([values]))) < 0.4 * values.nbytes

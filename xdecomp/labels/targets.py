@@ -167,6 +167,9 @@ def _named(table: Table, name: Hashable, argument: str) -> pd.DataFrame:
             raise ValueError(
                 f"{argument} names {name!r}, which does not lie along {listing(observations.dims)}."
             )
+        if variable.dims == observations.dims and isinstance(variable.data, np.ndarray):
+            # The usual case, in which there is nothing to line up.
+            return pd.DataFrame({name: variable.data.reshape(-1)})
         others = {
             dim: variables[dim] for dim in variable.dims if dim in variables and dim not in observations.dims
         }

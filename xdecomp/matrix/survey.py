@@ -76,7 +76,7 @@ def survey(store: Store, with_gram: bool = False) -> Survey:
         (missing,), (count, mean, scatter, stored) = store.sweep(1, _column_tile, shared=(_Scratch(),))
         return Survey(count, mean, scatter, stored, np.broadcast_to(missing, rows))
     totals, (missing,) = store.sweep(
-        0, _row_tile, shared=(with_gram, _Scratch()), width=columns if with_gram else 1
+        0, _row_tile, shared=(with_gram, _Scratch()), width=columns if with_gram else 0
     )
     moments = totals[0]
     count, stored = np.broadcast_to(moments.count, columns), np.broadcast_to(moments.stored, columns)
