@@ -29,6 +29,8 @@ _MAX_STEPS = 500
 _MAX_HALVINGS = 60
 # After a step this short the Hessian is not worth computing again.
 _SAME_CURVATURE = 2e-3
+# Where it only guides conjugate gradients, it serves until the steps add up to this.
+_SAME_PRECONDITIONER = 2.0
 _MAX_INNER_STEPS = 100
 # Below this share of its own variance, what a column adds to the others is rounding.
 _DEPENDENT = 1e-12
@@ -101,16 +103,20 @@ def _newton(design: Design, loss: Loss, ridge: Array, coef: Array, tolerance: fl
     if tolerance == ROUGH:
         least_gain = _ROUGH_GAIN / loss.count
     tolerance *= loss.resolution
-    move = np.inf
+    move = drift = np.inf
     for _ in range(_MAX_STEPS):
         if free and loss.classes_apart(eta):
             return Solution(coef, value, unbounded=True)
         gradient = design.correlate(loss.slope(eta)) + ridge * coef
         if move > _SAME_CURVATURE or not loss.is_likelihood:
-            newton_step = _hessian_solver(design, loss, ridge, eta)
+            product = loss.hessian_product(eta)
+            if product is None or drift > _SAME_PRECONDITIONER:
+                inverse, drift = _curvature_inverse(design, loss, ridge, eta), 0
+            newton_step = inverse if product is None else _iterated(design, product, ridge, inverse)
         step = newton_step(gradient)
         change, gain = design.predict(step), np.vdot(gradient, step)
         move = np.abs(change if counted is None else change * counted).max()
+        drift += move
         if move < tolerance or gain < least_gain:
             return Solution(coef - step if move < 1 else coef, value - gain / 2)
         if free and move > _FLAT_MOVE and gain * loss.count < _FLAT_GAIN * move**2 and loss.is_likelihood:
@@ -146,14 +152,16 @@ def _line_minimum(loss: Loss, ridge: Array, eta: Array, change: Array, coef: Arr
     return brentq(descent, 0, 1, xtol=1e-10, disp=False) if descent(0) > 0 > descent(1) else 0.0
 
 
-def _hessian_solver(design: Design, loss: Loss, ridge: Array, eta: Array) -> Product:
-    curvature, product = loss.curvature(eta), loss.hessian_product(eta)
-    if product is None:
-        return _inverse(design.gram(curvature), ridge)
+def _curvature_inverse(design: Design, loss: Loss, ridge: Array, eta: Array) -> Product:
+    """The inverse Hessian, if the loss's second derivative were diagonal."""
+    curvature = loss.curvature(eta)
     if isinstance(loss, Multinomial):
-        precondition = _by_class([_inverse(design.gram(weights), ridge) for weights in curvature])
-    else:
-        precondition = _inverse(design.gram(curvature), ridge)
+        return _by_class([_inverse(design.gram(weights), ridge) for weights in curvature])
+    return _inverse(design.gram(curvature), ridge)
+
+
+def _iterated(design: Design, product: Product, ridge: Array, precondition: Product) -> Product:
+    """The inverse Hessian, for a second derivative that is known as a `product`."""
 
     def hessian_times(direction: Array) -> Array:
         return design.correlate(product(design.predict(direction))) + ridge * direction
