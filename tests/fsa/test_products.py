@@ -74,3 +74,13 @@ def test_a_fold_of_a_tall_source_costs_one_read():
     with xdecomp.set_options(memory_budget=X.nbytes // 2):
         xdecomp.cv_fsa(source.array, **given, k=SIZES, nfolds=10)
     assert source.reads <= 10 + 3
+
+
+def test_the_ridges_share_each_folds_sums(differences):
+    (X, given), ridges = planted("gaussian", 600, 30), [1, 0, 0.1]
+    result = xdecomp.cv_fsa(X, **given, k=SIZES, s=ridges, nfolds=4, keep=True)
+    assert len(differences) == 4
+    alone = {s: xdecomp.cv_fsa(X, **given, k=SIZES, s=s, nfolds=4, keep=True) for s in ridges}
+    for s in ridges:
+        np.testing.assert_allclose(result.cv_surface.sel(s=s), alone[s].cv_mean, rtol=1e-12)
+    np.testing.assert_allclose(result.prevalidated, alone[float(result.s_min)].prevalidated, rtol=1e-12)

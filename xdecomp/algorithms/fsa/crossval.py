@@ -67,9 +67,12 @@ def split(count: int, nfolds: int, strata: Array | None, groups: Array | None, r
 
 def cross_validate(matrix: Matrix, trial: Trial, ridges: Sequence[float]) -> Validation:
     nfolds = int(trial.folds.max()) + 1
-    items = [(s, fold) for s in ridges for fold in range(nfolds)]
-    outcomes = parallel_map(_run_fold, items, matrix, trial, small_steps=matrix.n_values < _THREADED_VALUES)
-    scores = np.array([scores for scores, _ in outcomes]).reshape(len(ridges), nfolds, -1).transpose(2, 0, 1)
+    # A fold's own sums are formed once, and serve every ridge.
+    batches = [ridges] if trial.products else [[s] for s in ridges]
+    items = [(fold, batch) for fold in range(nfolds) for batch in batches]
+    runs = parallel_map(_run_fold, items, matrix, trial, small_steps=matrix.n_values < _THREADED_VALUES)
+    outcomes = [outcome for run in runs for outcome in run]
+    scores = np.array([scores for scores, _ in outcomes]).reshape(nfolds, len(ridges), -1).T
     # A fold without a pair to compare has no AUC or C.
     scored = ~np.isnan(scores).all(axis=(0, 1))
     if scored.sum() < 2:
@@ -90,23 +93,30 @@ def cross_validate(matrix: Matrix, trial: Trial, ridges: Sequence[float]) -> Val
     close = np.flatnonzero(badness[:, best_ridge] <= badness[best, best_ridge] + error[best, best_ridge])
     predictor = np.empty((len(trial.sizes), *trial.loss.responses, len(trial.folds)))
     for fold in range(nfolds):
-        predictor[..., trial.folds == fold] = outcomes[best_ridge * nfolds + fold][1]
+        predictor[..., trial.folds == fold] = outcomes[fold * len(ridges) + best_ridge][1]
     return Validation(mean, error, best, int(close.max(initial=best)), best_ridge, predictor)
 
 
-def _run_fold(item: tuple[float, int], matrix: Matrix, trial: Trial) -> tuple[list[float], Array]:
-    s, fold = item
+def _run_fold(
+    item: tuple[int, Sequence[float]], matrix: Matrix, trial: Trial
+) -> list[tuple[list[float], Array]]:
+    """For each ridge, the scores and the held-out predictors."""
+    fold, ridges = item
     loss, held_out = trial.loss, trial.folds == fold
     rows, training = np.flatnonzero(held_out), loss.weighted(loss.weights * ~held_out)
-    settings = replace(trial.settings, s=s, keep_trace=False, announce=False)
     part = products = None
     if trial.products:
         part = matrix.take(rows) if matrix.is_streamed else matrix.select(rows)
         products = trial.products.without(part, loss, rows)
-    path = fit_path(matrix, training, trial.sizes, trial.roles, settings, products)
-    with np.errstate(over="ignore", invalid="ignore"):
+
+    def outcome(s: float) -> tuple[list[float], Array]:
+        settings = replace(trial.settings, s=s, keep_trace=False, announce=False)
+        path = fit_path(matrix, training, trial.sizes, trial.roles, settings, products)
         if trial.family == "cox" and trial.measure == "deviance":
             predictors = path.predictor()
             return added_deviances(loss, training, rows, predictors), predictors[..., rows]
         predictors, test = path.predict(part) if part else path.predictor()[..., rows], loss.on_rows(rows)
         return [score(trial.measure, trial.family, test, eta) for eta in predictors], predictors
+
+    with np.errstate(over="ignore", invalid="ignore"):
+        return [outcome(s) for s in ridges]
