@@ -75,7 +75,6 @@ def path_result(
     path: Path,
     variables: Mapping[str, Any],
     coords: Mapping[str, Any],
-    **attrs: Any,
 ) -> xr.Dataset:
     """The path's variables, and the method's own."""
     family, loss, total = problem.family, problem.loss, problem.targets.weights.sum()
@@ -109,7 +108,7 @@ def path_result(
     if path.trace is not None:
         traces, iterations = _traces(problem, path.trace)
         own, labels = own | traces, labels | iterations
-    offset = problem.specs["offset"]
+    offset, attrs = problem.specs["offset"], dict[str, Any]()
     if problem.family == "multinomial":
         attrs["n_classes"] = loss.responses[0]
     if offset is not None:

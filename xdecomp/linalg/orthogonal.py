@@ -70,16 +70,8 @@ def nested_bases(columns: Array, counts: Array, cutoff: float) -> list[NestedBas
     stages = np.arange(len(counts))
     squares = np.einsum("ij,ij->j", columns, columns)
     floors = _DEPENDENT_SHARE * np.sqrt(np.maximum.accumulate(squares))
-    if (quick := _by_cholesky(columns, floors)) is not None:
-        triangle, kept = quick
-        return [
-            NestedBasis(
-                columns[:, kept] if len(kept) < len(floors) else columns,
-                triangle,
-                np.searchsorted(kept, counts),
-                stages,
-            )
-        ]
+    if (quick := _by_cholesky(columns, counts, floors)) is not None:
+        return [quick]
     basis, kept = _skipping_dependent(columns, floors)
     sizes = np.searchsorted(kept, counts)
     inverse = lapack.dtrtri(np.triu(basis.T @ columns[:, kept]))[0] if kept.size else np.empty((0, 0))
@@ -94,26 +86,23 @@ def nested_bases(columns: Array, counts: Array, cutoff: float) -> list[NestedBas
     return bases
 
 
-def _by_cholesky(columns: Array, floors: Array) -> tuple[Array, Array] | None:
-    """The columns that add to the span, and their triangle, if they are well conditioned and the rest add nothing."""
+def _by_cholesky(columns: Array, counts: Array, floors: Array) -> NestedBasis | None:
+    """One basis for all stages, if the columns that add to the span are well conditioned and the rest add nothing."""
     if columns.shape[1] > 2 * len(columns):
         return None
-    gram, kept = columns.T @ columns, np.arange(columns.shape[1])
+    gram, stages = columns.T @ columns, np.arange(len(counts))
     if (triangle := _well_conditioned_factor(gram)) is not None:
-        return triangle, kept
+        return NestedBasis(columns, triangle, counts, stages)
     # A slight ridge carries the factorisation past dependent columns, whose pivots then give them away.
     factor, failed = lapack.dpotrf(gram + np.diag(1e-12 * gram.diagonal()))
     adds = factor.diagonal() ** 2 > 1e-8 * gram.diagonal()
-    kept, skipped = kept[adds], kept[~adds]
+    kept, skipped = np.flatnonzero(adds), np.flatnonzero(~adds)
     if failed or (triangle := _well_conditioned_factor(gram[kept][:, kept])) is None:
         return None
-    basis, others = NestedBasis(columns[:, kept], triangle, kept, kept), columns[:, skipped]
+    basis = NestedBasis(columns[:, kept], triangle, np.searchsorted(kept, counts), stages)
+    others = columns[:, skipped]
     residuals = others - basis.combined(basis.onto(others) * (kept[:, None] < skipped))
-    return (
-        (triangle, kept)
-        if np.all(np.einsum("ij,ij->j", residuals, residuals) <= floors[skipped] ** 2)
-        else None
-    )
+    return basis if np.all(np.einsum("ij,ij->j", residuals, residuals) <= floors[skipped] ** 2) else None
 
 
 def _skipping_dependent(columns: Array, floors: Array) -> tuple[Array, Array]:

@@ -23,8 +23,9 @@ def gram_bytes(matrix: Matrix) -> int:
     return _GRAM_COPIES * 8 * min(matrix.shape) ** 2
 
 
-def gram_fits(matrix: Matrix) -> bool:
-    return min(matrix.shape) <= _SMALL_GRAM_SIDE or gram_bytes(matrix) <= memory_budget()
+def gram_fits(matrix: Matrix, room: float | None = None) -> bool:
+    """Whether it fits this many bytes, by default the budget."""
+    return min(matrix.shape) <= _SMALL_GRAM_SIDE or gram_bytes(matrix) <= (room or memory_budget())
 
 
 def check_gram_fits(matrix: Matrix) -> None:

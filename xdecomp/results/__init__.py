@@ -22,12 +22,16 @@ _MODULES = {
 }
 
 
+def kind_of(result: xr.Dataset) -> str:
+    """The name of the module, here and among the plots, that serves this result."""
+    if (method := method_of(result)) not in _MODULES:
+        raise ValueError(f"This result comes from the unknown method {method!r}. Upgrade xdecomp.")
+    return _MODULES[method]
+
+
 def verb(result: xr.Dataset, name: str) -> Callable[..., Any]:
     """The function that carries out this verb for this kind of result."""
-    method = method_of(result)
-    if method not in _MODULES:
-        raise ValueError(f"This result comes from the unknown method {method!r}. Upgrade xdecomp.")
-    module = import_module(f".{_MODULES[method]}", __name__)
+    method, module = method_of(result), import_module(f".{kind_of(result)}", __name__)
     if name not in module.__all__:
         raise TypeError(f"A result of {method} has no {name}. It has {', '.join(module.__all__)} and plot.")
     return getattr(module, name)

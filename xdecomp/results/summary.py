@@ -9,6 +9,8 @@ from html import escape
 import pandas as pd
 
 _TABLE_ROWS = 12
+# These classes keep MathJax from typesetting a label that holds dollar signs.
+NO_MATH = "tex2jax_ignore mathjax_ignore"
 
 
 @dataclass(frozen=True)
@@ -44,9 +46,8 @@ class Summary:
             "" if self.table is None else self.table.head(_TABLE_ROWS).to_html(float_format=_figure, border=0)
         )
         footer = "".join(f"<p>{escape(line)}</p>" for line in self._footer())
-        # The classes keep MathJax from typesetting a label that holds dollar signs.
         return (
-            f'<div class="tex2jax_ignore mathjax_ignore"><strong>{escape(self.title)}</strong>'
+            f'<div class="{NO_MATH}"><strong>{escape(self.title)}</strong>'
             f"<table>{facts}</table>{table}{footer}</div>"
         )
 

@@ -16,6 +16,7 @@ import xarray as xr
 
 import xdecomp
 from xdecomp.labels import names_in, open_table
+from xdecomp.results.summary import NO_MATH
 from xdecomp.runtime import collect_warnings
 
 from ..notebook import DRAWING, load_backend
@@ -29,8 +30,6 @@ from .runner import Job, Runner
 _TARGETS = ("y", "event", "correlation", "weights", "offset", "groups", "foldid")
 _TABLE_ROWS = 100
 _MOST_TARGETS = 1000
-# Jupyter would typeset a label such as $x$.
-_NO_MATH = "tex2jax_ignore mathjax_ignore"
 _STYLE = files(__package__).joinpath("style.css").read_text()
 
 
@@ -267,7 +266,7 @@ class Explorer(ipywidgets.VBox):
         self._draw(self.panels(self._fit) if has_result else {})
 
     def _say(self, text: str, running: bool = False, trouble: bool = False) -> None:
-        classes = f"xdecomp-status {_NO_MATH}" + " xdecomp-trouble" * trouble
+        classes = f"xdecomp-status {NO_MATH}" + " xdecomp-trouble" * trouble
         self.status.value = f'<div role="status" class="{classes}">{escape(text)}</div>'
         self.cancel_button.disabled, self.run_button.disabled = not running, not trouble
 
@@ -313,4 +312,4 @@ def _table(selection: pd.DataFrame) -> str:
     html = rows.to_html(index=False, border=0, float_format="{:.4g}".format, na_rep="")
     hidden = len(selection) - len(rows)
     more = f"<p>… and {hidden:,} more, in <code>.shown.decomp.selected()</code></p>" if hidden else ""
-    return f'<div class="xdecomp-table {_NO_MATH}">{html}{more}</div>'
+    return f'<div class="xdecomp-table {NO_MATH}">{html}{more}</div>'

@@ -2,29 +2,19 @@
 
 from __future__ import annotations
 
+from importlib import import_module
 from types import MethodType, ModuleType
 from typing import Any
 
 import xarray as xr
 
 from xdecomp.labels import method_of
+from xdecomp.results import kind_of
 
-from . import cur, dcur, fsa, gpower, supsvd, var_exp
 from .fsa_functions import plot_losses, plot_schedule
 from .kinds import public
 
 __all__ = ["Plots", "plot_losses", "plot_schedule"]
-
-_MODULES = {
-    "var_exp": var_exp,
-    "cur": cur,
-    "dcur": dcur,
-    "gpower": gpower,
-    "gpower_path": gpower,
-    "supsvd": supsvd,
-    "fsa": fsa,
-    "cv_fsa": fsa,
-}
 
 
 class Plots:
@@ -39,9 +29,7 @@ class Plots:
         self._result = result
 
     def _module(self) -> ModuleType:
-        if (method := method_of(self._result)) not in _MODULES:
-            raise ValueError(f"This result comes from the unknown method {method!r}. Upgrade xdecomp.")
-        return _MODULES[method]
+        return import_module(f".{kind_of(self._result)}", __name__)
 
     def _kinds(self) -> list[str]:
         return self._module().__all__ if "xdecomp_method" in self._result.attrs else []

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ...linalg.route import gram_bytes, gram_cost, pass_cost, round_trip_cost
+from ...linalg.route import gram_cost, gram_fits, pass_cost, round_trip_cost
 from ...matrix import Array, Matrix
 from .losses import Gaussian, Loss
 from .objective import Downdated, Objective
@@ -14,8 +14,8 @@ from .settings import Settings
 
 # What a fit costs: passes over all the data and over its survivors, or operations for each entry of the Gram matrix.
 _PASSES, _NARROW_PASSES, _GRAM_OPERATIONS = 17, 20, 200
-# Past this many columns, the Gram matrix and its working copies must stay well under the size of the data.
-_SMALL_SIDE = 1024
+# The Gram matrix and its working copies must stay within this share of the size of data in memory.
+_MEMORY_SHARE = 0.75
 # A difference that keeps less than this share of a sum of squares has lost too many digits.
 _LEAST_REMAINDER = 1e-4
 
@@ -42,7 +42,7 @@ class Products:
         rows, columns = matrix.shape
         if not isinstance(loss, Gaussian) or 0 < settings.minibatch < rows or columns > rows:
             return None
-        if matrix.in_memory and columns > _SMALL_SIDE and gram_bytes(matrix) > 0.75 * matrix.nbytes:
+        if matrix.in_memory and not gram_fits(matrix, _MEMORY_SHARE * matrix.nbytes):
             return None
         on_data = _PASSES * pass_cost(matrix, 1) + _NARROW_PASSES * round_trip_cost(matrix)
         saving = on_data - _GRAM_OPERATIONS * columns**2

@@ -159,12 +159,8 @@ class GPower:
         weights = _refitted(covariance, ascent.directions[best])
         # Later components can climb into tight clusters of features, whose score has a large variance but
         # says little about the rest. Their rival is one more step, on the leading modes of the data alone.
-        if (
-            j
-            and (
-                denoised := (weights @ modes.T / covariance.squares.max()) @ modes * (covariance.squares > 0)
-            ).any()
-        ):
+        denoised = (weights @ modes.T / covariance.squares.max()) @ modes * (covariance.squares > 0)
+        if j and denoised.any():
             weights = np.vstack([weights, _unit(Largest(counts)(denoised[None])[0][0])])
         images = covariance.times(weights)
         # The variance that a score explains, times its deviation. Without the second factor, a noisy
