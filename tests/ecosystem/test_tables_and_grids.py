@@ -5,6 +5,7 @@ import warnings
 import numpy as np
 import pandas as pd
 import pytest
+import sparse
 import xarray as xr
 from numpy.testing import assert_allclose
 
@@ -76,6 +77,11 @@ GRIDS = {
     ),
     "different masks": (xr.Dataset({"u": masked(VALUES[:, :4], 0), "v": masked(VALUES[:, 4:], 3)}), None),
 }
+HOLDERS = {
+    "dense": lambda data: data,
+    "sparse": lambda data: xr.apply_ufunc(sparse.COO.from_numpy, data),
+    "dask": lambda data: data.chunk(time=7),
+}
 
 
 def check_verbs(method, fit, data, tmp_path):
@@ -108,8 +114,10 @@ def test_tables(tmp_path, name, method):
 
 @pytest.mark.parametrize("method", METHODS)
 @pytest.mark.parametrize("name", GRIDS)
-def test_grids(tmp_path, name, method):
-    data, dim = GRIDS[name]
+@pytest.mark.parametrize("storage", HOLDERS)
+def test_grids(tmp_path, storage, name, method):
+    grid, dim = GRIDS[name]
+    data = HOLDERS[storage](grid)
     fit = METHODS[method](data, TARGET, dim=dim)
     comparable = fit
     if name == "different masks" and "cell" in fit.dims:
