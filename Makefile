@@ -6,6 +6,7 @@ INSTALL := UV_COMPILE_BYTECODE=1 $(BIN)/uv pip install --quiet --python $(BIN)/p
 .PHONY: demo test lint docs lab bench
 
 demo: $(VENV)/.package
+	$(INSTALL) -e '.[data]'
 	$(BIN)/python notebooks/demo.py
 
 test: $(VENV)/.group-test

@@ -1,8 +1,11 @@
+import sys
+
 import numpy as np
 import pytest
 import sklearn.datasets
 import xarray as xr
 
+from tests.data import data_path
 from xdecomp import datasets
 
 SIMULATORS = [
@@ -29,6 +32,24 @@ def test_digits_are_upright_images():
     assert ones.sel(column=4).sum() > 2 * ones.sel(row=4).sum()
 
 
+def test_ostia_is_the_met_offices_field():
+    ostia = datasets.load_ostia()
+    with xr.open_dataset(data_path("ostia_monthly.nc")) as source:
+        np.testing.assert_array_equal(ostia["sst"], source["surface_temperature"])
+        np.testing.assert_array_equal(ostia["time"], source["time"])
+        for name in ("latitude", "longitude"):
+            np.testing.assert_allclose(ostia[name], source[name], atol=1e-4)
+    assert list(ostia.data_vars) == ["sst"]
+    assert ostia["sst"].sel(latitude=0, longitude=200).notnull().all()
+    assert "Met Office" in ostia.attrs["credit"]
+
+
+def test_ostia_names_the_package_that_it_needs(monkeypatch):
+    monkeypatch.setitem(sys.modules, "iris_sample_data", None)
+    with pytest.raises(ModuleNotFoundError, match="pip install iris-sample-data"):
+        datasets.load_ostia()
+
+
 @pytest.mark.parametrize("make", SIMULATORS)
 def test_simulators_follow_the_seed_and_hold_one_feature_variable(make):
     assert len(make().data_vars) == 1
@@ -36,7 +57,9 @@ def test_simulators_follow_the_seed_and_hold_one_feature_variable(make):
     assert not make().equals(make(random_state=1))
 
 
-@pytest.mark.parametrize("make", [*SIMULATORS, datasets.load_digits, datasets.load_breast_cancer])
+@pytest.mark.parametrize(
+    "make", [*SIMULATORS, datasets.load_digits, datasets.load_breast_cancer, datasets.load_ostia]
+)
 def test_every_set_survives_netcdf(make, tmp_path):
     make().to_netcdf(tmp_path / "set.nc")
     xr.testing.assert_identical(xr.load_dataset(tmp_path / "set.nc"), make())

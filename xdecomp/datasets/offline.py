@@ -1,4 +1,6 @@
-"""Real data sets that scikit-learn installs, with labels."""
+"""Real data sets that other packages install, with labels."""
+
+from pathlib import Path
 
 import numpy as np
 import xarray as xr
@@ -50,5 +52,43 @@ def load_digits() -> xr.Dataset:
         attrs={
             "title": "Optical Recognition of Handwritten Digits",
             "credit": "E. Alpaydin; UCI Machine Learning Repository",
+        },
+    )
+
+
+def load_ostia() -> xr.Dataset:
+    """Load 54 monthly maps of sea-surface temperature along the equator, from the Met Office's OSTIA analysis.
+
+    It needs the package iris-sample-data, which ``xdecomp[data]`` and ``xdecomp[lab]`` install.
+
+    Returns
+    -------
+    xarray.Dataset
+        ``sst`` (time, latitude, longitude) in kelvin, from April 2006 to September 2010, and NaN over land.
+        The 18 latitudes run from 5°S to 4.4°N, and the 432 longitudes from 0° to 359.2°E.
+    """
+    try:
+        import iris_sample_data
+    except ModuleNotFoundError as error:
+        raise ModuleNotFoundError(
+            "load_ostia reads its data from the package iris-sample-data, which is not installed. "
+            "Run: pip install iris-sample-data",
+            name=error.name,
+        ) from error
+
+    with xr.open_dataset(Path(iris_sample_data.path) / "ostia_monthly.nc", engine="netcdf4") as source:
+        field = source["surface_temperature"].load()
+    # The file's single precision puts the equator at 7.6e-06°N. Adding 0 turns -0 into 0.
+    places = {
+        name: (name, field[name].values.astype(float).round(4) + 0, field[name].attrs)
+        for name in ("latitude", "longitude")
+    }
+    return xr.Dataset(
+        {"sst": (field.dims, field.values, {"long_name": "sea-surface temperature", "units": "K"})},
+        coords={"time": field["time"].values, **places},
+        attrs={
+            "title": "OSTIA monthly sea-surface temperature",
+            "credit": "Met Office; iris-sample-data. British Crown copyright",
+            "license": "Open Government Licence",
         },
     )
