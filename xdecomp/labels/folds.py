@@ -46,7 +46,7 @@ def is_time(coord: xr.Variable) -> bool:
 def single_column(table: Table, spec: Any, argument: str) -> pd.DataFrame:
     """One value for each flat observation. A name may be one of xarray's virtual ones, such as "time.year"."""
     coords = table.layout.observations.coords
-    base, _, field = spec.partition(".") if isinstance(spec, str) else (None, "", "")
+    base, _, field = spec.partition(".") if isinstance(spec, str) else ("", "", "")
     if field and spec not in coords and base in coords and is_time(coords[base]):
         dates = xr.DataArray(coords[base])
         if not hasattr(getattr(dates, "dt", None), field):
