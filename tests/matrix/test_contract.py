@@ -82,7 +82,7 @@ def check_contract(matrix, values):
     assert_allclose(matrix.T @ left, values.T @ left, **close)
     assert_allclose(matrix.normal(right), values.T @ values @ right, **close)
     residual = values @ right[:, 0] - left[:, 0]
-    back, (loss,), (stacked,) = matrix.sweep(right[:, 0], squared_loss, left[:, 0])
+    back, (loss,), (stacked,), *_ = matrix.sweep(right[:, 0], squared_loss, left[:, 0])
     assert_allclose(back, values.T @ residual, **close)
     assert_allclose(loss, residual @ residual)
     assert_allclose(stacked, residual, **close)

@@ -43,6 +43,12 @@ class Prepared:
     fill: Array | None
     missing: str
     unweighted: Callable[[bool], Matrix]
+    row_weights: Array | None = None
+
+    @property
+    def weighted(self) -> Matrix:
+        """The matrix to decompose: each row times the root of its weight."""
+        return self.matrix if self.row_weights is None else self.matrix.T.scaled(np.sqrt(self.row_weights)).T
 
     def result(
         self, method: str, variables: Mapping[str, Any], coords: Mapping[str, Any], **attrs: Any
@@ -70,6 +76,7 @@ def prepare(
     standardize: bool = False,
     missing: Missing = "raise",
     feature_weights: Any = None,
+    weights: Array | None = None,
     targets: Mapping[str, Array] | None = None,
     rank: float | Callable[[Matrix], bool] | None = 0,
     ignored: Array | None = None,
@@ -86,6 +93,7 @@ def prepare(
     if missing not in get_args(Missing):
         raise ValueError(f"missing must be one of {get_args(Missing)}, not {missing!r}.")
     observations, features = table.layout.observations, table.layout.features
+    row_weights = weights
     weights = None if feature_weights is None else feature_values(table, feature_weights)
     store = table.store.settle()
     wants_gram = rank if callable(rank) else lambda matrix: rank != 0 and wants_exact_gram(matrix, rank)
@@ -103,10 +111,21 @@ def prepare(
             facts = survey(store, with_gram)
             present &= facts.count > 0
     n = store.shape[0]
+    freedom: float = max(n - 1, 1)
+    if row_weights is not None:
+        row_weights = row_weights[rows] * (n / row_weights[rows].sum()) if np.ptp(row_weights[rows]) else None
+    if row_weights is not None:
+        kept = np.flatnonzero(present)
+        filled = Matrix(store.apply(Recipe(None, kept, facts.mean[kept])))
+        sums, squares = np.zeros((2, features.size))
+        sums[kept], squares[kept] = (part[:, 0] for part in filled.moments(row_weights[:, None]))
+        scatter = np.where(facts.scatter > 0, np.maximum(squares - sums**2 / n, 0), 0)
+        facts = replace(facts, mean=sums / n, scatter=scatter, gram=None)
+        freedom = n - row_weights @ row_weights / n
     center = center or standardize
     varies = facts.scatter > n * (_ROUNDING * facts.mean) ** 2
     usable = present & (varies if center else varies | (facts.mean**2 > 0))
-    deviation = np.sqrt(np.where(varies, facts.scatter / max(n - 1, 1), 1))
+    deviation = np.sqrt(np.where(varies, facts.scatter / freedom, 1))
     scale = deviation if standardize else np.ones(features.size)
     if weights is not None:
         if (undefined := np.flatnonzero(present & np.isnan(weights))).size:
@@ -138,7 +157,15 @@ def prepare(
         np.where(present, values, np.nan) for values in (facts.mean * center, scale, facts.mean)
     )
     return Prepared(
-        matrix, layout, centre, scale, weights, fill if missing == "mean" else None, missing, unweighted
+        matrix,
+        layout,
+        centre,
+        scale,
+        weights,
+        fill if missing == "mean" else None,
+        missing,
+        unweighted,
+        row_weights,
     )
 
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 import numpy as np
 
 from ..matrix import Array, Matrix
@@ -21,9 +23,17 @@ class GramIsCheaper(Exception):
 
 
 def leading_eigenpairs(
-    matrix: Matrix, goal: Goal, locked: Array, rng: np.random.Generator, width: int | None = None
+    matrix: Matrix,
+    times: Callable[[Array], Array],
+    goal: Goal,
+    locked: Array,
+    rng: np.random.Generator,
+    width: int | None = None,
 ) -> tuple[Array, Array]:
-    """The eigenvalues that `goal` takes from one solve, and their vectors, orthogonal to `locked`."""
+    """The eigenvalues that `goal` takes from one solve, and their vectors, orthogonal to `locked`.
+
+    ``times(rows)`` multiplies by ``A.T @ A``, or by a deflation of it.
+    """
     side = matrix.shape[1]
     by_count = goal.energy == np.inf
     width = width or block_width(matrix, goal.count if by_count else None)
@@ -38,7 +48,7 @@ def leading_eigenpairs(
             basis = np.concatenate([basis[:size], np.empty((capacity - size, side))])
         basis[size : size + width] = block
         size += width
-        image = matrix.normal(np.ascontiguousarray(block.T)).T
+        image = times(block)
         coupling = basis[:size] @ image.T
         remainder = image - coupling.T @ basis[:size]
         remainder -= (remainder @ locked) @ locked.T
@@ -55,7 +65,7 @@ def leading_eigenpairs(
 
         if passes > 1 and wanted < size and _converged(values, residuals, wanted):
             if width <= wanted and _repeats(values[:wanted], width):
-                return leading_eigenpairs(matrix, goal, locked, rng, wanted + 1)
+                return leading_eigenpairs(matrix, times, goal, locked, rng, wanted + 1)
             # One free power step clears the vectors of the null space.
             vectors = (
                 ritz[:, :wanted].T @ basis[:size]

@@ -22,7 +22,7 @@ def refined_eigenpairs(matrix: Matrix, count: int) -> tuple[Array, Array, Array]
         if Goal(count).wanted(rough) < count:
             break
         vectors = np.ascontiguousarray(vectors[:, : count + SPARE_VECTORS])
-        image, _, (products,) = matrix.sweep(vectors, _back_and_stacked)
+        image, _, (products,), *_ = matrix.sweep(vectors, _back_and_stacked)
         values, rotation = eigenpairs(vectors.T @ image, vectors.shape[1])
         values, rotation = values[:count], rotation[:, :count]
         residuals = values * np.linalg.norm(image @ rotation / values - vectors @ rotation, axis=0)

@@ -134,7 +134,15 @@ def _solve(matrix: Matrix, rank: float | None, cutoff: float, random_state: int)
     levels = None
     if not prefers_gram(matrix, rank):
         with suppress(GramIsCheaper):
-            levels = list(_krylov_levels(tall, goal, cutoff, np.random.default_rng(random_state)))
+            levels = list(
+                _krylov_levels(
+                    tall,
+                    lambda rows: tall.normal(rows.T).T,
+                    goal,
+                    cutoff,
+                    np.random.default_rng(random_state),
+                )
+            )
     levels = levels or list(_gram_levels(tall, goal, cutoff))
     eigenvalues, vectors = zip(*levels, strict=True)
     return Svd(matrix, np.sqrt(np.concatenate(eigenvalues)), np.hstack(vectors), is_tall)
@@ -143,16 +151,28 @@ def _solve(matrix: Matrix, rank: float | None, cutoff: float, random_state: int)
 _solve_or_reuse = reusable(_solve)
 
 
+def leading_by_products(
+    matrix: Matrix, times: Callable[[Array], Array], count: int, floor: float, seed: int
+) -> tuple[Array, Array]:
+    """The leading eigenpairs above `floor` of a deflation of ``A.T @ A``, given ``times(rows)``."""
+    try:
+        levels = _krylov_levels(matrix, times, Goal(count, floor=floor), 0, np.random.default_rng(seed))
+        values, vectors = zip(*levels, strict=True)
+    except GramIsCheaper:
+        return eigenpairs(times(np.eye(matrix.shape[1])), count)
+    return np.concatenate(values), np.hstack(vectors)
+
+
 def _advance(goal: Goal, eigenvalues: Array, cutoff: float) -> Goal:
     return replace(goal.after(eigenvalues), floor=goal.floor or cutoff**2 * eigenvalues[0])
 
 
 def _krylov_levels(
-    tall: Matrix, goal: Goal, cutoff: float, rng: np.random.Generator
+    tall: Matrix, times: Callable[[Array], Array], goal: Goal, cutoff: float, rng: np.random.Generator
 ) -> Iterator[tuple[Array, Array]]:
     locked = np.empty((tall.shape[1], 0))
     while not goal.is_met:
-        eigenvalues, vectors = leading_eigenpairs(tall, goal, locked, rng)
+        eigenvalues, vectors = leading_eigenpairs(tall, times, goal, locked, rng)
         yield eigenvalues, vectors
         if not eigenvalues.size:
             return

@@ -1,7 +1,10 @@
 """One matrix interface over dense, sparse and chunked storage."""
 
+from . import planner
+from .batch import side_by_side
 from .blocks import Array
 from .opening import open_store
+from .sample import Sample, resample
 from .scheduler import parallel_map
 from .steps import Response
 from .store import Partial, Store
@@ -13,9 +16,13 @@ __all__ = [
     "Matrix",
     "Partial",
     "Response",
+    "Sample",
     "Store",
     "Survey",
     "open_store",
     "parallel_map",
+    "planner",
+    "resample",
+    "side_by_side",
     "survey",
 ]

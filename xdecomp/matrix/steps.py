@@ -22,6 +22,8 @@ class Response(NamedTuple):
     back: Any = None
     totals: tuple[Any, ...] = ()
     stacks: tuple[Array, ...] = ()
+    curvature: Any = None
+    squares: Any = None
 
 
 def low_rank(left: Array, right: Array) -> Array:
@@ -49,7 +51,8 @@ def fused(tile: Block, row_scale: Array | None, left: Array | None, *operands: A
         product = scale_rows(times(tile, forward), row_scale)
         if left is not None:
             product -= low_rank(left, correction)
-    back, totals, stacks = respond(product, *per_row)
+    back, totals, stacks, curvature, squares = respond(product, *per_row)
+    stacks = (*stacks, *(np.empty((tile.shape[0], 0)) if w is None else w for w in (curvature, squares)))
     if back is None:
         return Partial((0, 0, *totals), stacks)
     return Partial(

@@ -140,16 +140,26 @@ class Matrix:
             return self._fused(operand, steps.stack_product).stacks[0]
         return self.T._fused(None, steps.send_back, operand).back
 
-    def sweep(self, operand: Array, respond: Callable[..., Response], *per_row: Array | None) -> Response:
+    def sweep(
+        self, operand: Array | None, respond: Callable[..., Response], *per_row: Array | None
+    ) -> Response:
         """Merge ``respond(rows @ operand, *per_row)`` over blocks of rows: a loss and its gradient in one read.
 
         `respond` may run on another thread or machine, on any split of the rows. It must not change
         its arguments, or hold large arrays of its own.
         """
         if self.fuses:
-            return self._fused(operand, respond, *per_row)
-        response = respond(self @ operand, *per_row)
-        return response if response.back is None else response._replace(back=self.T @ response.back)
+            response = self._fused(operand, respond, *per_row)
+        else:
+            response = respond(None if operand is None else self @ operand, *per_row)
+            if response.back is not None:
+                response = response._replace(back=self.T @ response.back)
+        if response.curvature is not None:
+            grams = [self.T.scaled(np.sqrt(w)).T.gram() for w in response.curvature.T]
+            response = response._replace(curvature=np.array(grams))
+        if response.squares is not None:
+            response = response._replace(squares=self.moments(response.squares)[1])
+        return response
 
     def normal(self, operand: Array) -> Array:
         """``A.T @ (A @ operand)``."""
@@ -169,9 +179,8 @@ class Matrix:
             width=sized.shape[1] if sized.ndim == 2 else 1,
         )
         back, low_rank, *others = totals
-        if np.ndim(back) == 0:
-            return Response(None, tuple(others), stacks)
-        return Response(self._adjusted_product(back, low_rank), tuple(others), stacks)
+        back = None if np.ndim(back) == 0 else self._adjusted_product(back, low_rank)
+        return Response(back, tuple(others), stacks[:-2], *(w if w.size else None for w in stacks[-2:]))
 
     def _adjusted_product(self, back: Array, low_rank: Array) -> Array:
         """``A.T @ W``, from the stored values' product with W and from ``left.T @ W``."""

@@ -44,6 +44,8 @@ class State:
     iteration: int
     total: int | None = None
     values: Mapping[str, Any] = field(default_factory=dict)
+    fraction: float = 0.0
+    seconds_left: float | None = None
 
 
 Callback = Callable[[State], object]
@@ -102,6 +104,10 @@ def report(stage: str, iteration: int, total: int | None = None, **values: Any) 
     """Tell the running fit's bar and callback of one step. Raises `Cancelled` on their behalf."""
     if monitor := _current.get():
         monitor.report(stage, iteration, total, values)
+
+
+def expect(stage: str, share: float) -> None:
+    """Say that the stage that starts now is about this share of the work that is left in this fit."""
 
 
 def has_callback() -> bool:

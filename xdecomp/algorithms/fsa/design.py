@@ -142,14 +142,14 @@ class Swept(Design):
             return super().evaluate(loss, coef, with_value)
         respond = partial(_loss_of_rows, loss.maker, self.constant * coef[..., :1], with_value)
         offset = None if loss.offset is None else loss.offset.T
-        products, (value, total), _ = self.matrix.sweep(
+        products, (value, total), *_ = self.matrix.sweep(
             coef[..., 1:].T, respond, loss.y.T, loss.weights, offset
         )
         return value, self._joined(total, products)
 
     def normal(self, weights: Array, direction: Array) -> Array:
         respond = partial(_weigh_rows, self.constant * direction[0])
-        products, (total,), _ = self.matrix.sweep(direction[1:], respond, weights)
+        products, (total,), *_ = self.matrix.sweep(direction[1:], respond, weights)
         return self._joined(total, products)
 
     def gram(self, weights: Array) -> Array:

@@ -1,0 +1,123 @@
+"""``A.T @ A``, whether it is held as an array or applied by passes over A. Vectors over the features are rows."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TypeVar
+
+import numpy as np
+
+from ..matrix import Array, Matrix, Sample, planner, resample, side_by_side
+from ..matrix.blocks import rows_times
+from .svd import leading_by_products, truncated_svd
+from .symmetric import eigenpairs
+
+Outcome = TypeVar("Outcome")
+
+# Squares under this share of the undeflated ones are rounding.
+NEGLIGIBLE_SHARE = 1e-12
+
+
+@dataclass(frozen=True, eq=False)
+class Covariance:
+    """``base - left.T @ right``, where `base` is the array ``A.T @ A`` or stands for it as the matrix A.
+
+    `squares` is the diagonal. Deflation adds rows to `left` and `right`, so it costs no read.
+    """
+
+    base: Array | Matrix
+    squares: Array
+    left: Array
+    right: Array
+
+    @classmethod
+    def of(cls, matrix: Matrix, n_products: float) -> Covariance:
+        """In the form that is cheapest for about this many calls of `times`, each with a few rows."""
+        if planner.prefers_gram(matrix, n_products):
+            return cls.of_gram(matrix.gram())
+        none = np.empty((0, matrix.shape[1]))
+        return cls(matrix, matrix.column_squares(), none, none)
+
+    @classmethod
+    def of_gram(cls, gram: Array) -> Covariance:
+        return cls(gram, np.maximum(gram.diagonal(), 0), gram[:0], gram[:0])
+
+    @property
+    def size(self) -> int:
+        return len(self.squares)
+
+    def times(self, rows: Array) -> Array:
+        """``rows @ C``, for one row or several. Rows that are mostly zero cost less."""
+        if isinstance(self.base, Matrix):
+            product = np.ascontiguousarray(self.base.normal(rows.T).T)
+        elif self.size > 512 and 8 * len(used := np.flatnonzero(np.atleast_2d(rows).any(axis=0))) < self.size:
+            product = rows[..., used] @ self.base[used]
+        else:
+            product = rows_times(rows, self.base)
+        return product - self.removed(rows) if len(self.left) else product
+
+    def removed(self, rows: Array) -> Array:
+        """What deflation has taken from `times`."""
+        return np.dot(rows @ self.left.T, self.right)
+
+    def to_dense(self) -> Array:
+        """Every entry. For a few features, as after `restricted`."""
+        gram = self.base.gram() if isinstance(self.base, Matrix) else self.base
+        return gram - self.left.T @ self.right if len(self.left) else gram
+
+    def restricted(self, columns: Array, n_products: float = 30) -> Covariance:
+        """These distinct features alone, in this order, in the form that is cheapest to iterate on."""
+        if not isinstance(self.base, Matrix):
+            base: Array | Matrix = self.base[np.ix_(columns, columns)]
+        elif planner.prefers_gram(part := self.base.take(columns=columns), n_products):
+            base = part.gram()
+        else:
+            base = part
+        return Covariance(base, self.squares[columns], self.left[:, columns], self.right[:, columns])
+
+    def projected(self, weights: Array, image: Array) -> Covariance:
+        """After ``A ← A − (A z) zᵀ``, for unit weights z and ``image = times(z)``."""
+        half = image - (weights @ image) / 2 * weights
+        return self._minus(np.stack([weights, half]), np.stack([half, weights]))
+
+    def regressed(self, weights: Array, image: Array) -> Covariance:
+        """After each column of A has lost its regression on the score ``A z``."""
+        return self._minus(image[None] / (weights @ image), image[None])
+
+    def _minus(self, left: Array, right: Array) -> Covariance:
+        squares = self.squares - np.einsum("ij,ij->j", left, right)
+        left, right = np.concatenate([self.left, left]), np.concatenate([self.right, right])
+        squares[squares <= NEGLIGIBLE_SHARE * (squares + np.einsum("ij,ij->j", left, right))] = 0
+        return Covariance(self.base, squares, left, right)
+
+    def leading(self, count: int, seed: int = 0) -> tuple[Array, Array]:
+        """The largest eigenvalues, descending, and their vectors as columns. Past the rank there are none."""
+        floor = NEGLIGIBLE_SHARE * (self.squares + np.einsum("ij,ij->j", self.left, self.right)).max()
+        if not isinstance(self.base, Matrix):
+            values, vectors = eigenpairs(self.to_dense(), count)
+        elif len(self.left):
+            values, vectors = leading_by_products(self.base, self.times, count, floor, seed)
+        else:
+            svd = truncated_svd(self.base, count, cutoff=NEGLIGIBLE_SHARE**0.5, random_state=seed)
+            values, vectors = svd.values**2, svd.right
+        count = int(np.sum(values[:count] > max(floor, NEGLIGIBLE_SHARE * values.max(initial=0))))
+        return values[:count], vectors[:, :count]
+
+
+def over_samples(
+    function: Callable[[Sample, Covariance], Outcome],
+    matrix: Matrix,
+    weights_list: Sequence[Array],
+    *,
+    center: bool,
+    standardize: bool,
+    n_products: float,
+) -> list[Outcome]:
+    """``function(sample, covariance)`` for each set of row weights, side by side."""
+
+    def run(weights: Array) -> Outcome:
+        sample = resample(matrix, weights, center=center, standardize=standardize)
+        return function(sample, Covariance.of(sample.weighted, n_products))
+
+    return side_by_side(run, weights_list, matrix)
