@@ -28,7 +28,7 @@ DENSE_GRAM_DENSITY = 0.04
 
 def is_sparse(array: Any) -> bool:
     """Whether this is a SciPy or pydata-sparse array; importing pydata-sparse to ask would load numba."""
-    return sp.issparse(array) or type(array).__module__.partition(".")[0] == "sparse"
+    return sp.issparse(array) or any(cls.__module__.startswith("sparse.") for cls in type(array).__mro__)
 
 
 def as_block(chunk: Any, row_dims: int = 1) -> Block:
