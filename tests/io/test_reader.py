@@ -1,4 +1,5 @@
 import json
+import os
 import pickle
 import shutil
 import tracemalloc
@@ -23,7 +24,7 @@ from xdecomp.runtime import memory_budget, set_options
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning:anndata", "ignore::UserWarning:zarr")
 
-CONTAINERS = ["h5ad", "zarr", "zarr2", "zarr3", "sharded"]
+CONTAINERS = ["h5ad", "zarr", "zarr2", "zarr3", "sharded", "zip", "zipped_folder"]
 
 
 def dense(array):
@@ -34,6 +35,10 @@ def save(adata, folder, container):
     if container == "h5ad":
         adata.write_h5ad(folder / "cells.h5ad", compression="gzip")
         return folder / "cells.h5ad"
+    if container.startswith("zip"):
+        store = save(adata, folder, "zarr")
+        inside = (store, ".") if container == "zip" else (folder, store.name)
+        return Path(shutil.make_archive(str(store), "zip", *inside))
     if container == "zarr":
         adata.write_zarr(folder / "cells.zarr")
     else:
@@ -73,7 +78,7 @@ def test_opens_what_anndata_writes(matrix, tmp_path, container, layout):
     np.testing.assert_array_equal(dense(opened), matrix.toarray())
     assert opened.indexes["observation"].tolist() == obs.index.tolist()
     assert opened.indexes["variable"].tolist() == var.index.tolist()
-    assert opened.kind.fillna("?").values.tolist() == ["β", "α", "?"] * 20
+    pd.testing.assert_extension_array_equal(opened.kind.data, obs["kind"].array)
     np.testing.assert_array_equal(opened.batch, [1, np.nan] * 30)
     assert not opened.doublet.any()
     assert (opened.total.dims, opened.var_total.dims) == (("observation",), ("variable",))
@@ -92,6 +97,11 @@ def test_xarray_operations_match_dense_ones(matrix, tmp_path, layout):
         lambda x: x.sum("variable"),
         lambda x: x.mean(),
         lambda x: x.std("observation"),
+        lambda x: x.mean("variable", skipna=False),
+        lambda x: np.log1p(2 * x).T.mean("observation"),
+        lambda x: x.isel(observation=slice(3, 58), variable=slice(2, 39)).mean(),
+        lambda x: x.chunk(observation=45, variable=25).astype("f4").var("observation"),
+        lambda x: xr.concat([x, x], "variable").expand_dims("run").mean(["run", "observation"]),
         lambda x: x.sel(observation="7"),
         lambda x: x.isel(variable=[9, 2], observation=slice(5, 50)).T,
     ):
@@ -226,7 +236,7 @@ def test_a_lost_chunk_is_found_where_zeros_would_make_a_valid_matrix(tmp_path, c
 def test_lost_categories_are_an_error(matrix, tmp_path, categories):
     obs = pd.DataFrame({"kind": categories * 30, "batch": 0}, map(str, range(60)), dtype="category")
     path = save(anndata.AnnData(matrix, obs=obs), tmp_path, "zarr2")
-    assert not open_sparse(path).batch.any()
+    assert open_sparse(path).batch.values.tolist() == [0] * 60
     stored = path / "obs/kind/categories"
     (stored / "values/0" if (stored / "values").exists() else stored / "0").unlink()
     with pytest.raises(ValueError, match=r"obs/kind/categories/.* is missing"):
@@ -297,8 +307,8 @@ def test_other_files(matrix, tmp_path):
     with pytest.raises(ValueError, match="not a zarr group"):
         open_sparse(tmp_path)
     path = save(anndata.AnnData(matrix.toarray()), tmp_path, "h5ad")
-    with pytest.raises(ValueError, match="X is dense"):
-        open_sparse(path)
+    with pytest.raises(ValueError, match="/raw/X is missing"):
+        open_sparse(path / "raw/X")
     with pytest.raises(ValueError, match=r"block_size .* not 'large'"):
         open_sparse(path, block_size="large")
     path.write_bytes(path.read_bytes()[:5000])
@@ -320,3 +330,88 @@ def test_a_store_that_changes_after_opening_is_not_misread(matrix, tmp_path):
     assert before.data.name != open_sparse(tmp_path / "m.zarr").data.name
     with pytest.raises(ValueError, match="changed since it was opened"):
         before.compute()
+
+
+@pytest.mark.parametrize("container", ["h5ad", "zarr2", "zarr3", "sharded"])
+@pytest.mark.parametrize("is_dense", [False, True])
+def test_values_rewritten_in_place_get_another_dask_name(matrix, tmp_path, container, is_dense):
+    is_dense &= container != "sharded"
+    path = save(anndata.AnnData(matrix.toarray() if is_dense else matrix), tmp_path, container)
+    before = open_sparse(path)
+    assert open_sparse(path).data.name == before.data.name
+    # Files' times are coarser than this test is quick.
+    for file in [path, *path.rglob("*")]:
+        os.utime(file, (0, 0))
+    before = open_sparse(path)
+    root = h5py.File(path, "r+") if container == "h5ad" else zarr.open_group(path, use_consolidated=False)
+    values = root["X" if is_dense else "X/data"]
+    values[:] = -values[:]
+    if container == "h5ad":
+        root.close()
+    after = open_sparse(path)
+    assert after.data.name != before.data.name
+    np.testing.assert_array_equal(after.compute().as_numpy(), -matrix.toarray())
+    with pytest.raises(ValueError, match="changed since it was opened"):
+        before.compute()
+
+
+@pytest.mark.parametrize("container", ["h5ad", "zarr2", "zarr3", "zip"])
+def test_dense_matrices_and_raw(matrix, tmp_path, container):
+    adata = anndata.AnnData(matrix, var=pd.DataFrame({"length": range(40)}, [f"g{i}" for i in range(40)]))
+    adata.raw = adata
+    adata = adata[:, 10:].copy()
+    adata.X = adata.X.toarray()
+    path = save(adata, tmp_path, container)
+    opened, raw = open_sparse(path, block_size=2000), open_sparse(path, layer="raw")
+    assert opened.data.numblocks[0] > 1
+    np.testing.assert_array_equal(opened.values, adata.X, strict=True)
+    np.testing.assert_array_equal(opened.length, range(10, 40))
+    np.testing.assert_array_equal(dense(raw), matrix.toarray())
+    np.testing.assert_array_equal(raw.length.sel(variable=["g0", "g39"]), [0, 39])
+    np.testing.assert_array_equal(dense(open_sparse(path / "raw/X")), matrix.toarray())
+    picks = [
+        data.decomp.cur(k=2, n_columns=3).decomp.selected().index.tolist()
+        for data in (opened, opened.compute())
+    ]
+    assert picks[0] == picks[1]
+
+
+@pytest.mark.parametrize("container", ["h5ad", "zarr", "zarr2", "zarr3", "ours"])
+def test_text_that_is_empty_throughout(matrix, tmp_path, container):
+    columns = {"note": [""] * 60, "kind": pd.Categorical([""] * 60), "gaps": pd.Categorical([None] * 60)}
+    adata = anndata.AnnData(matrix, obs=pd.DataFrame(columns, index=map(str, range(60))))
+    if container == "ours":
+        to_sparse_zarr(adata, path := tmp_path / "m.zarr")
+    opened = open_sparse(path if container == "ours" else save(adata, tmp_path, container))
+    assert opened.note.values.tolist() == opened.kind.values.tolist() == [""] * 60
+    assert opened.gaps.isnull().all()
+
+
+@pytest.mark.parametrize("as_vectors", [False, True])
+def test_text_of_fixed_length_as_r_and_julia_write_it(matrix, tmp_path, as_vectors):
+    obs = pd.DataFrame({"état": pd.Categorical(["b", "a"] * 30, ["b", "a"], True)}, map(str, range(60)))
+    path = save(anndata.AnnData(matrix, obs=obs), tmp_path, "h5ad")
+
+    def fix_length(name, element):
+        for key, value in element.attrs.items():
+            if isinstance(value, str) or np.asarray(value).dtype == object:
+                fixed = np.strings.encode(np.asarray(value, str), "utf-8")
+                element.attrs[key] = np.atleast_1d(fixed) if as_vectors else fixed
+
+    with h5py.File(path, "r+") as file:
+        fix_length("", file)
+        file.visititems(fix_length)
+        file["var"].attrs["column-order"] = h5py.Empty("S1")
+    opened = open_sparse(path)
+    np.testing.assert_array_equal(dense(opened), matrix.toarray())
+    pd.testing.assert_extension_array_equal(opened["état"].data, obs["état"].array)
+    assert opened.indexes["observation"].tolist() == obs.index.tolist()
+
+
+def test_a_zip_file_of_something_else_or_with_a_lost_chunk(matrix, tmp_path):
+    (save_in_chunks(matrix, tmp_path / "in/m.zarr") / "X/data/3").unlink()
+    with pytest.raises(ValueError, match=r"one\.zip: .*X/data/3 is missing"):
+        open_sparse(shutil.make_archive(tmp_path / "one", "zip", tmp_path / "in"))
+    save_in_chunks(matrix, tmp_path / "in/other.zarr")
+    with pytest.raises(ValueError, match="exactly one zarr store"):
+        open_sparse(shutil.make_archive(tmp_path / "two", "zip", tmp_path / "in"))

@@ -154,7 +154,12 @@ def test_a_word_is_a_number_exactly_when_python_says_so(word):
         (b"1 -2:1", "'-2:1' is not index:value"),
         (b"1 2.5:1", "is not index:value"),
         (b"1 " + b"9" * 25 + b":1", "is not index:value"),
+        (b"1 0x2:1", "is not index:value"),
+        (b"1 :1", "is not index:value"),
+        (b"1 2:\xe9", "is not plain text"),
+        (b"1 %d:1" % 2**40, "above the limit of 8,589,934,592"),
         (b"1 qid:x 2:1", "'qid:x'"),
+        (b"1 2:1 qid:1", "'qid:1' is not index:value"),
         (b"1 qid:1 2:1", "has a qid, unlike"),
         (b"1 2:1 1:1 2:5", "index 2 appears twice"),
         (b"2:1", "has no target, unlike"),
@@ -166,6 +171,11 @@ def test_a_malformed_line_is_located(saved, line, cause, ending):
     content = (b"# header\n\n" + CLEAN + line + b"\n" + CLEAN).replace(b"\n", ending)
     with pytest.raises(ValueError, match=rf"bad\.gz, line 6: .*{cause}"):
         read_svmlight(saved(gzip.compress(content), "bad.gz"), 5, zero_based=False, block_size=20)
+
+
+def test_a_line_far_into_a_block_is_located(saved):
+    with pytest.raises(ValueError, match="line 90001: '2:x'"):
+        read_svmlight(saved(CLEAN * 30_000 + b"1 2:x\n" + CLEAN + b"1 2:y\n"))
 
 
 @pytest.mark.parametrize("block_size", [1, None])
@@ -196,6 +206,8 @@ def test_bad_arguments(saved, tmp_path):
     for name, value in {"n_features": 0, "zero_based": "yes", "dtype": "int8", "block_size": -1}.items():
         with pytest.raises(ValueError, match=f"{name} must be .* not {value!r}"):
             read_svmlight(saved(CLEAN), **{name: value})
+    with pytest.raises(ValueError, match="n_features must be at most 8,589,934,592"):
+        read_svmlight(saved(CLEAN), 2**40)
     with pytest.raises(FileNotFoundError, match="absent"):
         read_svmlight(tmp_path / "absent")
     with pytest.raises(ValueError, match="not a regular file"):

@@ -237,3 +237,12 @@ def test_reading_and_writing_on_worker_processes(matrix, tmp_path, path):
         np.testing.assert_array_equal(
             open_sparse(path, block_size=2000).compute().as_numpy(), matrix.toarray()
         )
+
+
+def test_a_datasets_other_variables_become_coordinates(path):
+    others = {"site": ("row", ["a", "b"]), "length": ("gene", np.array([5, 6, 7], ">i4")), "depth": 2.0}
+    data = xr.Dataset({"counts": (("row", "gene"), np.eye(2, 3)), **others})
+    to_sparse_zarr(data, path)
+    xr.testing.assert_identical(loaded(path), data.set_coords(others).counts)
+    with pytest.raises(ValueError, match=r"drop_vars\(\['price'\]\)"):
+        to_sparse_zarr(data.assign(price=("kit", [1, 2])), path, overwrite=True)

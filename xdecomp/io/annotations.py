@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 from typing import Any
 
 import numpy as np
@@ -11,12 +11,13 @@ import pandas as pd
 import xarray as xr
 
 from xdecomp.io.columns import NOTES, check_labels, plain_attrs, read_column, write_column
-from xdecomp.io.containers import ArrayWriter, encoding, is_group, member
+from xdecomp.io.containers import ArrayWriter, attribute, encoding, is_group, member
 from xdecomp.io.lazy import DIMS
 
 _TABLES = ("obs", "var")
 _INDEX = "_index"
-_SAFE_KEY = re.compile(r"(?!_|zarr\.json$)\w[\w .+-]{0,60}")
+# What can name a folder on any file system, and is not zarr's or ours.
+_SAFE_KEY = re.compile(r'(?![_. ]|zarr\.json$)[^\x00-\x1f/\\:*?"<>|]{1,60}(?<![. ])')
 
 # Evenly spaced labels are written out only for anndata, which makes a string of each and holds no more.
 _LONGEST_WRITTEN_RANGE = 2**27
@@ -33,7 +34,7 @@ def write_labels(root: Any, data: xr.DataArray) -> None:
         columns = {name: column for name, column in coords.items() if column.dims == (dim,) and name != dim}
         group = root.create_group(table)
         notes = _write_index(group, data, dim)
-        keys = _write_columns(group, columns)
+        keys = _write_columns(group, columns.items())
         group.update_attributes(
             {**encoding("dataframe"), "_index": _INDEX, "column-order": keys, NOTES: notes}
         )
@@ -42,8 +43,23 @@ def write_labels(root: Any, data: xr.DataArray) -> None:
         "dims": [str(dim) for dim in data.dims],
         "name": None if data.name is None else str(data.name),
         "attrs": plain_attrs(data.attrs, "the data"),
-        "scalars": _write_columns(root.create_group("uns", attributes=encoding("dict", "0.1.0")), scalars),
+        "scalars": _write_columns(
+            root.create_group("uns", attributes=encoding("dict", "0.1.0")), scalars.items()
+        ),
     }
+
+
+def write_table(root: Any, key: str, table: pd.DataFrame) -> None:
+    """One of an AnnData's own tables."""
+    group, name = root.create_group(key), table.index.name
+    keys = _write_columns(group, table.items())
+    # anndata takes the name of the index from its key.
+    is_free = (
+        isinstance(name, str) and _SAFE_KEY.fullmatch(name) and name.casefold() not in map(str.casefold, keys)
+    )
+    index = name if is_free else _INDEX
+    write_column(group, index, index, table.index.to_series())
+    group.update_attributes({**encoding("dataframe"), "_index": index, "column-order": keys})
 
 
 def _write_index(group: Any, data: xr.DataArray, dim: Hashable) -> dict[str, Any]:
@@ -74,9 +90,9 @@ def _write_index(group: Any, data: xr.DataArray, dim: Hashable) -> dict[str, Any
     return notes
 
 
-def _write_columns(group: Any, columns: dict[Hashable, xr.Variable]) -> list[str]:
+def _write_columns(group: Any, columns: Iterable[tuple[Hashable, Any]]) -> list[str]:
     keys: dict[str, str] = {}
-    for name, column in columns.items():
+    for name, column in columns:
         # A key is a folder's name, on file systems that may ignore case.
         usable = _SAFE_KEY.fullmatch(str(name)) and str(name).casefold() not in keys
         key = str(name) if usable else f"_column_{len(keys)}"
@@ -85,22 +101,23 @@ def _write_columns(group: Any, columns: dict[Hashable, xr.Variable]) -> list[str
     return list(keys.values())
 
 
-def read_labels(root: Any, shape: tuple[int, int], *, complete: bool) -> dict[str, Any]:
-    """The dims, coords, name and attrs of the stored DataArray."""
+def read_labels(root: Any, shape: tuple[int, int], *, complete: bool, var: str) -> dict[str, Any]:
+    """The dims, coords, name and attrs of the stored DataArray, whose columns the table `var` describes."""
     notes = root.attrs.get(NOTES, {})
     dims = tuple(notes.get("dims", DIMS))
     variables: dict[Hashable, Any] = {}
     indexes: dict[Hashable, Any] = {}
-    for table, dim, length in zip(_TABLES, dims, shape, strict=True):
-        if table not in root and root.attrs.get("encoding-type") != "anndata":
+    for table, location, dim, length in zip(_TABLES, ("obs", var), dims, shape, strict=True):
+        if not is_group(root) or (location not in root and attribute(root, "encoding-type") != "anndata"):
             continue
-        group = member(root, table)
-        if not is_group(group) or group.attrs.get("encoding-version") != "0.2.0":
+        group = member(root, location)
+        if not is_group(group) or attribute(group, "encoding-version") != "0.2.0":
             raise ValueError(
                 f"{table} is not a table as anndata 0.8 and later write it. Save it again with anndata."
             )
         columns = _read_index(group, dim, complete)
-        for key in group.attrs["column-order"]:
+        keys = attribute(group, "column-order")
+        for key in [keys] if isinstance(keys, str) else keys:
             name, values, attrs = read_column(group, key, complete=complete)
             # Scanpy gives obs and var columns of the same name, such as total_counts.
             while name in variables or name in columns or name in dims:
@@ -139,7 +156,7 @@ def _read_index(group: Any, dim: str, complete: bool) -> dict[Hashable, Any]:
         return {dim: (dim, pd.RangeIndex(*notes["range"]), notes["attrs"])}
     if notes:  # No labels, or the levels of a stacked dimension, which are columns.
         return {}
-    key = group.attrs["_index"]
+    key = attribute(group, "_index")
     check_labels(member(group, key))
     _, values, attrs = read_column(group, key, complete=complete)
     return {dim: (dim, values, attrs)}

@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from xdecomp.io.containers import check_chunks, encoding, is_group, member, read, write
-from xdecomp.matrix.blocks import Array
+from xdecomp.io.containers import attribute, check_chunks, encoding, is_group, member, read, write
+from xdecomp.io.lazy import sparse_dtype
 
 # The attribute that holds what AnnData's layout has no place for.
 NOTES = "xdecomp"
@@ -31,25 +31,39 @@ def plain_attrs(attrs: Mapping[Any, Any], owner: str) -> dict[str, Any]:
     return plain
 
 
-def write_column(group: Any, key: str, name: Hashable, coordinate: xr.Variable) -> None:
+def write_column(group: Any, key: str, name: Hashable, coordinate: xr.Variable | pd.Series) -> None:
     notes: dict[str, Any] = {
         "name": str(name),
         "attrs": plain_attrs(coordinate.attrs, f"coordinate {name!r}"),
     }
-    values = pd.Index(
-        coordinate.data if coordinate.ndim else coordinate.values.reshape(1), tupleize_cols=False
-    )
+    values = _as_index(coordinate)
+    if isinstance(values.dtype, pd.CategoricalDtype):
+        notes["categorical"] = True
     if values.dtype == object:
         values = values.infer_objects()
+    if isinstance(values, pd.IntervalIndex):
+        # As from pandas.cut. anndata can read their text.
+        values = values.astype(str).where(values.notna())
     if values.dtype.kind in "mM":
         zone = getattr(values, "tz", None)
         instants = (values.tz_convert(None) if zone else values).to_numpy()
         notes |= {"dtype": str(instants.dtype), "zone": zone and str(zone)}
         values = pd.Index(instants.view(np.int64))
-    elif len(values) and hasattr(values[0], "calendar"):
+    elif values.dtype == object and len(values) and hasattr(values[0], "calendar"):
         encoded = xr.coders.CFDatetimeCoder().encode(xr.Variable("time", values.to_numpy()))
         notes["calendar"], values = encoded.attrs, pd.Index(encoded.values)
     _write_values(group, key, name, values).attrs[NOTES] = notes
+
+
+def _as_index(coordinate: xr.Variable | pd.Series) -> pd.Index:
+    if isinstance(coordinate, pd.Series):
+        values = coordinate.array
+    else:
+        values = coordinate.data if coordinate.ndim else coordinate.values.reshape(1)
+    # A pandas index cannot hold half precision or the other byte order.
+    if values.dtype.kind in "iuf" and not pd.api.types.is_extension_array_dtype(coordinate.dtype):
+        values = np.asarray(values, sparse_dtype(np.dtype(coordinate.dtype)))
+    return pd.Index(values, tupleize_cols=False)
 
 
 def _write_values(group: Any, key: str, name: Hashable, values: pd.Index) -> Any:
@@ -61,7 +75,7 @@ def _write_values(group: Any, key: str, name: Hashable, values: pd.Index) -> Any
             key, attributes={**encoding("categorical"), "ordered": bool(categorical.ordered)}
         )
         _write_values(element, "codes", name, pd.Index(categorical.codes))
-        _write_values(element, "categories", name, categorical.categories)
+        write_column(element, "categories", name, categorical.categories.to_series())
         return element
     if is_text:
         return write(group, key, values.to_numpy(object), str).update_attributes(encoding("string-array"))
@@ -70,17 +84,33 @@ def _write_values(group: Any, key: str, name: Hashable, values: pd.Index) -> Any
             f"Coordinate {name!r} holds {values.inferred_type} values, but a store takes numbers, text or "
             "times. Convert it with .astype(str), or leave it out with .drop_vars."
         )
-    has_gaps = values.hasnans and not (isinstance(values.dtype, np.dtype) and values.dtype.kind in "fc")
-    numbers = values.astype("Float64").to_numpy(float, na_value=np.nan) if has_gaps else values.to_numpy()
+    if values.hasnans and not (isinstance(values.dtype, np.dtype) and values.dtype.kind in "fc"):
+        if values.dtype.kind == "f":
+            return _write_values(group, key, name, pd.Index(values.to_numpy(float, na_value=np.nan)))
+        is_boolean = present.inferred_type == "boolean"
+        kind, dtype = (
+            ("nullable-boolean", bool) if is_boolean else ("nullable-integer", present.to_numpy().dtype)
+        )
+        element = group.create_group(key, attributes=encoding(kind, "0.1.0"))
+        filled = np.zeros(len(values), dtype)
+        filled[values.notna()] = present.to_numpy(dtype)
+        _write_values(element, "values", name, pd.Index(filled))
+        _write_values(element, "mask", name, pd.Index(values.isna()))
+        return element
+    numbers = values.to_numpy()
     return write(group, key, numbers, numbers.dtype).update_attributes(encoding("array"))
 
 
 def read_column(group: Any, key: str, *, complete: bool) -> tuple[str, Any, dict[str, Any]]:
     """A column's name, values and attributes. Missing values are NaN."""
     element = member(group, key)
-    notes = element.attrs.get(NOTES, {})
+    notes = attribute(element, NOTES, {})
     # Another tool may have added the column to a store of ours.
-    values: Any = _read_values(element, complete and bool(notes))
+    return notes.get("name", key), _decoded(element, complete and bool(notes)), notes.get("attrs", {})
+
+
+def _decoded(element: Any, complete: bool) -> Any:
+    notes, values = attribute(element, NOTES, {}), _read_values(element, complete)
     if "dtype" in notes:
         values = values.view(notes["dtype"])
         if notes["zone"]:
@@ -88,28 +118,38 @@ def read_column(group: Any, key: str, *, complete: bool) -> tuple[str, Any, dict
     elif "calendar" in notes:
         encoded = xr.Variable("time", values, notes["calendar"])
         values = xr.coders.CFDatetimeCoder(use_cftime=True).decode(encoded).values
-    return notes.get("name", key), values, notes.get("attrs", {})
+    elif notes and "categorical" not in notes and _is_text_with_gaps(values):
+        values = np.asarray(values, object)
+    return values
+
+
+def _is_text_with_gaps(values: Any) -> bool:
+    """Such text is stored as categories, since every anndata reads those."""
+    is_unordered = isinstance(values, pd.Categorical) and not values.ordered
+    return is_unordered and values.isna().any() and values.categories.inferred_type in ("string", "empty")
 
 
 def check_labels(element: Any) -> None:
     """Names and categories tell things apart, so an absent chunk of several is a lost one, and not blanks."""
     labels = member(element, "values") if is_group(element) and "values" in element else element
     if not is_group(labels):
-        check_chunks(labels, 0, labels.shape[0], complete=labels.shape[0] > 1 or labels.dtype.kind in "OTU")
+        check_chunks(labels, 0, labels.shape[0], complete=labels.shape[0] > 1)
 
 
-def _read_values(element: Any, complete: bool) -> Array:
+def _read_values(element: Any, complete: bool) -> Any:
     if not is_group(element):
         values = read(element, complete=complete)
-        return values.astype(object, copy=False) if values.dtype.kind in "TUS" else values
-    kind = element.attrs.get("encoding-type")
+        return values.astype(
+            object if values.dtype.kind in "TUS" else values.dtype.newbyteorder("="), copy=False
+        )
+    kind = attribute(element, "encoding-type")
     if kind == "categorical":
-        codes, stored = _read_values(member(element, "codes"), complete), member(element, "categories")
-        check_labels(stored)
-        categories = _read_values(stored, complete)
+        codes = _read_values(member(element, "codes"), complete)
+        check_labels(member(element, "categories"))
+        categories = _decoded(member(element, "categories"), complete)
         if codes.size and not -1 <= codes.min() <= codes.max() < len(categories):
             raise ValueError(f"{element.name} has codes beyond its {len(categories)} categories.")
-        return np.asarray(pd.api.extensions.take(categories, codes, allow_fill=True))
+        return pd.Categorical.from_codes(codes, categories, ordered=bool(attribute(element, "ordered")))
     if kind in ("nullable-integer", "nullable-boolean", "nullable-string-array"):
         values, mask = (_read_values(member(element, part), complete) for part in ("values", "mask"))
         return np.where(mask, np.nan, values) if mask.any() else values

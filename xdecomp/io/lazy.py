@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from xdecomp.matrix.blocks import Block
+from xdecomp.matrix.blocks import Array, Block
 from xdecomp.matrix.containers import as_chunk, chunk_meta
 from xdecomp.runtime import memory_budget, parse_size
 
@@ -38,11 +38,14 @@ class Snapshot:
     path: Path
     size: int
     modified: int
+    # The inode and its change time tell versions apart, for a dask name, even where the file's time was set
+    # back. They are not compared, because they differ between the copies of a file on each worker's disk.
+    version: tuple[int, int] = field(compare=False)
 
     @classmethod
     def of(cls, path: Path) -> Snapshot:
         status = path.stat()
-        return cls(path, status.st_size, status.st_mtime_ns)
+        return cls(path, status.st_size, status.st_mtime_ns, (status.st_ino, status.st_ctime_ns))
 
     def check(self) -> None:
         if not self.path.exists():
@@ -78,10 +81,24 @@ def lazy_matrix(
     breadth: int,
     dtype: np.dtype[Any],
     name: str,
+    dense: bool = False,
 ) -> Any:
     """A dask array whose i-th block along `axis` has ``lengths[i]`` lines and comes from ``loaders[i]``."""
     import dask.array as da
 
     step = -1 if axis else 1
-    graph = {(name, *(number, 0)[::step]): (as_chunk, (loader,)) for number, loader in enumerate(loaders)}
-    return da.Array(graph, name, chunks=(tuple(lengths), (breadth,))[::step], meta=chunk_meta(dtype))
+    # Not a graph made by hand, which dask's query planning does not take. Each task gets only its own loader.
+    tasks = np.array(loaders, object).reshape((-1, 1)[::step])
+    return da.from_array(tasks, chunks=1, name=f"loaders-{name}").map_blocks(
+        _load,
+        dense=dense,
+        chunks=(tuple(lengths), (breadth,))[::step],
+        dtype=dtype,
+        meta=np.empty((0, 0), dtype) if dense else chunk_meta(dtype),
+        name=name,
+    )
+
+
+def _load(loader: Array, dense: bool) -> Any:
+    block = loader.item()()
+    return block if dense else as_chunk(block)

@@ -1,7 +1,8 @@
-"""Opening a sparse matrix in AnnData's layout as a lazy DataArray."""
+"""Opening a matrix in AnnData's layout as a lazy DataArray."""
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
@@ -13,7 +14,17 @@ import scipy.sparse as sp
 import xarray as xr
 
 from xdecomp.io.annotations import read_labels
-from xdecomp.io.containers import FORMAT, check_chunks, is_group, marker_file, member, opened, read
+from xdecomp.io.containers import (
+    FORMAT,
+    ChunkFiles,
+    attribute,
+    check_chunks,
+    is_group,
+    marker_file,
+    member,
+    opened,
+    read,
+)
 from xdecomp.io.lazy import (
     PathLike,
     Snapshot,
@@ -27,18 +38,23 @@ from xdecomp.matrix.blocks import Array, Block
 
 _COMPRESSED_AXIS = {"csr_matrix": 0, "csc_matrix": 1}
 
+# A stored array, and the stretch of it that each block reads.
+_Stretches = tuple[Any, list[tuple[int, int]]]
+# A matrix, the edges of its blocks, and the arrays that they read.
+_Inspected = tuple["_StoredMatrix", list[int], list[_Stretches]]
+
 
 def open_sparse(
     path: PathLike, *, layer: str | None = None, block_size: int | str | None = None
 ) -> xr.DataArray:
-    """Open a sparse matrix in AnnData's layout, reading its labels now and its values on demand.
+    """Open a matrix in AnnData's layout, reading its labels now and its values on demand.
 
     Parameters
     ----------
     path : str or pathlib.Path
-        A ``.zarr`` folder or an ``.h5ad`` file, from anndata or :func:`to_sparse_zarr`.
+        A ``.zarr`` folder, a ``.zarr.zip`` or an ``.h5ad`` file, from anndata or :func:`to_sparse_zarr`.
     layer : str, optional
-        One of the store's ``layers``, in place of ``X``.
+        One of the store's ``layers``, in place of ``X``; or ``"raw"`` for ``raw.X``, with its own variables.
     block_size : int or str, optional
         The memory that one block should take, in bytes or as text such as ``"8MB"``. The default is 32 MiB,
         or a sixteenth of the memory budget if that is less.
@@ -46,41 +62,75 @@ def open_sparse(
     Returns
     -------
     xarray.DataArray
-        A dask array of ``sparse.GCXS`` blocks: whole rows for CSR, whole columns for CSC. The dimensions are
+        A dask array of ``sparse.GCXS`` blocks: whole rows for CSR, whole columns for CSC. A dense matrix
+        gives NumPy blocks of whole rows. The dimensions are
         ``observation`` and ``variable``, or those that :func:`to_sparse_zarr` was given. The columns of
         ``obs`` and ``var`` are coordinates.
 
     Raises
     ------
     ValueError
-        If the store is truncated, inconsistent, dense or of a newer format. Damage inside a block is raised
+        If the store is truncated, inconsistent or of a newer format. Damage inside a block is raised
         when that block is read.
     """
     from dask.base import tokenize
 
-    path, size = local_path(path), block_bytes(block_size)
-    if not path.exists():
-        raise FileNotFoundError(f"{path} does not exist.")
+    (path, inner), size = _container_of(local_path(path)), block_bytes(block_size)
     if (marker := marker_file(path)) is None:
         raise ValueError(
             f"Cannot read {path}: the folder is not a zarr group, or its writing was interrupted."
         )
     snapshot = Snapshot.of(marker)
     with opened(path) as root:
-        ours = _is_ours(root)
-        matrix, indptr = _inspect(path, snapshot, root, _matrix_key(root, layer), ours)
-        labels = read_labels(root, matrix.shape, complete=ours)
-    edges = _block_edges(indptr, matrix.dtype.itemsize + index_dtype(max(matrix.shape)).itemsize, size)
+        ours, top = _is_ours(root), member(root, inner) if inner else root
+        key = _matrix_key(top, layer)
+        element, location = member(top, key) if key else top, "/".join(filter(None, (inner, key)))
+        inspect = _inspect_sparse if is_group(element) else _inspect_dense
+        matrix, edges, stretches = inspect(path, location, element, ours, size)
+        labels = read_labels(top, matrix.shape, complete=ours, var="raw/var" if key == "raw/X" else "var")
+        # A file is rewritten as a whole, but a folder chunk by chunk.
+        files = _snapshots(stretches) if path.is_dir() else [[] for _ in edges[1:]]
+    loaders = [
+        partial(_read_unchanged, [snapshot, *own], matrix.read_block, start, stop)
+        for own, (start, stop) in zip(files, pairwise(edges), strict=True)
+    ]
     values = lazy_matrix(
-        [partial(matrix.read_block, start, stop) for start, stop in pairwise(edges)],
+        loaders,
         np.diff(edges).tolist(),
         axis=matrix.axis,
         breadth=matrix.breadth,
         dtype=matrix.dtype,
-        name=f"open-sparse-{tokenize(repr(matrix), edges)}",
+        name=f"open-sparse-{tokenize(repr((matrix, snapshot, files)), edges)}",
+        dense=isinstance(matrix, _DenseMatrix),
     )
     # Otherwise xarray would name the array after its dask task.
     return xr.DataArray(values, **labels).rename(labels["name"])
+
+
+def _container_of(path: Path) -> tuple[Path, str]:
+    """The file or folder to open, and the rest of a path such as ``cells.h5ad/raw/X``."""
+    if path.exists():
+        return path, ""
+    if (file := next((parent for parent in path.parents if parent.is_file()), None)) is None:
+        raise FileNotFoundError(f"{path} does not exist.")
+    return file, path.relative_to(file).as_posix()
+
+
+def _snapshots(stretches: list[_Stretches]) -> list[list[Snapshot]]:
+    """For each block, the files that it is read from."""
+    blocks: list[list[Snapshot]] = [[] for _ in stretches[0][1]]
+    for array, bounds in stretches:
+        files = ChunkFiles(array)
+        for block, (start, stop) in zip(blocks, bounds, strict=True):
+            behind = (files.metadata, *files.behind(start, stop).values())
+            block += [Snapshot.of(file) for file in behind if file.exists()]
+    return blocks
+
+
+def _read_unchanged(files: list[Snapshot], read_block: Callable[..., Block], start: int, stop: int) -> Block:
+    for file in files:
+        file.check()
+    return read_block(start, stop)
 
 
 @dataclass(frozen=True)
@@ -88,26 +138,37 @@ class _StoredMatrix:
     """Where a matrix is and how to read it. It holds no handle, so it travels to workers."""
 
     path: Path
-    snapshot: Snapshot
     key: str
     shape: tuple[int, int]
     axis: int
     dtype: np.dtype[Any]
-    has_all_pointers: bool
+    # Whether every chunk of the dense values, or of the pointers, is on disk.
+    complete: bool
 
     @property
     def breadth(self) -> int:
         return self.shape[1 - self.axis]
 
     def read_block(self, start: int, stop: int) -> Block:
-        self.snapshot.check()
         with opened(self.path) as root:
-            group = member(root, self.key) if self.key else root
-            indptr = _read_pointers(member(group, "indptr"), start, stop, self.has_all_pointers)
-            first, last = int(indptr[0]), int(indptr[-1])
-            indices = read(member(group, "indices"), first, last, complete=self.breadth > 1)
-            data = read(member(group, "data"), first, last, complete=True)
-            return self._assemble(data, indices, indptr - first)
+            return self._read(member(root, self.key) if self.key else root, start, stop)
+
+    def _read(self, element: Any, start: int, stop: int) -> Block:
+        raise NotImplementedError
+
+
+class _DenseMatrix(_StoredMatrix):
+    def _read(self, element: Any, start: int, stop: int) -> Block:
+        return read(element, start, stop, complete=self.complete).astype(self.dtype, copy=False)
+
+
+class _SparseMatrix(_StoredMatrix):
+    def _read(self, element: Any, start: int, stop: int) -> Block:
+        indptr = _read_pointers(member(element, "indptr"), start, stop, self.complete)
+        first, last = int(indptr[0]), int(indptr[-1])
+        indices = read(member(element, "indices"), first, last, complete=self.breadth > 1)
+        data = read(member(element, "data"), first, last, complete=True)
+        return self._assemble(data, indices, indptr - first)
 
     def _assemble(self, data: Array, indices: Array, indptr: Array) -> Block:
         length, breadth = len(indptr) - 1, self.breadth
@@ -127,7 +188,7 @@ class _StoredMatrix:
 
 
 def _is_ours(root: Any) -> bool:
-    version = root.attrs.get("xdecomp_format")
+    version = attribute(root, "xdecomp_format")
     if version is not None and version != FORMAT:
         raise ValueError(
             f"it has format {version}, and this version of xdecomp reads format {FORMAT}. Upgrade xdecomp."
@@ -136,26 +197,40 @@ def _is_ours(root: Any) -> bool:
 
 
 def _matrix_key(root: Any, layer: str | None) -> str:
+    is_bare = not is_group(root) or attribute(root, "encoding-type") in _COMPRESSED_AXIS
+    layers = sorted(root["layers"]) if not is_bare and "layers" in root else []
+    keys = {name: f"layers/{name}" for name in layers}
+    if not is_bare and "raw" in root and is_group(root["raw"]) and "X" in root["raw"]:
+        keys.setdefault("raw", "raw/X")
+    if layer is None and keys and "X" not in root:
+        raise ValueError(f"it has no X. Choose one of its layers {list(keys)} with `layer`.")
     if layer is None:
-        return "" if root.attrs.get("encoding-type") in _COMPRESSED_AXIS else "X"
-    layers = sorted(root["layers"]) if "layers" in root else []
-    if layer not in layers:
-        raise ValueError(f"it has no layer {layer!r}. Its layers are {layers}.")
-    return f"layers/{layer}"
+        return "" if is_bare else "X"
+    if layer not in keys:
+        raise ValueError(f"it has no layer {layer!r}. Its layers are {list(keys)}.")
+    return keys[layer]
 
 
-def _inspect(path: Path, snapshot: Snapshot, root: Any, key: str, ours: bool) -> tuple[_StoredMatrix, Array]:
+def _inspect_dense(path: Path, key: str, array: Any, ours: bool, size: int) -> _Inspected:
+    if array.ndim != 2 or array.dtype.kind not in "biufc":
+        raise ValueError(f"{array.name} is no matrix: it has type {array.dtype} and shape {array.shape}.")
+    (rows, columns), dtype = array.shape, array.dtype.newbyteorder("=")
+    step, stored = max(size // max(columns * dtype.itemsize, 1), 1), (array.chunks or (1,))[0]
+    # A stored chunk that two blocks share is decoded twice.
+    edges = [*range(0, max(rows, 1), step - step % stored or step), rows]
+    matrix = _DenseMatrix(path, key, (rows, columns), 0, dtype, check_chunks(array, 0, rows, complete=ours))
+    return matrix, edges, [(array, list(pairwise(edges)))]
+
+
+def _inspect_sparse(path: Path, key: str, group: Any, ours: bool, size: int) -> _Inspected:
     """Check everything that can be checked without reading the values."""
-    group = member(root, key) if key else root
-    if not is_group(group):
-        raise ValueError(f"{key} is dense. Load it with anndata, and pass the AnnData as the data.")
-    kind = group.attrs.get("encoding-type")
+    kind = attribute(group, "encoding-type")
     if kind not in _COMPRESSED_AXIS:
         raise ValueError(
             f"{key} has encoding-type {kind!r}, not 'csr_matrix' or 'csc_matrix'. Its writing was "
             "interrupted, or it comes from an old anndata and needs saving again."
         )
-    shape, axis = np.asarray(group.attrs.get("shape", ())), _COMPRESSED_AXIS[kind]
+    shape, axis = np.asarray(attribute(group, "shape", ())), _COMPRESSED_AXIS[kind]
     if shape.shape != (2,) or shape.dtype.kind not in "iu" or shape.min() < 0:
         raise ValueError(f"the shape attribute must be two counts, but is {shape.tolist()}.")
     data, indices, pointers = (member(group, name) for name in ("data", "indices", "indptr"))
@@ -178,7 +253,13 @@ def _inspect(path: Path, snapshot: Snapshot, root: Any, key: str, ours: bool) ->
         )
     rows, columns = shape.tolist()
     dtype = sparse_dtype(data.dtype)
-    return _StoredMatrix(path, snapshot, key, (rows, columns), axis, dtype, has_all_pointers), indptr
+    edges = _block_edges(indptr, dtype.itemsize + index_dtype(max(rows, columns)).itemsize, size)
+    lines, values = (
+        [(start, stop + 1) for start, stop in pairwise(edges)],
+        list(pairwise(indptr[edges].tolist())),
+    )
+    matrix = _SparseMatrix(path, key, (rows, columns), axis, dtype, has_all_pointers)
+    return matrix, edges, [(pointers, lines), (indices, values), (data, values)]
 
 
 def _read_pointers(pointers: Any, start: int, stop: int, complete: bool) -> Array:

@@ -18,7 +18,7 @@ from numpy.typing import DTypeLike
 
 from xdecomp.arguments import check_choice, check_count
 from xdecomp.io.lazy import DIMS, PathLike, block_bytes, lazy_matrix, local_path
-from xdecomp.io.parsing import MalformedText, Rows, parse
+from xdecomp.io.parsing import LARGEST_INDEX, MalformedText, Rows, parse
 from xdecomp.io.text import Span, split_lines
 from xdecomp.matrix.blocks import Array, Block
 
@@ -44,7 +44,7 @@ def read_svmlight(
         The files, whose rows are joined in order. A pattern's matches are sorted by name. A ``.gz``, ``.bz2``
         or ``.xz`` file is decompressed into dask's ``temporary-directory`` until Python exits.
     n_features : int, optional
-        The number of columns. By default the largest index is the last.
+        The number of columns. By default the largest index is the last. Neither may exceed 2**33.
     zero_based : bool, optional
         Whether indices count from 0 and not from 1. By default they do if any index is 0.
     dtype : {"float64", "float32"}
@@ -68,6 +68,8 @@ def read_svmlight(
     from dask.base import tokenize
 
     n_features = None if n_features is None else check_count("n_features", n_features)
+    if n_features is not None and n_features > LARGEST_INDEX:
+        raise ValueError(f"n_features must be at most {LARGEST_INDEX:,}, not {n_features:,}.")
     if zero_based not in (None, True, False):
         raise ValueError(
             f"zero_based must be True, False or None (decide from the files), not {zero_based!r}."
@@ -142,12 +144,10 @@ def _parse(span: Span) -> Rows:
 def _survey(span: Span) -> _Survey:
     rows = _parse(span)
     n_rows, width = rows.matrix.shape
-    fields = {
-        "target": (rows.targets[rows.has_target], rows.has_target),
-        "qid": (rows.qids[rows.has_qid], rows.has_qid),
-    }
-    last_row = int(rows.positions.max(initial=-1))
-    return _Survey(span, n_rows, not rows.matrix.indices.all(), width - 1, fields, rows.first_blank, last_row)
+    fields = {"target": (rows.targets, rows.has_target), "qid": (rows.qids, rows.has_qid)}
+    first_blank = int(rows.blank_lines[0]) if rows.blank_lines.size else None
+    last_row = int(rows.lines.max(initial=-1))
+    return _Survey(span, n_rows, not rows.matrix.indices.all(), width - 1, fields, first_blank, last_row)
 
 
 def _survey_all(spans: Sequence[Span]) -> list[_Survey]:
@@ -166,16 +166,16 @@ def _gather(surveys: Sequence[_Survey], field: str) -> Array | None:
         if (odd := np.flatnonzero(survey.fields[field][1] != expected)).size:
             first = surveys[0].span.source.name
             cause = f"it has {'no' if expected else 'a'} {field}, unlike the first row of {first}"
-            raise survey.span.error(cause, _parse(survey.span).positions[odd[0]])
+            raise survey.span.error(cause, _parse(survey.span).lines[odd[0]])
     return np.concatenate([survey.fields[field][0] for survey in surveys]) if expected else None
 
 
 def _refuse_blank_lines(surveys: Sequence[_Survey]) -> None:
     """Without targets a blank line may be a row of zeros, and a wrong guess would shift every later row."""
-    last_rows = {s.span.source: s.span.start + s.last_row for s in surveys if s.n_rows}
+    last_rows = {s.span.source: (s.span.start, s.last_row) for s in surveys if s.n_rows}
     for survey in surveys:
         span, blank = survey.span, survey.first_blank
-        if blank is not None and span.start + blank < last_rows.get(span.source, 0):
+        if blank is not None and (span.start, blank) < last_rows.get(span.source, (0, 0)):
             cause = "without targets a blank line is ambiguous. Delete it, or write 1:0 for a row of zeros"
             raise span.error(cause, blank)
 
@@ -200,7 +200,7 @@ def _feature_labels(surveys: Sequence[_Survey], n_features: int | None, zero_bas
 def _index_error(span: Span, index: int, remedy: str) -> ValueError:
     rows = _parse(span)
     row = np.searchsorted(rows.matrix.indptr, np.argmax(rows.matrix.indices == index), side="right") - 1
-    return span.error(f"it has index {index}, {remedy}", rows.positions[row])
+    return span.error(f"it has index {index}, {remedy}", rows.lines[row])
 
 
 def _read_block(span: Span, labels: range, dtype: np.dtype[Any]) -> Block:

@@ -38,13 +38,12 @@ class Span:
             file.seek(self.start)
             return file.read(self.stop - self.start)
 
-    def error(self, cause: str, position: int) -> ValueError:
-        """An error that names the file and the line at a position in this span."""
-        end = self.start + int(position)
+    def error(self, cause: str, line: int) -> ValueError:
+        """An error that names the file and a line, which `line` counts from 0 in this span."""
         # In Latin-1 every byte is one character.
         with self.plain.path.open(encoding="latin-1", newline="") as file:
-            line = 1 + sum(1 for _ in takewhile(lambda stop: stop <= end, accumulate(map(len, file))))
-        return ValueError(f"{self.source}, line {line}: {cause}.")
+            before = sum(1 for _ in takewhile(lambda stop: stop <= self.start, accumulate(map(len, file))))
+        return ValueError(f"{self.source}, line {before + line + 1}: {cause}.")
 
 
 def split_lines(source: Path, size: int) -> list[Span]:

@@ -11,12 +11,15 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import scipy.sparse as sp
 import xarray as xr
 
-from xdecomp.io.annotations import write_labels
-from xdecomp.io.containers import FORMAT, ArrayWriter, encoding, marker_file, write
-from xdecomp.io.lazy import PathLike, block_bytes, index_dtype, local_path, sparse_dtype
+from xdecomp.io.annotations import write_labels, write_table
+from xdecomp.io.columns import NOTES
+from xdecomp.io.containers import FORMAT, ArrayWriter, array_settings, encoding, marker_file, write
+from xdecomp.io.lazy import DIMS, PathLike, block_bytes, index_dtype, local_path, sparse_dtype
+from xdecomp.io.reader import open_sparse
 from xdecomp.labels import as_dataarray
 from xdecomp.matrix.blocks import Array, as_block, concatenate, is_sparse
 
@@ -33,8 +36,9 @@ def to_sparse_zarr(data: Any, path: PathLike, *, overwrite: bool = False) -> Non
     Parameters
     ----------
     data : DataArray, Dataset, DataFrame, AnnData or array
-        Two-dimensional numbers: dense, sparse or dask. A Dataset holds one matrix, or 1-D variables.
-        Dimension names, coordinates, the name and attributes are kept.
+        Two-dimensional numbers: dense, sparse or dask. A Dataset holds one matrix, or 1-D variables, and
+        its other variables become coordinates.
+        Dimension names, coordinates, the name and attributes are kept, and so is every part of an AnnData.
     path : str or pathlib.Path
         The folder to create.
     overwrite : bool
@@ -42,33 +46,92 @@ def to_sparse_zarr(data: Any, path: PathLike, *, overwrite: bool = False) -> Non
     """
     import zarr
 
-    path, matrix = local_path(path).resolve(), _as_matrix(data)
+    path, is_anndata = local_path(path).resolve(), type(data).__name__ == "AnnData"
+    matrix = _as_matrix(_anndata_values(data) if is_anndata else data)
     _check_target(path, overwrite)
     with _workspace(path) as workspace:
         root = zarr.create_group(workspace / "new", zarr_format=3)
-        write_labels(root, matrix)
-        if matrix.chunks is None:
-            axis, bands = 0, _memory_bands(matrix.data)
+        if is_anndata:
+            _write_anndata(root, data, workspace)
         else:
-            axis = int(len(matrix.chunks[1]) > len(matrix.chunks[0]))
-            bands = _dask_bands(matrix.data, axis, workspace)
-        group = root.create_group("X")
-        _write_bands(group, bands, sparse_dtype(matrix.dtype), matrix.shape[1 - axis])
+            write_labels(root, matrix)
         root.update_attributes({**encoding("anndata", "0.1.0"), "xdecomp_format": FORMAT})
-        # Last, because no reader takes the group for a matrix without it.
-        group.update_attributes(
-            {**encoding(("csr_matrix", "csc_matrix")[axis], "0.1.0"), "shape": list(matrix.shape)}
-        )
+        # Last, because no reader opens a store whose X is unfinished.
+        _write_matrix(root, "X", matrix, workspace)
         _check_target(path, overwrite)
         if path.exists():
             path.rename(workspace / "previous")
         (workspace / "new").rename(path)
 
 
+def _write_matrix(parent: Any, key: str, matrix: xr.DataArray, workspace: Path) -> None:
+    if matrix.chunks is None:
+        axis, bands = 0, _memory_bands(matrix.data)
+    else:
+        axis = int(len(matrix.chunks[1]) > len(matrix.chunks[0]))
+        bands = _dask_bands(matrix.data, axis, workspace)
+    group = parent.create_group(key)
+    _write_bands(group, bands, sparse_dtype(matrix.dtype), matrix.shape[1 - axis])
+    # Last, because no reader takes the group for a matrix without it.
+    group.update_attributes(
+        {**encoding(("csr_matrix", "csc_matrix")[axis], "0.1.0"), "shape": list(matrix.shape)}
+    )
+
+
+def _anndata_values(adata: Any, raw: bool = False) -> Any:
+    if not adata.isbacked:
+        if (values := adata.raw.X if raw else adata.X) is None:
+            raise ValueError("This AnnData has no X. Set one of its layers as X first.")
+        return values
+    if adata.is_view:
+        raise ValueError("This AnnData is a slice of a file. Load the slice with .to_memory() first.")
+    return open_sparse(Path(adata.filename, "raw/X" if raw else "X")).data
+
+
+def _write_anndata(root: Any, adata: Any, workspace: Path) -> None:
+    """Everything but X. What xdecomp does not read is left to anndata to write."""
+    write_table(root, "obs", adata.obs)
+    write_table(root, "var", adata.var)
+    rows, columns = (
+        index.name if isinstance(index.name, str) else default
+        for index, default in zip((adata.obs_names, adata.var_names), DIMS, strict=True)
+    )
+    root.attrs[NOTES] = {"dims": [rows, columns] if rows != columns else list(DIMS)}
+    for key in ("obsm", "varm", "obsp", "varp", "uns"):
+        _write_element(root, key, dict(getattr(adata, key)))
+    layers = root.create_group("layers", attributes=encoding("dict", "0.1.0"))
+    for name, layer in adata.layers.items():
+        if name is None:  # From anndata 0.13 on, X is listed among the layers.
+            continue
+        if "/" in name:
+            raise ValueError(f"A store cannot hold a layer called {name!r}. Rename it without the slash.")
+        if isinstance(layer, np.ndarray):
+            _write_element(layers, name, layer)
+        else:
+            _write_matrix(layers, name, _as_matrix(layer), workspace)
+    if adata.raw is not None:
+        raw = root.create_group("raw", attributes=encoding("raw", "0.1.0"))
+        write_table(raw, "var", adata.raw.var)
+        _write_element(raw, "varm", dict(adata.raw.varm))
+        _write_matrix(raw, "X", _as_matrix(_anndata_values(adata, raw=True)), workspace)
+
+
+def _write_element(group: Any, key: str, element: Any) -> None:
+    import anndata
+
+    try:
+        anndata.io.write_elem(group, key, element, dataset_kwargs=array_settings())
+    except OSError:
+        raise
+    except Exception as error:  # anndata has exception types of its own.
+        raise TypeError(
+            f"anndata cannot store the AnnData's {key!r}: {error}. Convert or delete that entry, or pass "
+            "xdecomp.as_dataarray(adata) to store X, obs and var alone."
+        ) from error
+
+
 def _as_matrix(data: Any) -> xr.DataArray:
-    matrix = as_dataarray(data)
-    if isinstance(data, xr.Dataset):
-        matrix = matrix.assign_attrs(data.attrs | matrix.attrs)
+    matrix = _dataset_matrix(data) if isinstance(data, xr.Dataset) else as_dataarray(data)
     if matrix.ndim != 2:
         raise ValueError(f"data must have two dimensions, got {matrix.dims}. Combine some with .stack first.")
     if matrix.dtype.kind not in "biufc":
@@ -78,6 +141,26 @@ def _as_matrix(data: Any) -> xr.DataArray:
             "data has chunks of unknown size. Call compute_chunk_sizes() on the dask array first."
         )
     return matrix
+
+
+def _dataset_matrix(data: xr.Dataset) -> xr.DataArray:
+    """Variables that are no part of the matrix become its coordinates, as a DataFrame's text columns do."""
+    numeric = {name: data.variables[name] for name in data.data_vars if _holds_numbers(data.variables[name])}
+    most_dims = max((variable.ndim for variable in numeric.values()), default=0)
+    others = [name for name in data.data_vars if name not in numeric or numeric[name].ndim < most_dims]
+    matrix = as_dataarray(data.set_coords(others))
+    if lost := [name for name in data.data_vars if not set(data.variables[name].dims) <= set(matrix.dims)]:
+        raise ValueError(
+            f"The variables {lost} lie along other dimensions than the matrix's {matrix.dims}, and a store "
+            f"has no place for them. Leave them out with data.drop_vars({lost})."
+        )
+    return matrix.assign_attrs(data.attrs | matrix.attrs)
+
+
+def _holds_numbers(variable: xr.Variable) -> bool:
+    if not pd.api.types.is_object_dtype(variable.dtype):
+        return variable.dtype.kind in "biufc"
+    return pd.api.types.is_numeric_dtype(pd.Series(variable.values.ravel()).convert_dtypes())
 
 
 def _check_target(path: Path, overwrite: bool) -> None:
@@ -138,7 +221,7 @@ def _dask_bands(values: Any, axis: int, folder: Path) -> Iterator[_Band]:
         *(values, "ij", numbers, band_index),
         adjust_chunks={band_index: 1},
         align_arrays=False,
-        meta=numbers._meta,
+        meta=np.empty(0, int),
     )
     for number in parked.compute():
         file = folder / f"band-{number}"
