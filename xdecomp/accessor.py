@@ -69,7 +69,13 @@ class DecompAccessor:
     @property
     def plot(self) -> Any:
         """HoloViews plots of a result: call it for the most useful view, or call one of its kinds."""
-        return _widgets().Plots(self._data)
+        from .labels import restored
+
+        try:
+            return _widgets().Plots(restored(self._data))
+        except (TypeError, ValueError):
+            # As with the verbs, the plot raises this when it is called.
+            return _widgets().Plots(self._data)
 
     @property
     def explore(self) -> Any:

@@ -23,8 +23,8 @@ def test_each_kind_reports_and_plots(method):
     assert (fit.attrs["xdecomp_method"], fit.attrs["xdecomp_format"]) == (method, 1)
     assert len(str(fit.decomp.summary()).splitlines()) > 3
     assert len(fit.decomp.plot().traverse()) > 0
-    with pytest.raises(ValueError, match=r"format 2.*Upgrade"):
-        fit.assign_attrs(xdecomp_format=2).decomp.summary()
+    with pytest.raises(ValueError, match=r"format 3.*Upgrade"):
+        fit.assign_attrs(xdecomp_format=3).decomp.summary()
 
 
 def test_cur_and_dcur_reproduce_their_errors():

@@ -4,11 +4,12 @@ from .axis import Axis, listing
 from .convert import as_dataarray
 from .fields import Dim, Variables, locate
 from .fitted import Fitted
-from .layout import FORMAT, Layout, method_of
+from .layout import Layout
 from .new_data import NewData, on_axes
 from .offset import offset_values
 from .prepare import Missing, Prepared, prepare
 from .rebuild import in_fitted_form, in_own_form
+from .record import FORMAT, method_of, restored
 from .table import Table, open_table
 from .targets import aligned, names_in, numeric_values, observation_values
 
@@ -37,4 +38,5 @@ __all__ = [
     "on_axes",
     "open_table",
     "prepare",
+    "restored",
 ]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import zlib
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -85,6 +86,14 @@ class Axis:
         """The arrays that label a dimension: none, one, or one for each level."""
         return [self.coords[name].values for name in self.key_names(dim)]
 
+    def checksums(self) -> dict[str, list[int]]:
+        """For each labelled dimension, its length and a checksum of its labels in their order."""
+        return {
+            dim: [size, zlib.crc32(b"".join(map(_as_bytes, self.keys(dim))))]
+            for dim, size in zip(self.dims, self.shape, strict=True)
+            if self.key_names(dim)
+        }
+
     def flat_keys(self, positions: Array | None = None) -> dict[str, Array]:
         """The labels at flat positions, by coordinate. A dimension without any is labelled by position."""
         flat = np.arange(self.size) if positions is None else positions
@@ -145,6 +154,15 @@ class Axis:
                     dim, coord.values[tuple(index[str(d)] for d in coord.dims)], coord.attrs
                 )
         return Axis((dim,), (len(positions),), coords, {} if list(keys) == [dim] else {dim: list(keys)})
+
+
+def _as_bytes(labels: Array) -> bytes:
+    """The same bytes for labels in any precision that a file may give them."""
+    if labels.dtype.kind in "mM":
+        return labels.astype(f"{labels.dtype.kind}8[s]").tobytes()
+    if labels.dtype.kind in "biuf":
+        return labels.astype(np.float32).tobytes()
+    return "\n".join(map(str, labels.tolist())).encode(errors="replace")
 
 
 class _Point:

@@ -18,16 +18,11 @@ from ..runtime import check_fits
 from .axis import Axis, listing
 from .frame import frame_of, frame_of_indexes
 from .targets import aligned, numeric_values
-from .values import as_numbers, column_array
+from .values import as_numbers, column_array, label_text
 
 _DATES = ("datetime", "datetime64", "date", "timedelta", "timedelta64", "period")
 # The share of a covariate's spread that others must leave unexplained. Single precision rounds below it.
 _INDEPENDENT_SHARE = 1e-6
-
-
-def _text(label: Any) -> str:
-    """One spelling for a name or a level, so that 2 and 2.0 agree."""
-    return str(int(label) if isinstance(label, float | np.floating) and float(label).is_integer() else label)
 
 
 @dataclass(frozen=True)
@@ -39,7 +34,7 @@ class Coding:
 
     @classmethod
     def learn(cls, values: pd.DataFrame, sources: Sequence[Any]) -> Coding:
-        names = [_text(name) for name in values.columns]
+        names = [label_text(name) for name in values.columns]
         if not names:
             raise ValueError("y holds no covariates. Pass at least one, or use var_exp for plain PCA.")
         _check_distinct(names)
@@ -101,7 +96,7 @@ class Coding:
 
     def pick(self, values: pd.DataFrame) -> pd.DataFrame:
         """The fitted covariates among these columns, by name. Unnamed ones go by position."""
-        wanted, found = list(self.levels), [_text(name) for name in values.columns]
+        wanted, found = list(self.levels), [label_text(name) for name in values.columns]
         if lacking := [name for name in wanted if name not in found]:
             # These are the names that `aligned` gives to a plain array's columns.
             unnamed = [str(j) for j in range(len(found))], ["y"]
@@ -134,7 +129,11 @@ class Coding:
             bare = Axis(axis.dims, axis.shape, {}, {})
             parts = [_columns_of(array, bare) for array in arrays]
             return axis, self.encode(self.pick(pd.concat(parts, axis=1)), axis)
-        if isinstance(y, pd.Series) and set(self.levels) <= set(map(_text, y.index)) and len(self.levels) > 1:
+        if (
+            isinstance(y, pd.Series)
+            and set(self.levels) <= set(map(label_text, y.index))
+            and len(self.levels) > 1
+        ):
             y = y.to_frame().T.infer_objects()
         if not isinstance(y, pd.Series | pd.DataFrame):
             y = np.asarray(y, dtype=None if isinstance(y, np.ndarray) else object)
@@ -151,10 +150,12 @@ class Coding:
 
     def _observation_dims(self, array: xr.DataArray, fitted: Sequence[str]) -> list[Any]:
         """All of an array's dimensions, less one that lists covariates."""
-        if _text(array.name) in self.levels or (len(self.levels) == 1 and array.ndim < 2):
+        if label_text(array.name) in self.levels or (len(self.levels) == 1 and array.ndim < 2):
             return list(array.dims)
         others = [dim for dim in array.dims if dim not in fitted]
-        named = [dim for dim in others if dim in array.coords and _text(array[dim].values[0]) in self.levels]
+        named = [
+            dim for dim in others if dim in array.coords and label_text(array[dim].values[0]) in self.levels
+        ]
         return [dim for dim in array.dims if dim not in (named or others)[-1:]]
 
 
@@ -182,9 +183,9 @@ def _levels(column: pd.Series, name: str) -> list[str] | None:
         )
     present = column.drop_duplicates()
     if isinstance(column.dtype, pd.CategoricalDtype):
-        levels = list(dict.fromkeys(map(_text, present.sort_values())))
+        levels = list(dict.fromkeys(map(label_text, present.sort_values())))
     else:
-        levels = sorted(set(map(_text, present)))
+        levels = sorted(set(map(label_text, present)))
     if len(levels) < 2:
         raise ValueError(
             f"The covariate {name!r} is constant: it is {levels[0]!r} throughout. Leave it out of y."
@@ -194,7 +195,7 @@ def _levels(column: pd.Series, name: str) -> list[str] | None:
 
 def _dummies(column: pd.Series, name: str, levels: Sequence[str]) -> Array:
     codes, labels = pd.factorize(column)
-    places = pd.Index(levels).get_indexer(pd.Index([_text(label) for label in labels]))
+    places = pd.Index(levels).get_indexer(pd.Index([label_text(label) for label in labels]))
     if (places < 0).any():
         raise ValueError(
             f"The covariate {name!r} has levels that the fit did not see: {listing(labels[places < 0])}. "

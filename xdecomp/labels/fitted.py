@@ -12,6 +12,7 @@ import xarray as xr
 from ..matrix import Array
 from .frame import labelled
 from .layout import Layout
+from .record import restored
 from .values import portable_labels
 
 
@@ -19,7 +20,8 @@ class Fitted:
     """What a result records of its data. Every array here runs over all the flat features."""
 
     def __init__(self, result: xr.Dataset) -> None:
-        self.result, self.layout = result, Layout.of_result(result)
+        self.result = result = restored(result)
+        self.layout = Layout.of_result(result)
         self.features, self.observations = self.layout.features, self.layout.observations
         self.missing = result.attrs["missing"]
 

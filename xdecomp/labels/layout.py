@@ -4,26 +4,34 @@ from __future__ import annotations
 
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
+from ..matrix import Array
+from ..runtime.reuse import is_reusing
 from .axis import Axis
 from .frame import Frame, frame_of
-
-FORMAT = 1
+from .record import FORMAT, record_of, recorded, restored
 
 
 @dataclass(frozen=True, eq=False)
 class Layout:
-    """`form` tells where the features came from: "array", or a Dataset's "field", "stacked" or "flat"."""
+    """`form` tells where the features came from: "array", or a Dataset's "field", "stacked" or "flat".
+
+    `units` are the data's, or each field's where they differ. `left_out` counts, for "observations" and
+    "features", those that the fit dropped for each reason; `not_features` does so for a table's other columns.
+    """
 
     observations: Axis
     features: Axis
     form: str
     name: str | None = None
+    units: str | Mapping[str, str] | None = None
+    left_out: Mapping[str, Mapping[str, int]] = field(default_factory=dict)
+    not_features: Mapping[str, int] = field(default_factory=dict)
 
     def dataset(self, variables: Mapping[str, Any], coords: Mapping[str, Any], *axes: Axis) -> xr.Dataset:
         """Variables over these axes, with the method's own coordinates and the user's."""
@@ -48,20 +56,43 @@ class Layout:
                     merged[f"data_{name}" if name in own or name in merged else name] = coord
         return xr.Dataset(variables, merged)
 
-    def attrs(self, method: str) -> dict[str, Any]:
+    def result(
+        self, method: str, variables: Mapping[str, Any], coords: Mapping[str, Any], attrs: Mapping[str, Any]
+    ) -> xr.Dataset:
+        """A result over both axes. Only what is passed here is recorded, and so survives `xr.concat`."""
+        result = self.dataset(variables, coords, self.observations, self.features)
+        result.attrs = self.attrs(method, attrs)
+        facts = {
+            "dims": sorted((*self.observations.dims, *self.features.dims)),
+            "name": self.name,
+            "units": self.units,
+            "left_out": self.left_out,
+            "n_features": self.features.n_present,
+        }
+        result = recorded(result, coords, facts)
+        # Later fits will use the same arrays, so the user must not get to edit them.
+        return result.copy(deep=True) if is_reusing() else result
+
+    def attrs(self, method: str, others: Mapping[str, Any] | None = None) -> dict[str, Any]:
         record = {
             "observations": self.observations.dims,
             "features": self.features.dims,
             "levels": {**self.observations.levels, **self.features.levels},
             "form": self.form,
             "name": self.name,
+            "method": method,
+            "attrs": list(others or ()),
+            "order": self.features.checksums(),
+            "left_out": self.left_out,
+            "not_features": self.not_features,
         }
-        return {"xdecomp_method": method, "xdecomp_format": FORMAT, "xdecomp_layout": json.dumps(record)}
+        own = {"xdecomp_method": method, "xdecomp_format": FORMAT, "xdecomp_layout": json.dumps(record)}
+        return {**own, **(others or {})}
 
     @classmethod
     def of_result(cls, result: xr.Dataset) -> Layout:
-        method_of(result)
-        record = json.loads(result.attrs["xdecomp_layout"])
+        result = restored(result)
+        record = json.loads(result.attrs["xdecomp_layout"]) | dict(record_of(result))
         frame = frame_of(result)
         frame = Frame(frame.sizes, frame.coords, record["levels"])
         if lost := [dim for dim in record["features"] if dim not in frame.sizes]:
@@ -69,7 +100,8 @@ class Layout:
         # A result need not hold anything by observation, and then remembers only these dimensions' names.
         sizes = dict.fromkeys(record["observations"], 0) | dict(frame.sizes)
         observations = Frame(sizes, frame.coords, frame.levels).axis(record["observations"])
-        return cls(observations, frame.axis(record["features"]), record["form"], record["name"])
+        features = frame.axis(record["features"])
+        return cls(observations, features, record["form"], record["name"], record.get("units"))
 
 
 def _as_variable(name: str, value: Any) -> xr.Variable:
@@ -93,16 +125,10 @@ def _own_dims(dims: Any, axes: tuple[Axis, ...]) -> list[Any]:
     return [dim for dim in rest if not any(dim in axis.dims for axis in axes) or dims.count(dim) > 1]
 
 
-def method_of(result: Any) -> str:
-    """The method that made a result. Anything else, or a newer format, is an error."""
-    if not isinstance(result, xr.Dataset) or "xdecomp_method" not in result.attrs:
-        raise TypeError(
-            "This is not an xdecomp result: it has no xdecomp_method attribute. Fit first, as in "
-            "fit = data.decomp.cur(k=5), and call this on the whole Dataset that comes back."
-        )
-    if (version := result.attrs.get("xdecomp_format")) != FORMAT:
-        raise ValueError(
-            f"This result has format {version}, but this version of xdecomp reads format {FORMAT}. "
-            "Upgrade xdecomp to open a newer one."
-        )
-    return str(result.attrs["xdecomp_method"])
+def reasons(kept: Array, causes: Mapping[str, Any]) -> dict[str, int]:
+    """How many of those not `kept` each cause accounts for. One with several causes counts under the first."""
+    rest, counts = ~kept, {}
+    for cause, applies in causes.items():
+        if applies is not None and (count := int(np.count_nonzero(rest & applies))):
+            counts[cause], rest = count, rest & ~np.asarray(applies)
+    return counts

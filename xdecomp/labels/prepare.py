@@ -15,7 +15,7 @@ from ..matrix import Array, Matrix, Store, Survey, survey
 from ..matrix.blocks import SMALL_CELLS
 from ..matrix.store import Recipe, pick
 from ..runtime import report, reusable
-from .layout import Layout
+from .layout import Layout, reasons
 from .table import Table
 from .targets import feature_values
 
@@ -63,9 +63,7 @@ class Prepared:
             "imputed": self.fill,
         }
         adjustments = {name: everywhere.wrap(values) for name, values in stored.items() if values is not None}
-        result = layout.dataset({**variables, **adjustments}, coords, layout.observations, layout.features)
-        result.attrs = {**layout.attrs(method), "missing": self.missing, **attrs}
-        return result
+        return layout.result(method, {**variables, **adjustments}, coords, {"missing": self.missing, **attrs})
 
 
 @partial(reusable, hints=("rank",))
@@ -104,6 +102,8 @@ def prepare(
     report("statistics", 1, 1)
     store = store.counted(facts.stored)
     rows, present, scattered = _resolve_missing(facts, table.layout, missing, targets or {})
+    dropped_rows: dict[str, Any] = {f"with no {name}": unknown for name, unknown in (targets or {}).items()}
+    dropped_rows |= {"of weight 0": ignored, "NaN throughout": facts.missing_per_row == features.size}
     if not rows.all():
         store = store.apply(Recipe(rows=np.flatnonzero(rows)))
         if store.is_sparse or np.any(facts.missing_per_row[~rows] < features.size):
@@ -140,6 +140,18 @@ def prepare(
         table.layout,
         observations=observations.keeping(rows, ~rows),
         features=features.keeping(usable, ~present),
+        left_out={
+            "observations": reasons(rows, {**dropped_rows, "with gaps": True}),
+            "features": reasons(
+                usable,
+                {
+                    "NaN throughout": facts.count == 0,
+                    "with gaps": ~present,
+                    "of weight 0": None if weights is None else weights == 0,
+                    "constant" if center else "all zeros": True,
+                },
+            ),
+        },
     )
     multiplier = 1 / scale if weights is None else weights / scale
     impute = scattered and missing == "mean"

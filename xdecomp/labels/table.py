@@ -11,6 +11,7 @@ import pandas as pd
 import xarray as xr
 
 from ..matrix import Array, Store, open_store
+from ..matrix.opening import is_lazy
 from ..matrix.store import Recipe
 from ..runtime import reusable
 from .axis import Axis, listing
@@ -134,7 +135,9 @@ def array_table(
     if positions is not None:
         subset = features.subset(positions, features.dims[0])
         features = replace(subset, levels=features.levels)
-    name = source.name if isinstance(source.name, str) else None
+    # xarray names an array after its dask graph if the user does not.
+    is_named = isinstance(source.name, str) and not (is_lazy(values) and source.name == values.name)
+    name = str(source.name) if is_named else None
     layout = Layout(source.frame.axis(dims, scalars=True), features, "array", name)
     store = _open([_transposed(values, order)], layout)
     return Table(store if pending is None else store.apply(Recipe(columns=pending)), layout, source)

@@ -43,6 +43,11 @@ def as_numbers(values: Any, name: object) -> Any:
     return values.to_numpy(dtype=np.float64, na_value=np.nan)
 
 
+def label_text(label: Any) -> str:
+    """One spelling for a name or a level, so that 2 and 2.0 agree."""
+    return str(int(label) if isinstance(label, float | np.floating) and float(label).is_integer() else label)
+
+
 def portable_labels(values: Any) -> Array:
     """Labels that netCDF and zarr store and give back unchanged. Anything exotic becomes its text."""
     values = np.asarray(values)

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import wraps
 from importlib import import_module
 from typing import Any
 
 import xarray as xr
 
-from ..labels import method_of
+from ..labels import method_of, restored
 
 _MODULES = {
     "var_exp": "var_exp",
@@ -31,7 +32,14 @@ def kind_of(result: xr.Dataset) -> str:
 
 def verb(result: xr.Dataset, name: str) -> Callable[..., Any]:
     """The function that carries out this verb for this kind of result."""
+    result = restored(result)
     method, module = method_of(result), import_module(f".{kind_of(result)}", __name__)
     if name not in module.__all__:
         raise TypeError(f"A result of {method} has no {name}. It has {', '.join(module.__all__)} and plot.")
-    return getattr(module, name)
+    function = getattr(module, name)
+
+    @wraps(function)
+    def call(fit: xr.Dataset, *arguments: Any, **options: Any) -> Any:
+        return function(restored(fit), *arguments, **options)
+
+    return call
