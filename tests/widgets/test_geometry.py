@@ -134,7 +134,7 @@ def test_ordered_coordinates_get_a_curve_and_others_bars(labels, kind):
     places = element.dimension_values(0)
     assert len(set(places)) == 8
     assert kind is hv.Bars or np.all(places[1:] > places[:-1])
-    assert titles(plot) == ["Column leverage: 2 of 8 selected"]
+    assert titles(plot) == [f"Column leverage: 2 of 8 selected by {fit['method'].item()}"]
 
 
 @pytest.mark.parametrize("sizes", [{"gene": 1_000_000}, {"lat": 1000, "lon": 1000}, {"y": 4, "x": 250_000}])
@@ -200,3 +200,45 @@ holoviews.save(plot, "plot.html")
 """
     subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
     assert "worst area" in (tmp_path / "plot.html").read_text()
+
+
+@pytest.mark.parametrize(
+    ("given", "drawn"),
+    [
+        (np.r_[0:13:3, 330:360:3], np.r_[0:13:3, -30:0:3]),
+        (np.r_[-180:-170:5, 160:180:5], np.r_[180:190:5, 160:180:5]),
+        (np.r_[0:361:60], np.r_[0:361:60]),
+    ],
+    ids=["Greenwich", "date line", "global"],
+)
+def test_a_region_across_the_edge_of_its_longitudes_is_one_map(given, drawn):
+    field = noise({"lat": [0.0, 3, 6], "lon": given.astype(float)})
+    fit = field.decomp.cur(k=2, n_columns=3)
+    plot, order = fit.decomp.plot.leverage(), np.argsort(drawn)
+    image = only(plot, hv.Image)
+    np.testing.assert_allclose(image.dimension_values("x", expanded=False), drawn[order])
+    np.testing.assert_allclose(
+        image.dimension_values("value", flat=False), fit["column_leverage"][:, order], 1e-6
+    )
+    picks = fit.decomp.selected().index.get_level_values("lon")
+    np.testing.assert_array_equal(only(plot, hv.Points)["x"], pd.Series(drawn, given)[picks])
+    stations = field.isel(lat=0, drop=True).rename(lon="station").drop_vars("station")
+    stations = stations.assign_coords(lon=("station", given), lat=("station", given % 7))
+    assert set(only(stations.decomp.cur(k=1).decomp.plot.leverage(), hv.Points, "")["x"]) == set(drawn)
+
+
+def test_no_cell_is_stretched_over_the_gap_between_two_regions():
+    fit = noise({"lat": [0.0, 1, 2], "lon": [10.0, 11, 12, 50, 51, 52]}).decomp.cur(k=2)
+    mesh = only(fit.decomp.plot.leverage(), hv.QuadMesh)
+    np.testing.assert_array_equal(mesh.data["x"], [9.5, 10.5, 11.5, 12.5, 49.5, 50.5, 51.5, 52.5])
+    np.testing.assert_array_equal(
+        mesh.data["value"], np.insert(fit["column_leverage"].values, 3, np.nan, axis=1)
+    )
+
+
+def test_the_equator_in_single_precision_reads_as_zero():
+    latitudes = np.float32([-1.1111069, -0.55555725, 7.6293945e-06, 0.5555649, 1.1111145])
+    plot = noise({"lat": latitudes}).decomp.cur(k=2).decomp.plot.leverage()
+    assert list(only(plot, hv.Curve)["name"]) == ["-1.1111", "-0.5556", "0", "0.5556", "1.1111"]
+    plot = noise({"dose": [1e-6, 1e-3, 1, 10]}).decomp.cur(k=2).decomp.plot.leverage()
+    assert only(plot, hv.Curve)["name"][0] == "1e-06"

@@ -2,6 +2,7 @@
 
 import json
 from functools import cache
+from pathlib import Path
 
 import holoviews as hv
 import numpy as np
@@ -108,6 +109,41 @@ def test_weights_show_only_the_support():
     bars = only(fit.decomp.plot.weights(components=2), hv.Bars)
     expected = fit["weights"].sel(component=2).to_series()
     assert dict(zip(bars["name"], bars["value"], strict=True)) == expected[expected != 0].to_dict()
+
+
+def test_every_component_and_every_weight_is_shown():
+    data = np.random.default_rng(0).normal(size=(60, 200))
+    fit = xdecomp.gpower(data, 5, n_nonzero=30)
+    assert [len(bars) for bars in elements(fit.decomp.plot(), hv.Bars)] == [30] * 5
+    assert [len(bars) for bars in elements(fit.decomp.plot(components=[2, 5], top=4), hv.Bars)] == [4] * 2
+    many = panels(xdecomp.gpower(data, 13, n_nonzero=2).decomp.plot.weights())
+    assert len(many) == 12
+    assert "of 13; pass components=" in titles(many[-1])[0]
+
+
+def test_a_feature_has_one_colour_in_every_plot_of_a_fit():
+    def colours(plot):
+        return hv.Store.lookup_options("bokeh", elements(plot, hv.Contours)[1], "style").kwargs["cmap"]
+
+    plot = fitted("fsa").decomp.plot
+    on_path = colours(plot.path())
+    assert colours(plot.trace()) == on_path
+    (second, own), other = list(on_path.items())[1], "worst symmetry"
+    chosen = colours(plot.trace(highlight=[other, second]))
+    assert chosen[second] == own
+    assert chosen[other] not in on_path.values()
+
+
+def test_two_rules_have_different_titles():
+    fits = [cancer().decomp.cur(3, n_columns=3, method=method) for method in ("leverage", "deim")]
+    for kind in ("leverage", "picks"):
+        assert len({titles(fit.decomp.plot(kind))[0] for fit in fits}) == 2
+
+
+@pytest.mark.parametrize("method", _FITS)
+def test_format_1_results_still_plot(method):
+    with xr.open_dataset(Path(__file__).parents[1] / "fixtures" / "format1" / f"{method}.nc") as fit:
+        assert all(titles(fit.decomp.plot()))
 
 
 def test_scores_follow_time_or_classes():
@@ -246,6 +282,8 @@ def test_a_plot_rescales_inside_a_dynamic_map():
 
 def test_plots_put_side_by_side_keep_their_own_axes():
     parts = [xdecomp.plot_schedule(), xdecomp.plot_losses(), fitted("var_exp").decomp.plot()]
+    namesakes = hv.render(xdecomp.plot_losses() + xdecomp.plot_losses(u=[5, 6])).select({"type": Plot})
+    assert sorted(figure.x_range.start > 0 for figure in namesakes) == [False, True]
     together = {figure.title.text: figure for figure in hv.render(hv.Layout(parts)).select({"type": Plot})}
     for alone in map(hv.render, parts):
         for side in ("x_range", "y_range"):
@@ -262,7 +300,7 @@ def test_plots_put_side_by_side_keep_their_own_axes():
             ValueError,
             "unknown method",
         ),
-        (lambda: fitted("cur").decomp.plot.coef(), AttributeError, "no plot 'coef'. It has leverage"),
+        (lambda: fitted("cur").decomp.plot.coef(), AttributeError, "no plot 'coef'. It has .*leverage"),
         (lambda: fitted("cur").decomp.plot.leverage("row"), ValueError, "axis must be"),
         (lambda: fitted("cur").decomp.plot.leverage(top=0), ValueError, "top must be"),
         (lambda: cancer().decomp.cur(2).decomp.plot.mixture(), ValueError, "method='mixture'"),

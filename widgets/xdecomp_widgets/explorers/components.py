@@ -69,7 +69,7 @@ class SupSvdExplorer(Explorer):
         controls.flag("standardize")
 
     def panels(self, fit: Fit) -> dict[str, Panel]:
-        effects, shares = supsvd.coef(fit.result, top=15)
+        effects, shares = supsvd.effects(fit.result), supsvd.explained(fit.result)
         others = {"scores": supsvd.scores(fit.result)[0], "coef": effects, "supervised": shares}
         return numbered("loadings", supsvd.loadings(fit.result, top=15)) | others
 

@@ -20,9 +20,12 @@ __all__ = ["Plots", "plot_losses", "plot_schedule"]
 class Plots:
     """``fit.decomp.plot()`` is the most useful view of a result, and ``fit.decomp.plot.<kind>()`` one kind.
 
-    The kinds are `leverage`, `variance` and `mixture` for CUR; `stages` and `surface` for dynamic CUR;
+    The kinds are `picks`, `error`, `leverage`, `variance` and `mixture` for CUR;
+    `stages` and `surface` for dynamic CUR;
     `weights`, `scores`, `variance`, `trace` and `path` for GPower; `loadings`, `coef`, `scores` and `trace`
-    for supervised SVD; and `coef`, `path`, `trace` and `cv` for FSA.
+    for supervised SVD; `coef`, `path`, `trace` and `cv` for FSA; and `frequency` and `components` for stability.
+
+    Each takes ``backend="matplotlib"``, for a figure that ``holoviews.save`` writes as PDF, SVG or PNG.
     """
 
     def __init__(self, result: xr.Dataset) -> None:

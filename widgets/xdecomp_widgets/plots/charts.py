@@ -14,9 +14,10 @@ from numpy.typing import NDArray as Array
 from .coordinates import texts, ticks
 from .layer import outline
 from .maps import colours
-from .style import BLUE, CYCLE, HEIGHT, INK, ORANGE, Panel, counted, panel, styled
+from .style import BLUE, CYCLE, HEIGHT, INK, ORANGE, Panel, counted, height_for, panel, styled
 
 _MOST_DOTS = 60
+_MOST_LINEAR_COUNTS, _PLACE_OF_ZERO = 30, 0.5
 
 
 def log_counts(side: str, low: float, high: float) -> dict[str, Any]:
@@ -37,15 +38,42 @@ def log_counts(side: str, low: float, high: float) -> dict[str, Any]:
     }
 
 
+def count_axis(counts: Array) -> tuple[Array, dict[str, Any]]:
+    """Where ascending counts lie across a panel, and its options.
+
+    The axis is logarithmic, with 0 one step before 1. A short run of counts from 0 gets a linear one.
+    """
+    if counts[0] > 0:
+        return counts, log_counts("x", counts[0], counts[-1])
+    if counts[-1] <= _MOST_LINEAR_COUNTS:
+        return counts, {"whole": True, "padding": 0.06}
+    options = log_counts("x", _PLACE_OF_ZERO, counts[-1])
+    options["xticks"].insert(0, (_PLACE_OF_ZERO, "0"))
+    return np.maximum(counts, _PLACE_OF_ZERO), options
+
+
 def curve(
-    x: Array, y: Array, names: Sequence[str], colour: str = BLUE, label: str = "", **look: Any
+    x: Array,
+    y: Array,
+    names: Sequence[str],
+    colour: str = BLUE,
+    label: str = "",
+    *,
+    counts: Array | None = None,
+    **look: Any,
 ) -> list[Any]:
-    """A line, with a dot on each point while there are few. `names` captions x and y in the hover."""
+    """A line, with a dot on each point while there are few.
+
+    `names` captions x and y in the hover, which shows `counts` for x where `count_axis` placed them.
+    """
     kept = outline(np.asarray(y, dtype=float))
     points = np.asarray(x)[kept], np.asarray(y)[kept]
-    hover = [(names[0], "@x"), (label or names[1], "@y")]
+    hover = [(names[0], "@x" if counts is None else "@count"), (label or names[1], "@y")]
     line = styled(hv.Curve(points, "x", "y", label=label), color=colour, line_width=2, **look)
-    dots = hv.Scatter(points, "x", "y", label=label)
+    if counts is None:
+        dots = hv.Scatter(points, "x", "y", label=label)
+    else:
+        dots = hv.Scatter((*points, counts[kept]), "x", ["y", "count"], label=label)
     return [line, styled(dots, hover, color=colour, size=5, alpha=float(len(kept) <= _MOST_DOTS))]
 
 
@@ -76,6 +104,17 @@ def rule(x: float, low: float, high: float, label: str, colour: str = INK, dash:
     )
 
 
+def level(y: float, left: float, right: float, label: str) -> Any:
+    """A horizontal line to compare with, which the legend names."""
+    line = hv.Curve(([left, right], [y, y]), "x", "y", label=label)
+    return styled(line, color=INK, line_dash="dashed", line_width=1)
+
+
+def band(x: Array, middle: Array, spread: Array) -> Any:
+    area = hv.Area((x, middle - spread, middle + spread), "x", ["y", "upper"])
+    return styled(area, color=BLUE, fill_alpha=0.15, line_alpha=0)
+
+
 def upright_bars(x: Array, y: Array, names: Sequence[str], label: str = "") -> Any:
     """Bars on a numeric axis, which curves can share."""
     kept = outline(y)
@@ -83,6 +122,13 @@ def upright_bars(x: Array, y: Array, names: Sequence[str], label: str = "") -> A
     bars = hv.Rectangles((x - 0.4, 0 * y, x + 0.4, y, x), ["x", "y", "right", "top"], "place", label=label)
     hover = [(names[0], "@place"), (names[1], "@top")]
     return styled(bars, hover, color=BLUE, line_color=None, show_legend=bool(label))
+
+
+def notice(title: str, text: str, xlabel: str, ylabel: str) -> Panel:
+    """In the place of a plot that has nothing to show."""
+    words = styled(hv.Labels(([0], [0], [text]), ["x", "y"], "text"), text_color=INK, text_font_size="10pt")
+    blank: dict[str, Any] = {"xticks": [(0, " ")], "yticks": [(0, " ")], "xlim": (-1, 1), "ylim": (-1, 1)}
+    return panel([words], title, xlabel, ylabel, show_grid=False, **blank)
 
 
 def convergence(fit: xr.Dataset) -> str:
@@ -132,10 +178,10 @@ def heat_map(
         across[0],
         up[0],
         xticks=ticks(np.arange(values.shape[1]), across[1], 12, 12, side_by_side=True),
-        yticks=ticks(np.arange(values.shape[0]), up[1], 20 if signed else 10, 28),
+        yticks=ticks(np.arange(values.shape[0]), up[1], len(values) if signed else 10, 28),
         xlim=(-0.5, values.shape[1] - 0.5),
         ylim=(-0.5, values.shape[0] - 0.5),
         invert_yaxis=signed,
-        height=max(HEIGHT, 13 * min(len(values), 20) + 100) if signed else HEIGHT,
+        height=height_for(len(values)) if signed else HEIGHT,
         show_grid=False,
     )

@@ -18,20 +18,33 @@ from .coordinates import distinct, labels, texts
 from .kinds import values_of
 from .layer import Layer, nonzero, thinned
 from .maps import colours
-from .style import BLUE, CYCLE, Panel, panel, shorten, styled
+from .style import BLUE, CYCLE, VIRIDIS, Panel, panel, shorten, styled
 from .views import along, draw, is_mapped, line_of, series
 
-_SHOWN = 4
+_SHOWN = 12
 _MOST_POINTS = 5000
 
 
+def require_components(fit: xr.Dataset) -> None:
+    if not fit["component"].size:
+        raise ValueError("This fit found no component. plot() shows the criterion that decided so.")
+
+
 def chosen(fit: xr.Dataset, components: Any, most: int = _SHOWN) -> list[int]:
-    """The positions of components given by number. The default is the first few."""
+    """The positions of components given by number. The default is all, up to `most`."""
     numbers = np.atleast_1d(fit["component"]).tolist()
+    require_components(fit)
     wanted = numbers[:most] if components is None else np.ravel(components).tolist()
     if not wanted or any(number not in numbers for number in wanted):
         raise ValueError(f"components={components!r} must be among this fit's: {listing(numbers, most=20)}.")
     return [numbers.index(number) for number in wanted]
+
+
+def with_notice(titles: list[str], fit: xr.Dataset, components: Any) -> list[str]:
+    """The last title says so, if the default left some components out."""
+    if components is not None or len(titles) == fit["component"].size:
+        return titles
+    return [*titles[:-1], f"{titles[-1]}\nof {fit['component'].size}; pass components= for the others"]
 
 
 def _layers(fit: xr.Dataset, axis: Axis, name: str, places: list[int]) -> list[Layer]:
@@ -48,7 +61,7 @@ def _number(layer: Layer) -> str:
     return layer.title.rpartition(" (")[0].lower()
 
 
-def patterns(fit: xr.Dataset, name: str, components: Any, top: int, sparse: bool) -> list[Panel]:
+def patterns(fit: xr.Dataset, name: str, components: Any, top: int | None, sparse: bool) -> list[Panel]:
     layers = _layers(fit, Fitted(fit).features, name, chosen(fit, components))
     if sparse:
         supports = [nonzero(layer.values) for layer in layers]
@@ -56,7 +69,12 @@ def patterns(fit: xr.Dataset, name: str, components: Any, top: int, sparse: bool
             replace(layer, marked=support, title=f"{layer.title}: {len(support):,} non-zero")
             for layer, support in zip(layers, supports, strict=True)
         ]
-    return [one for layer in layers for one in draw(layer, top)]
+    titles = with_notice([layer.title for layer in layers], fit, components)
+    return [
+        one
+        for layer, title in zip(layers, titles, strict=True)
+        for one in draw(replace(layer, title=title), top)
+    ]
 
 
 def scores(fit: xr.Dataset, components: Any = None, color: str | None = None) -> list[Panel]:
@@ -65,22 +83,26 @@ def scores(fit: xr.Dataset, components: Any = None, color: str | None = None) ->
     Parameters
     ----------
     components : int or list of int, optional
-        The default is the first four, or for a scatter plot the first two.
+        The default is all, up to ten, or for a scatter plot the first two.
     color : str, optional
         A coordinate of the observations, to colour a scatter plot by. It also asks for one in place of
         curves. The default is the first that holds a few classes.
     """
     axis = Fitted(fit).observations
-    layers = _layers(fit, axis, "scores", chosen(fit, components))
+    layers = _layers(fit, axis, "scores", chosen(fit, components, len(CYCLE)))
     if color is None and is_mapped(layers[0]):
-        return [one for layer in layers for one in draw(layer)]
+        return [
+            one for layer in layers for one in draw(replace(layer, title=f"Scores of {layer.title.lower()}"))
+        ]
     if color is None and (line := line_of(layers[0])).is_scale:
         hover = [(line.title, "@name"), ("score", "@value")]
         curves = [
             styled(series(layer, label=_number(layer)), hover, color=colour, line_width=1.5)
             for layer, colour in zip(layers, cycle(CYCLE))
         ]
-        return [panel(curves, "Scores", line.title, "score", legend_cols=4, padding=(0, 0.05))]
+        is_whole = components is not None or len(layers) == fit["component"].size
+        title = "Scores" if is_whole else f"Scores of the first {len(layers)} components"
+        return [panel(curves, title, line.title, "score", legend_cols=4, padding=(0, 0.05))]
     if len(layers) == 1:
         return [along(replace(layers[0], title=f"Scores of {layers[0].title.lower()}"))]
     others = layers[1:2] if components is None else layers[1:]
@@ -111,7 +133,7 @@ def _scatter(across: Layer, up: Layer, color: str | None) -> Panel:
         if len(classes) > len(CYCLE) and values.dtype.kind in "iuf":
             columns["key"] = values
             look = colours(values, False, name) | {
-                "cmap": "viridis",
+                "cmap": VIRIDIS,
                 "clim": (np.nanmin(values), np.nanmax(values)),
             }
         else:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import count
 
 import numpy as np
@@ -21,6 +21,7 @@ _GEOGRAPHIC = {
 }
 _TIMES = {"time", "t", "year", "month", "week", "day", "hour", "step", "lag", "age"}
 _CHARACTERS_ACROSS = 48
+_LEAST_SAVED_DEGREES = 30
 _LISTS = {"variable", "feature", "observation", "index"}
 
 
@@ -35,11 +36,42 @@ def texts(values: Array) -> list[str]:
     return [inert(value.decode(errors="replace") if isinstance(value, bytes) else value) for value in values]
 
 
+def rounded(coordinate: Array) -> Array:
+    """An evenly spaced coordinate without the noise of single precision, which makes the equator 7.6e-06."""
+    if (
+        coordinate.dtype.kind != "f"
+        or len(steps := np.diff(np.unique(coordinate[np.isfinite(coordinate)]))) < 2
+    ):
+        return coordinate
+    step = np.median(steps)
+    if steps.min() < 0.9 * step:
+        return coordinate
+    # Adding zero turns -0 into 0.
+    return coordinate.astype(float).round(3 - int(np.floor(np.log10(step)))) + 0.0
+
+
+def unwrapped(longitudes: Array) -> Array:
+    """Longitudes shifted by whole turns, so that a region across 0° or the date line is in one piece."""
+    places = np.unique(longitudes[np.isfinite(longitudes)])
+    if len(places) < 2:
+        return longitudes
+    gaps = np.diff(places, append=places[0] + 360)
+    widest = int(gaps.argmax())
+    # A global grid or network stays as it is.
+    if gaps[widest] - gaps[-1] < _LEAST_SAVED_DEGREES or gaps[widest] <= 2 * np.median(
+        np.delete(gaps, widest)
+    ):
+        return longitudes
+    is_east = longitudes > places[widest]
+    return longitudes - 360.0 * is_east + (360 if places[widest + 1] < 180 else 0)
+
+
 def labels(axis: Axis, positions: Array, located: bool = False, bare: bool = False) -> Array:
     """The text that names each flat position. With `located`, its latitude and longitude too.
 
     `bare` leaves out the names of the coordinates, where there are several.
     """
+    axis = replace(axis, coords={name: _rounded(coord) for name, coord in axis.coords.items()})
     keys = axis.flat_keys(positions)
     if located and (place := geographic(axis)):
         coords = axis.subset(positions, "point").coords
@@ -53,6 +85,12 @@ def labels(axis: Axis, positions: Array, located: bool = False, bare: bool = Fal
         for parts in zip(*columns, strict=True)
     ]
     return np.array(joined, dtype=object)
+
+
+def _rounded(coordinate: xr.Variable) -> xr.Variable:
+    if coordinate.dtype.kind != "f":
+        return coordinate
+    return xr.Variable(coordinate.dims, rounded(coordinate.values), coordinate.attrs)
 
 
 def distinct(names: Array, length: int = 28) -> list[str]:
@@ -75,21 +113,24 @@ def caption(axis: Axis, name: str) -> str:
 
 def geographic(axis: Axis) -> tuple[str, str] | None:
     """The names of the longitude and latitude coordinates, if there are both."""
-    found = []
-    for standard, (names, units) in _GEOGRAPHIC.items():
-        matches = (
-            name
-            for name, coord in axis.coords.items()
-            if coord.ndim
-            and coord.dtype.kind in "iuf"
-            and (
-                name.lower() in names
-                or coord.attrs.get("units") == units
-                or coord.attrs.get("standard_name") == standard
-            )
+    longitude, latitude = (_named(axis, standard) for standard in _GEOGRAPHIC)
+    return (longitude, latitude) if longitude and latitude else None
+
+
+def _named(axis: Axis, standard: str) -> str | None:
+    names, units = _GEOGRAPHIC[standard]
+    matches = (
+        name
+        for name, coord in axis.coords.items()
+        if coord.ndim
+        and coord.dtype.kind in "iuf"
+        and (
+            name.lower() in names
+            or coord.attrs.get("units") == units
+            or coord.attrs.get("standard_name") == standard
         )
-        found.append(next(matches, ""))
-    return (found[0], found[1]) if all(found) else None
+    )
+    return next(matches, None)
 
 
 @dataclass(frozen=True)
@@ -120,7 +161,7 @@ def ruler(axis: Axis, dim: str) -> Ruler:
         named = dim.lower() in _LISTS or dim.lower().endswith("id")
         if numbered or named or not (index.is_monotonic_increasing or index.is_monotonic_decreasing):
             return Ruler(values if numbered else counting, dim, False)
-    return Ruler(values, title, True)
+    return Ruler(unwrapped(values) if dim == _named(axis, "longitude") else values, title, True)
 
 
 def ticks(

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from statistics import NormalDist
 from typing import Any
 
 import holoviews as hv
 import numpy as np
+import pandas as pd
 import xarray as xr
 from numpy.typing import NDArray as Array
 from scipy.special import ndtr
@@ -14,13 +16,14 @@ from scipy.special import ndtr
 from xdecomp.labels import Fitted
 
 from . import charts
+from .coordinates import distinct, labels
 from .kinds import values_of
 from .layer import Layer
-from .style import BLUE, GREY, INK, ORANGE, Panel, panel, styled
+from .style import BLUE, GREY, INK, ORANGE, Panel, counted, height_for, panel, styled
 from .var_exp import variance
-from .views import TOP, draw
+from .views import draw, is_table, top_of
 
-__all__ = ["leverage", "mixture", "variance"]
+__all__ = ["error", "leverage", "mixture", "picks", "variance"]
 
 _QUANTILES = 300
 _LOG_SPREAD = 100
@@ -38,23 +41,88 @@ def _layer(fit: xr.Dataset, side: str) -> Layer:
     scores, order = (axis.flatten(fitted.single(f"{side}_{name}")) for name in ("leverage", "order"))
     picks = np.flatnonzero(order > 0)
     title = f"{side.title()} leverage: {len(picks):,} of {np.count_nonzero(~np.isnan(scores)):,} selected"
+    title += f" by {fit['method'].item()}"
     return Layer(axis, scores, title, "leverage", picks[np.argsort(order[picks])], signed=False)
 
 
-def overview(fit: xr.Dataset) -> list[Panel]:
-    """The leverage of the columns and of the rows, with the selections marked."""
-    panels = [*leverage(fit), *leverage(fit, "rows")[-1:]]
+def overview(fit: xr.Dataset, top: int | None = None) -> list[Panel]:
+    """The picks in order, and the held-out error against their number. Without that, the leverage."""
+    if "cv_error" in fit.data_vars:
+        return [*picks(fit, top), *error(fit)]
+    panels = [*picks(fit, top), *leverage(fit, "rows")[-1:]]
     return panels + variance(fit) if len(panels) % 2 else panels
 
 
-def leverage(fit: xr.Dataset, axis: str = "columns", top: int = TOP) -> list[Panel]:
+def picks(fit: xr.Dataset, top: int | None = None) -> list[Panel]:
+    """The selected columns, numbered in order, over each feature's held-out error.
+
+    A table's picks get the held-out error that is left after each. A fit without held-out errors shows the leverage.
+
+    Parameters
+    ----------
+    top : int, optional
+        How many picks a table shows. The default is all, up to 100.
+    """
+    fitted, layer = Fitted(fit), _layer(fit, "column")
+    assert layer.marked is not None
+    title = f"{counted(len(layer.marked), 'pick')} by {fit['method'].item()}, in order"
+    layer = replace(layer, title=title, ranks=layer.axis.flatten(fitted.single("column_order")))
+    if "cv_error" not in fit.data_vars:
+        return draw(layer, top)
+    if is_table(layer) and not layer.axis.is_flat:
+        return [_ordered_names(fit, layer, layer.marks[: top_of(layer, top)])]
+    errors = layer.axis.flatten(fitted.single("prediction_sd"))
+    return draw(replace(layer, values=errors, quantity=_error_name(fit, "prediction_sd")), top)
+
+
+def _error_name(fit: xr.Dataset, variable: str) -> str:
+    units = fit[variable].attrs.get("units", "1")
+    return "held-out error" + (f" ({units})" if units != "1" else "")
+
+
+def _ordered_names(fit: xr.Dataset, layer: Layer, shown: Array) -> Panel:
+    assert layer.marked is not None
+    names, quantity = labels(layer.axis, shown), f"{_error_name(fit, 'cv_error')} after this many picks"
+    left = pd.Series(values_of(fit, "cv_error", "n_selected"), np.atleast_1d(fit["n_selected"]))
+    left = left.reindex(range(1, len(shown) + 1)).to_numpy()
+    numbered = [f"{number}. {name}" for number, name in enumerate(distinct(names, 24), 1)]
+    bars = hv.Bars((numbered, left, names), "label", ["value", "name"])
+    bars = styled(
+        bars, [("pick", "@name"), (quantity, "@value")], color=ORANGE, line_color=None, bar_width=0.75
+    )
+    title = layer.title + (f" · first {len(shown)}" if len(shown) < len(layer.marked) else "")
+    sides: dict[str, Any] = {
+        "invert_axes": True,
+        "invert_yaxis": True,
+        "ylim": (0, 1.05 * np.nanmax(left) or 1),
+    }
+    return panel([bars], title, "pick", quantity, height=height_for(len(shown)), **sides)
+
+
+def error(fit: xr.Dataset) -> list[Panel]:
+    """The held-out error of predicting every feature, against the number of picks."""
+    if "cv_error" not in fit.data_vars:
+        raise ValueError("This fit has no held-out errors. Fit again with cv=5, and at most 500 picks.")
+    counts = np.atleast_1d(fit["n_selected"])
+    mean, spread = (values_of(fit, name, "n_selected") for name in ("cv_error", "cv_error_sd"))
+    names = "number of picks", _error_name(fit, "cv_error")
+    layers = [charts.band(counts, mean, spread), *charts.curve(counts, mean, names, label="from the picks")]
+    if counts[0] == 0:
+        layers.append(charts.level(mean[0], 0, counts[-1], "from no pick"))
+    title = f"Held-out error: {mean[-1]:.3g} with {counted(int(counts[-1]), 'pick')}"
+    top = 1.06 * np.nanmax(mean + np.nan_to_num(spread)) or 1
+    return [panel(layers, title, *names, ylim=(0, top), padding=0.03, whole=True)]
+
+
+def leverage(fit: xr.Dataset, axis: str = "columns", top: int | None = None) -> list[Panel]:
     """The leverage scores, with the selection marked.
 
     Parameters
     ----------
     axis : {"columns", "rows"}
-    top : int
-        How many names a table shows. One with more also gets a panel of all its scores.
+    top : int, optional
+        How many names a table shows: by default the selection and some more. A table with more also gets a
+        panel of all its scores.
     """
     return draw(_layer(fit, _side(axis)), top, overview=True)
 

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+from itertools import cycle
 from typing import Any
 
-import holoviews as hv
 import numpy as np
 import xarray as xr
 from numpy.typing import NDArray as Array
@@ -15,8 +15,8 @@ from . import charts
 from .coordinates import labels, texts
 from .layer import Layer, magnitude, strongest
 from .strands import MOST_NAMED, MOST_STRANDS, STANDARDISED, Strands, annealing, one_number, strand_layers
-from .style import BLUE, GREEN, ORANGE, Panel, panel, shorten, styled
-from .views import TOP, check_top, draw, is_table
+from .style import CYCLE, GREEN, ORANGE, Panel, panel, shorten
+from .views import draw, is_table, top_of
 
 __all__ = ["coef", "cv", "path", "trace"]
 
@@ -30,11 +30,11 @@ _MEASURES = {
 }
 
 
-def overview(fit: xr.Dataset) -> list[Panel]:
+def overview(fit: xr.Dataset, k: Any = None, top: int | None = None) -> list[Panel]:
     """The coefficients, beside the cross-validation curve or the path where there is one."""
     if fit["k"].size == 1:
-        return coef(fit)
-    return [(cv if "cv_mean" in fit.data_vars else path)(fit)[0], *coef(fit)]
+        return coef(fit, k, top)
+    return [(cv if "cv_mean" in fit.data_vars else path)(fit)[0], *coef(fit, k, top)]
 
 
 def size_of(fit: xr.Dataset, k: Any = None) -> int:
@@ -59,15 +59,15 @@ def _by_feature(fitted: Fitted, name: str, leading: str) -> Array:
     return values.reshape(len(values), fitted.features.size, -1)
 
 
-def coef(fit: xr.Dataset, k: Any = None, top: int = TOP, standardize: bool = True) -> list[Panel]:
+def coef(fit: xr.Dataset, k: Any = None, top: int | None = None, standardize: bool = True) -> list[Panel]:
     """The coefficients of one model.
 
     Parameters
     ----------
     k : int, "min" or "1se", optional
         The default is the best size after cross-validation, and otherwise the largest.
-    top : int
-        How many names a table shows.
+    top : int, optional
+        How many names a table shows. The default is all in the model, up to 100.
     standardize : bool
         Show coefficients per standard deviation of their feature, which compare; or in the data's units.
     """
@@ -80,6 +80,8 @@ def coef(fit: xr.Dataset, k: Any = None, top: int = TOP, standardize: bool = Tru
     support = np.flatnonzero(axis.flatten(fitted.single("support")))
     marked = support[np.argsort(-np.abs(one_number(values[support])), kind="stable")]
     title = f"Coefficients at k = {size:,}"
+    if not marked.size:
+        return [charts.notice(title, "The model has no feature.", quantity, "feature")]
     if "response" not in fit.dims:
         also = {"in the data's units": raw[:, 0]} if standardize else {}
         return draw(Layer(axis, values[:, 0], title, quantity, marked, also=also), top)
@@ -90,7 +92,8 @@ def coef(fit: xr.Dataset, k: Any = None, top: int = TOP, standardize: bool = Tru
     ]
     if not is_table(layers[0]) and len(layers) == len(responses):
         return [one for layer in layers for one in draw(layer, top)]
-    title += f" · top {top}" if check_top(top) < len(marked) else ""
+    top = top_of(layers[0], top)
+    title += f" · top {top}" if top < len(marked) else ""
     across = "class" if fit["family"].item() == "multinomial" else "response"
     features = "feature", list(labels(axis, marked[:top]))
     return [
@@ -104,15 +107,30 @@ def _sizes(fit: xr.Dataset) -> tuple[Array, Array]:
     return np.sort(sizes), np.argsort(sizes)
 
 
-def _highlighted(fitted: Fitted, highlight: Any, positions: Array) -> tuple[Array, int]:
-    """The features to draw, with those to name first, and how many those are."""
-    if highlight is None:
-        return positions, min(MOST_NAMED, len(positions))
-    index = fitted.features.labels()
-    named = locate(
-        [highlight] if isinstance(highlight, tuple) and index.nlevels > 1 else highlight, index, "highlight"
-    )
-    return np.append(named, positions[~np.isin(positions, named)]), len(named)
+def _by_entry(fit: xr.Dataset) -> Array:
+    """The features of any size: those in the most models first, and then by their strength in the largest."""
+    fitted, (_, order) = Fitted(fit), _sizes(fit)
+    support = _by_feature(fitted, "support", "k")[..., 0]
+    used, coefs = np.flatnonzero(support.any(axis=0)), _by_feature(fitted, "coef", "k")
+    strength = np.abs(one_number(coefs[order[-1], used])) / fitted.multiplier[used]
+    return used[np.lexsort((-strength, -support[:, used].sum(axis=0)))]
+
+
+def _highlighted(fit: xr.Dataset, highlight: Any, positions: Array) -> tuple[Array, int, list[str]]:
+    """The features to draw, with those to name first; how many those are; and their colours.
+
+    The leading features have the same colours in every plot of a fit, which no other feature takes if it can help it.
+    """
+    named = leading = _by_entry(fit)[:MOST_NAMED]
+    if highlight is not None:
+        index = Fitted(fit).features.labels()
+        is_one = isinstance(highlight, tuple) and index.nlevels > 1
+        named = locate([highlight] if is_one else highlight, index, "highlight")
+    own = dict(zip(leading.tolist(), CYCLE, strict=False))
+    kept = [own[position] for position in named if position in own]
+    spare = cycle([colour for colour in reversed(CYCLE) if colour not in kept])
+    colours = [own.get(position) or next(spare) for position in named]
+    return np.append(named, positions[~np.isin(positions, named)]), len(named), colours
 
 
 def path(fit: xr.Dataset, highlight: Any = None) -> list[Panel]:
@@ -130,31 +148,25 @@ def path(fit: xr.Dataset, highlight: Any = None) -> list[Panel]:
 
 def coefficient_path(fit: xr.Dataset, highlight: Any = None, shown: int | None = None) -> Panel:
     fitted, (sizes, order) = Fitted(fit), _sizes(fit)
-    support = _by_feature(fitted, "support", "k")[..., 0]
-    used, coefs = np.flatnonzero(support.any(axis=0)), _by_feature(fitted, "coef", "k")
-    scale = 1 / fitted.multiplier
-    strength = np.abs(one_number(coefs[order[-1], used])) * scale[used]
-    by_entry = used[np.lexsort((-strength, -support[:, used].sum(axis=0)))]
-    positions, named = _highlighted(fitted, highlight, by_entry[:MOST_STRANDS])
-    values = one_number(coefs[:, positions][order]) * scale[positions]
-    names = "model size k", STANDARDISED
-    layers = strand_layers(Strands(sizes, fitted.features, positions, values, named))
+    positions, named, colours = _highlighted(fit, highlight, _by_entry(fit)[:MOST_STRANDS])
+    values = one_number(_by_feature(fitted, "coef", "k")[:, positions][order]) / fitted.multiplier[positions]
+    names, (places, options) = ("model size k", STANDARDISED), charts.count_axis(sizes)
+    layers = strand_layers(Strands(places, fitted.features, positions, values, named, colours))
     title = "Coefficient path"
     if shown is not None:
         title += f", showing k = {shown:,}"
-        layers.append(charts.rule(shown, min(np.nanmin(values), 0), max(np.nanmax(values), 0), ""))
-    options = charts.log_counts("x", sizes[0], sizes[-1])
+        span = np.nanmin(values, initial=0), np.nanmax(values, initial=0)
+        layers.append(charts.rule(places[sizes == shown][0], *span, ""))
     return panel(layers, title, *names, legend_cols=3, **options)
 
 
 def deviance_curve(fit: xr.Dataset, shown: int | None = None) -> Panel:
     sizes, order = _sizes(fit)
     explained = 100 * (1 - fit["deviance"].values[order] / (float(fit["null_deviance"]) or np.nan))
-    names = "model size k", "deviance explained (%)"
-    layers = charts.curve(sizes, explained, names)
+    names, (places, options) = ("model size k", "deviance explained (%)"), charts.count_axis(sizes)
+    layers = charts.curve(places, explained, names, counts=sizes)
     if shown is not None:
-        layers.append(charts.ring(shown, explained[sizes == shown][0], "shown"))
-    options = charts.log_counts("x", sizes[0], sizes[-1])
+        layers.append(charts.ring(places[sizes == shown][0], explained[sizes == shown][0], "shown"))
     return panel(layers, "Fit to the training data", *names, **options)
 
 
@@ -166,7 +178,7 @@ def trace(fit: xr.Dataset, highlight: Any = None) -> list[Panel]:
     Parameters
     ----------
     highlight : label or list of labels, optional
-        The features to colour and name. The default is the six strongest at the end.
+        The features to colour and name. The default is as in `path`, or the six strongest of a single model.
     """
     if "coef_trace" not in fit.data_vars:
         raise ValueError("This fit kept no trace. Fit again with keep_trace=True.")
@@ -180,9 +192,11 @@ def trace(fit: xr.Dataset, highlight: Any = None) -> list[Panel]:
     lives = len(late) - np.isnan(late[::-1]).argmin(axis=0)
     last = magnitude(late[lives - 1, np.arange(len(pool))])
     ranked = pool[strongest(lives + last / (1 + last.max()), MOST_STRANDS)]
-    positions, named = _highlighted(fitted, highlight, ranked)
+    positions, named, colours = _highlighted(fit, highlight, ranked)
     values = one_number(coefs[:, positions]) * scale[positions]
-    return annealing(Strands(fit["iteration"].values, fitted.features, positions, values, named), sizes)
+    return annealing(
+        Strands(fit["iteration"].values, fitted.features, positions, values, named, colours), sizes
+    )
 
 
 def cv(fit: xr.Dataset) -> list[Panel]:
@@ -212,14 +226,17 @@ def validation_curve(fit: xr.Dataset, shown: int | None = None) -> Panel:
     sizes, order = _sizes(fit)
     mean, error = (np.atleast_1d(fit[name])[order] for name in ("cv_mean", "cv_sd"))
     names, span = ("model size k", _measure(fit)), (np.nanmin(mean - error), np.nanmax(mean + error))
-    band = hv.Area((sizes, mean - error, mean + error), "x", ["y", "upper"])
+    places, options = charts.count_axis(sizes)
+    at = dict(zip(sizes.tolist(), places.tolist(), strict=True))
+    best, simplest = int(fit["k_min"]), int(fit["k_1se"])
     layers = [
-        styled(band, color=BLUE, fill_alpha=0.15, line_alpha=0),
-        *charts.curve(sizes, mean, names),
-        charts.rule(int(fit["k_min"]), *span, "best", ORANGE),
-        charts.rule(int(fit["k_1se"]), *span, "within 1 standard error", GREEN, "dotted"),
+        charts.band(places, mean, error),
+        *charts.curve(places, mean, names, counts=sizes),
+        charts.rule(at.get(best, best), *span, "best", ORANGE),
+        charts.rule(at.get(simplest, simplest), *span, "within 1 standard error", GREEN, "dotted"),
     ]
+    if "cv_null" in fit.data_vars:
+        layers.append(charts.level(float(fit["cv_null"]), places[0], places[-1], "no feature"))
     if shown is not None:
-        layers.append(charts.ring(shown, mean[sizes == shown][0], "shown"))
-    title = f"Cross-validation: best at k = {int(fit['k_min']):,}"
-    return panel(layers, title, *names, **charts.log_counts("x", sizes[0], sizes[-1]))
+        layers.append(charts.ring(at[shown], mean[sizes == shown][0], "shown"))
+    return panel(layers, f"Cross-validation: best at k = {best:,}", *names, **options)

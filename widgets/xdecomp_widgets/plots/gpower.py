@@ -12,40 +12,39 @@ from . import charts
 from .components import chosen, patterns, scores
 from .coordinates import texts
 from .kinds import values_of
-from .style import BLUE, Panel, panel, styled
+from .style import BLUE, CYCLE, Panel, panel, styled
 from .var_exp import variance
-from .views import TOP
 
 __all__ = ["path", "scores", "trace", "variance", "weights"]
 
 
-def overview(fit: xr.Dataset) -> list[Panel]:
+def overview(fit: xr.Dataset, components: Any = None, top: int | None = None) -> list[Panel]:
     """The weights and the scores, or a path's variance against its sparsity."""
-    return path(fit) if "rho" in fit.dims else [*weights(fit), *scores(fit)[:1]]
+    return path(fit) if "rho" in fit.dims else [*weights(fit, components, top), *scores(fit, components)[:1]]
 
 
-def weights(fit: xr.Dataset, components: Any = None, top: int = TOP) -> list[Panel]:
+def weights(fit: xr.Dataset, components: Any = None, top: int | None = None) -> list[Panel]:
     """The non-zero weights of each component.
 
     Parameters
     ----------
     components : int or list of int, optional
-        The default is the first four.
-    top : int
-        How many names a table shows.
+        The default is all, up to twelve.
+    top : int, optional
+        How many names a table shows. The default is every non-zero weight, up to 100.
     """
     return patterns(fit, "weights", components, top, sparse=True)
 
 
 def trace(fit: xr.Dataset, components: Any = None) -> list[Panel]:
-    """The objective after each step, for the block or for each component (by default, the first six)."""
+    """The objective after each step, for the block or for each component (by default, up to ten)."""
     steps, names = fit["iteration"].values, ("iteration", "objective")
     objective = values_of(fit, "objective", "component", "iteration")
     if fit["block"].all():
         layers = charts.curve(steps, objective[0], names)
     else:
         numbers = texts(np.atleast_1d(fit["component"]))
-        lines = {f"component {numbers[i]}": objective[i] for i in chosen(fit, components, 6)}
+        lines = {f"component {numbers[i]}": objective[i] for i in chosen(fit, components, len(CYCLE))}
         layers = charts.curves(steps, lines, names)
     title = charts.convergence(fit)
     return [panel(layers, title, *names, padding=0.05, legend_cols=3, whole=True)]

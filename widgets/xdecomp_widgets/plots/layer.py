@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray as Array
@@ -21,7 +22,8 @@ class Layer:
     """`values` runs over the flat positions of `axis`. `marked` lists the selected ones, best first.
 
     It is None where nothing is selected or passed over, as with dense loadings. `also` holds more
-    figures for a bar's hover, by caption.
+    figures for a bar's hover, by caption, and `behind` one that gets pale bars. `ranks` numbers the marks
+    from 1. `ceiling` is the largest value that there can be.
     """
 
     axis: Axis
@@ -31,6 +33,9 @@ class Layer:
     marked: Array | None = None
     signed: bool = field(default=True, kw_only=True)
     also: Mapping[str, Array] = field(default_factory=dict, kw_only=True)
+    behind: tuple[str, Array] | None = field(default=None, kw_only=True)
+    ranks: Array | None = field(default=None, kw_only=True)
+    ceiling: float | None = field(default=None, kw_only=True)
 
     @property
     def marks(self) -> Array:
@@ -47,7 +52,10 @@ class Layer:
             marked = np.searchsorted(positions, marked[np.isin(marked, positions)])
         title = f"{shorten(name, 16)} · {self.title}" if name else self.title
         also = {caption: values[positions] for caption, values in self.also.items()}
-        return replace(self, axis=axis, values=self.values[positions], title=title, marked=marked, also=also)
+        behind = self.behind and (self.behind[0], self.behind[1][positions])
+        ranks = None if self.ranks is None else self.ranks[positions]
+        parts: dict[str, Any] = {"marked": marked, "also": also, "behind": behind, "ranks": ranks}
+        return replace(self, axis=axis, values=self.values[positions], title=title, **parts)
 
 
 def magnitude(values: Array) -> Array:

@@ -12,7 +12,7 @@ from numpy.typing import NDArray as Array
 
 from xdecomp.labels import Axis
 
-from .coordinates import Ruler, caption, geographic, labels, ruler, texts, ticks
+from .coordinates import Ruler, caption, geographic, labels, rounded, ruler, texts, ticks, unwrapped
 from .layer import Layer, magnitude, thinned
 from .style import (
     DIVERGING,
@@ -33,7 +33,10 @@ from .style import (
 # A browser draws an image quickly, and each cell of a mesh and each point slowly.
 _MOST_PIXELS, _MOST_CELLS, _MOST_POINTS = 120_000, 12_000, 5000
 _MOST_SHEETS = 4
+_WIDE_ASPECT = 2.6
 _MOST_SIGNED_MARKS = 60
+_MOST_NUMBERED = 30
+NUMBERED_SIZE = 15
 
 
 def colours(values: Array, signed: bool, quantity: str) -> dict[str, Any]:
@@ -54,6 +57,19 @@ def colours(values: Array, signed: bool, quantity: str) -> dict[str, Any]:
             "major_label_text_font_size": "8pt",
         },
     }
+
+
+def _colours_of(layer: Layer) -> dict[str, Any]:
+    look = colours(layer.values, layer.signed, layer.quantity)
+    return look | {"clim": (0, layer.ceiling)} if layer.ceiling else look
+
+
+def rank_labels(layer: Layer, x: Array, y: Array) -> list[Any]:
+    """The numbers to write on the marks at these places, while they are few enough to read."""
+    if layer.ranks is None or not 0 < layer.ranks.max() <= _MOST_NUMBERED:
+        return []
+    numbers = hv.Labels((x, y, layer.ranks[layer.marks].astype(int).astype(str)), ["x", "y"], "text")
+    return [styled(numbers, text_color="white", text_font_size="7pt", show_legend=False)]
 
 
 def grid_maps(layer: Layer) -> list[Panel]:
@@ -99,7 +115,7 @@ def _map(layer: Layer, cells: Array, plane: tuple[str, str]) -> Panel:
     if curved := _curvilinear(axis, plane):
         (x, y), titles = curved
         shown, middles = _coarsened(layer.values, cells, _MOST_CELLS)
-        base = _mesh(layer, x[np.ix_(*middles)], y[np.ix_(*middles)], shown)
+        base = [_mesh(layer, x[np.ix_(*middles)], y[np.ix_(*middles)], shown)]
         places, aspect = (x[up, across], y[up, across]), np.ptp(x) / (np.ptp(y) or 1)
         return _framed(layer, base, places, titles, aspect, bgcolor=MASK)
     rows, columns = (_numeric(ruler(axis, dim)) for dim in plane)
@@ -110,10 +126,14 @@ def _map(layer: Layer, cells: Array, plane: tuple[str, str]) -> Panel:
         if (keys := axis.keys(dim)) and not line.is_scale and not np.array_equal(keys[0], line.places):
             options[option] = ticks(line.places, texts(keys[0]), 16, 12, side_by_side=line is columns)
     if _is_even(x) and _is_even(y) and len(options) == 1:
-        base = _image(layer, x, y, cells, plane)
+        base = [_image(layer, x, y, cells, plane)]
     else:
         shown, middles = _coarsened(layer.values, cells, _MOST_CELLS)
-        base = _mesh(layer, _edges(x[middles[1]]), _edges(y[middles[0]]), shown)
+        place = geographic(axis) or ()
+        y_edges, y_breaks = _broken_edges(y[middles[0]], plane[0] in place)
+        x_edges, x_breaks = _broken_edges(x[middles[1]], plane[1] in place)
+        shown = np.insert(np.insert(shown, y_breaks, -1, axis=0), x_breaks, -1, axis=1)
+        base = [_mesh(layer, x_edges, y_edges, shown), *_gaps(x_edges, x_breaks, y_edges, y_breaks)]
     aspect = np.ptp(_edges(x)) / np.ptp(_edges(y)) if geographic(axis) else len(x) / len(y)
     places = columns.places[across], rows.places[up]
     return _framed(layer, base, places, (columns.title, rows.title), aspect, **options)
@@ -163,6 +183,22 @@ def _edges(places: Array) -> Array:
     return np.concatenate([[2 * places[0] - middles[0]], middles, [2 * places[-1] - middles[-1]]])
 
 
+def _broken_edges(places: Array, is_geographic: bool) -> tuple[Array, Array]:
+    """The cells' edges, and the cells before which an empty one stands for the gap between two regions."""
+    steps = np.diff(places)
+    beside = np.fmax(np.append(np.nan, steps[:-1]), np.append(steps[1:], np.nan))
+    breaks = np.flatnonzero(steps > 2.5 * beside) + 1 if is_geographic and steps.size else np.empty(0, int)
+    return np.concatenate([_edges(region) for region in np.split(places, breaks)]), breaks
+
+
+def _gaps(x: Array, x_breaks: Array, y: Array, y_breaks: Array) -> list[Any]:
+    """White over the empty cells between regions, which would otherwise have the grey of land."""
+    boxes = [(x[at], y[0], x[at + 1], y[-1]) for at in x_breaks + np.arange(len(x_breaks))]
+    boxes += [(x[0], y[at], x[-1], y[at + 1]) for at in y_breaks + np.arange(len(y_breaks))]
+    blank = hv.Rectangles(boxes, ["x", "y", "right", "top"])
+    return [styled(blank, color="white", line_color=None, show_legend=False)] if boxes else []
+
+
 def _block_shape(shape: tuple[int, ...], most: int) -> tuple[int, int]:
     """The least block that leaves about this many cells, and spares a short side."""
     excess = shape[0] * shape[1] / most
@@ -194,7 +230,7 @@ def _image(layer: Layer, x: Array, y: Array, cells: Array, plane: tuple[str, str
         for places, count, step in zip((y, x), shown.shape, block, strict=True)
     )
     index = np.unravel_index(shown, axis.shape)
-    up, across = (ruler(axis, dim).places[index[axis.dims.index(dim)]] for dim in plane)
+    up, across = (rounded(ruler(axis, dim).places)[index[axis.dims.index(dim)]] for dim in plane)
     image = hv.Image(
         np.dstack([layer.values[shown], up, across])[::-1].astype(np.float32),
         ["x", "y"],
@@ -203,15 +239,15 @@ def _image(layer: Layer, x: Array, y: Array, cells: Array, plane: tuple[str, str
     )
     hover = [(plane[0], "@{up}{%.6g}"), (plane[1], "@{across}{%.6g}"), (layer.quantity, "@image")]
     formats = {"@{up}": "printf", "@{across}": "printf"}
-    return styled(
-        image, hover, hover_formatters=formats, **colours(layer.values, layer.signed, layer.quantity)
-    )
+    return styled(image, hover, hover_formatters=formats, **_colours_of(layer))
 
 
 def _mesh(layer: Layer, x: Array, y: Array, shown: Array) -> Any:
-    names = labels(layer.axis, shown.ravel(), located=True).reshape(shown.shape)
-    mesh = hv.QuadMesh((x, y, layer.values[shown], names), ["x", "y"], ["value", "name"])
-    return styled(mesh, _hover(layer), line_color=None, **colours(layer.values, layer.signed, layer.quantity))
+    """`shown` is -1 for an empty cell."""
+    names = labels(layer.axis, np.maximum(shown, 0).ravel(), located=True).reshape(shown.shape)
+    columns = np.where(shown < 0, np.nan, layer.values[shown]), np.where(shown < 0, "", names)
+    mesh = hv.QuadMesh((x, y, *columns), ["x", "y"], ["value", "name"])
+    return styled(mesh, _hover(layer), line_color=None, **_colours_of(layer))
 
 
 def _hover(layer: Layer) -> list[tuple[str, str]]:
@@ -225,14 +261,14 @@ def _points(layer: Layer, places: tuple[Array, Array], positions: Array, label: 
 
 def _framed(
     layer: Layer,
-    base: Any,
+    base: list[Any],
     marks: tuple[Array, Array],
     titles: tuple[str, str],
     aspect: float,
     **options: Any,
 ) -> Panel:
     """A map with its selection marked, in a frame as near to its true shape as stays readable."""
-    layers = [base]
+    layers = list(base)
     if layer.marked is not None:
         # Where colour already tells zero from non-zero, many rings would only hide it.
         count = 0 if layer.signed and len(layer.marked) > _MOST_SIGNED_MARKS else len(layer.marks)
@@ -244,9 +280,13 @@ def _framed(
             # A cell may be smaller than a pixel, so its mark repeats its colour.
             look = colours(layer.values, True, layer.quantity) | {"fill_color": "value", "line_color": INK}
             look["colorbar"] = False
-        size = 9 if count <= _MOST_SIGNED_MARKS else 5
-        layers.append(styled(points, _hover(layer), size=size, **look))
-    width = WIDE if aspect > 2.6 else WIDTH
+        numbers = rank_labels(layer, *marks)
+        size = NUMBERED_SIZE if numbers else 9 if count <= _MOST_SIGNED_MARKS else 5
+        layers += [styled(points, _hover(layer), size=size, **look), *numbers]
+        if numbers:
+            # Picks often lie on the edge, where the frame would cut their numbers.
+            options = {"padding": (0.015, 0.09 if aspect > _WIDE_ASPECT else 0.04)} | options
+    width = WIDE if aspect > _WIDE_ASPECT else WIDTH
     height = int(np.clip((width - 150) / aspect, 110, 300)) + 105
     options = {"show_legend": not layer.signed, "padding": 0, "show_grid": False} | options
     return panel(layers, layer.title, *titles, width=width, height=height, **options)
@@ -256,7 +296,7 @@ def point_map(layer: Layer) -> Panel:
     """Stations or the cells of an unstructured mesh, by longitude and latitude."""
     place = geographic(layer.axis)
     assert place is not None
-    x, y = (layer.axis.coords[name].values for name in place)
+    x, y = unwrapped(layer.axis.coords[place[0]].values), layer.axis.coords[place[1]].values
     shown = thinned(layer.values, _MOST_POINTS)
     shown = shown[np.argsort(np.abs(layer.values[shown]))]
     few = len(shown) < 500
@@ -266,13 +306,13 @@ def point_map(layer: Layer) -> Panel:
         color="value",
         size=12 if few else 5,
         line_color=GREY if few else None,
-        **colours(layer.values, layer.signed, layer.quantity),
+        **_colours_of(layer),
     )
     spans = [np.nanmax(values) - np.nanmin(values) or 1 for values in (x, y)]
     titles = caption(layer.axis, place[0]), caption(layer.axis, place[1])
     return _framed(
         layer,
-        base,
+        [base],
         (x[layer.marks], y[layer.marks]),
         titles,
         spans[0] / spans[1],

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import cycle
 from typing import Any
@@ -22,13 +23,14 @@ STANDARDISED = "standardised coefficient"
 
 @dataclass(frozen=True)
 class Strands:
-    """`values` is (steps, features), NaN where a feature is out. The first `named` features get a colour."""
+    """`values` is (steps, features), NaN where a feature is out. The first `named` features get `colours`."""
 
     steps: Array
     axis: Axis
     positions: Array
     values: Array
     named: int
+    colours: Sequence[str] = CYCLE
 
 
 def one_number(coef: Array) -> Array:
@@ -46,7 +48,7 @@ def strand_layers(strands: Strands) -> list[Any]:
         alive = slice(present[0], present[-1] + 1) if present.size else slice(0)
         key = short[number] if number < strands.named else "other"
         paths.append({"x": strands.steps[alive], "y": values[alive], "name": full[number], "key": key})
-    hover, palette = [("feature", "@name")], dict(zip(short, cycle(CYCLE)))
+    hover, palette = [("feature", "@name")], dict(zip(short, cycle(strands.colours)))
     rest, first = (
         hv.Contours(some, ["x", "y"], ["name", "key"])
         for some in (paths[strands.named :], paths[: strands.named])

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from itertools import count
 from typing import Any, TypeAlias
 
 import holoviews as hv
@@ -14,18 +15,24 @@ Panel: TypeAlias = Any
 
 # Okabe and Ito's palette, and ColorBrewer's ramps, which all stay distinct with colour blindness.
 BLUE, ORANGE, GREEN, PINK, SKY, AMBER = "#0072B2", "#D55E00", "#009E73", "#CC79A7", "#56B4E9", "#E69F00"
-INK, GREY, MASK = "#222222", "#A9B4BE", "#C9C5BC"
+INK, GREY, MASK, GRID = "#222222", "#A9B4BE", "#C9C5BC", "#ECEFF1"
+PALE = "#CFE3F1"
 CYCLE = (BLUE, ORANGE, GREEN, PINK, SKY, AMBER, INK, "#882255", "#999933", "#332288")
 SEQUENTIAL = list(palettes.interp_palette(palettes.Blues9[::-1], 128))
+VIRIDIS = list(palettes.Viridis256)
 DIVERGING = list(palettes.interp_palette(palettes.RdBu11, 127))
 
-WIDTH, WIDE, HEIGHT = 450, 900, 320
+# Two panels and their toolbar fit a window of 900 pixels.
+WIDTH, WIDE, HEIGHT = 425, 850, 320
 _STRETCH = 100
 
 # A word joiner has no width, and splits a delimiter without changing how it reads.
 _INVISIBLE = "\u2060"
 _SCRIPT_DELIMITER = re.compile(r"(?<=<)(?=/script|!--)", re.IGNORECASE)
 _MATH_DELIMITER = re.compile(r"(?<=\$)(?=\$)|(?<=\\)(?=[\[(])")
+
+_serial_numbers = count()
+_INVISIBLE_DIGITS = str.maketrans("01", "\u2060\u2063")
 
 
 def inert(text: object) -> str:
@@ -43,6 +50,11 @@ def shorten(text: object, most: int = 28) -> str:
     line = " ".join(str(text).splitlines())
     tail = most // 3
     return line if len(line) <= most else f"{line[: most - tail - 1]}…{line[-tail:]}"
+
+
+def height_for(rows: int) -> int:
+    """The height of a panel that has a name on each of these rows."""
+    return max(HEIGHT, 14 * rows + 110)
 
 
 def counted(number: int, noun: str) -> str:
@@ -112,7 +124,7 @@ def panel(
         "height": HEIGHT,
         "fontsize": {"title": "10pt", "labels": "9pt", "ticks": "8pt", "legend": "8pt"},
         "show_grid": True,
-        "gridstyle": {"grid_line_color": "#ECEFF1"},
+        "gridstyle": {"grid_line_color": GRID},
         "legend_position": "bottom",
         "legend_opts": {
             "border_line_color": None,
@@ -141,26 +153,41 @@ def width_of(one: Panel) -> int:
     return options_of(one)["max_width"] - _STRETCH
 
 
-def _apart(one: Panel) -> Panel:
+def has_whole_ticks(one: Panel) -> bool:
+    return _whole_ticks in options_of(one)["hooks"]
+
+
+def columns_for(panels: Sequence[Panel]) -> int:
+    return 1 if max(map(width_of, panels)) > WIDTH else 2
+
+
+def apart(one: Panel) -> Panel:
     """Plots that a user puts side by side share the ranges of dimensions with one label, so these get their own.
 
-    The options meant for this, `axiswise` and `shared_axes`, would freeze the ranges inside a DynamicMap.
+    The options meant for this, `axiswise` and `shared_axes`, would freeze the ranges inside a DynamicMap. The
+    labels of the axes stay readable, since any other backend shows them: they differ by an invisible number.
     """
-    title = options_of(one)["title"]
+    options, serial = options_of(one), f"{next(_serial_numbers):b}".translate(_INVISIBLE_DIGITS)
 
-    def own(dims: Sequence[Any]) -> list[Any]:
-        return [dim.clone(label=f"{dim.name} of {title}") for dim in dims]
+    def relabelled(layer: Any) -> Any:
+        across, up, *others = layer.dimensions()
+        labels = [options["xlabel"], options["ylabel"] + " " * (options["xlabel"] == options["ylabel"])]
+        labels += [dim.name + " " * (dim.name in labels) for dim in others]
+        dims = [
+            dim.clone(label=label + serial) for dim, label in zip((across, up, *others), labels, strict=True)
+        ]
+        return layer.clone(kdims=dims[: layer.ndims], vdims=dims[layer.ndims :])
 
-    return one.map(lambda layer: layer.clone(kdims=own(layer.kdims), vdims=own(layer.vdims)), hv.Element)
+    return one.map(relabelled, hv.Element)
 
 
 def arrange(panels: Sequence[Panel]) -> Any:
     """One panel as it is, and several in two columns, or in one if any needs the whole width."""
     width = max(map(width_of, panels))
-    panels = [
-        _apart(one).opts(backend="bokeh", responsive=False, width=width, max_width=width) for one in panels
+    sized = [
+        apart(one).opts(backend="bokeh", responsive=False, width=width, max_width=width) for one in panels
     ]
-    if len(panels) == 1:
-        return panels[0]
-    layout = hv.Layout(panels).cols(1 if width > WIDTH else 2)
+    if len(sized) == 1:
+        return sized[0]
+    layout = hv.Layout(sized).cols(columns_for(panels))
     return layout.opts(backend="bokeh", shared_axes=False, toolbar="right", title="")

@@ -6,6 +6,7 @@ import numpy as np
 import xarray as xr
 
 from . import charts
+from .components import require_components
 from .kinds import values_of
 from .style import ORANGE, Panel, panel
 
@@ -14,6 +15,7 @@ __all__ = ["variance"]
 
 def variance(fit: xr.Dataset) -> list[Panel]:
     """The share of the variance that each component explains, and the running total."""
+    require_components(fit)
     percent = 100 * values_of(fit, "explained_variance_ratio", "component")
     places, options = charts.component_places(fit)
     names = "component", "variance explained (%)"

@@ -11,11 +11,12 @@ from numpy.typing import NDArray as Array
 
 from .coordinates import Ruler, distinct, fields, geographic, labels, ruler
 from .layer import Layer, outline, strongest
-from .maps import grid_maps, point_map
-from .style import BLUE, GREY, HEIGHT, ORANGE, Panel, panel, styled
+from .maps import NUMBERED_SIZE, grid_maps, point_map, rank_labels
+from .style import BLUE, GREY, ORANGE, PALE, Panel, height_for, panel, styled
 
 TOP = 20
-_MOST_BARS = 500
+_MOST_BARS, _MOST_DEFAULT_BARS = 500, 100
+_RUNNERS_UP = 5
 _MOST_FIELDS = 6
 
 
@@ -25,9 +26,16 @@ def check_top(top: int) -> int:
     return top
 
 
-def draw(layer: Layer, top: int = TOP, overview: bool = False) -> list[Panel]:
+def top_of(layer: Layer, top: int | None) -> int:
+    """How many names to show. By default the whole selection, and some runners-up."""
+    if top is not None:
+        return check_top(top)
+    return max(TOP, min(len(layer.marks) + _RUNNERS_UP, _MOST_DEFAULT_BARS))
+
+
+def draw(layer: Layer, top: int | None = None, overview: bool = False) -> list[Panel]:
     """A table shows `top` names. With `overview`, one that has more also gets a panel of everything."""
-    check_top(top)
+    top = top_of(layer, top)
     axis = layer.axis
     if axis.is_flat:
         parts = [layer.part(*field) for field in fields(axis)]
@@ -75,7 +83,7 @@ def bars(layer: Layer, top: int) -> Panel:
         groups, palette = np.where(values < 0, "negative", "positive"), {"negative": BLUE, "positive": ORANGE}
     else:
         groups = np.where(np.isin(shown, marked), "selected", "not selected")
-        palette = {"selected": ORANGE, "not selected": GREY}
+        palette = {"selected": ORANGE, "not selected": BLUE if layer.marked is None else GREY}
     hover = [(line_of(layer).title, "@name"), (layer.quantity, "@value")]
     also = {f"also{number}": caption for number, caption in enumerate(layer.also)}
     hover += [(caption, f"@{name}") for name, caption in also.items()]
@@ -84,17 +92,24 @@ def bars(layer: Layer, top: int) -> Panel:
     low, high = np.nanmin([0, *values]), np.nanmax([0, *values])
     element = hv.Bars(columns, "label", ["value", "name", "status", *also])
     element = styled(element, hover, color="status", cmap=palette, line_color=None, bar_width=thickness)
+    pale = []
+    if layer.behind:
+        caption, larger = layer.behind[0], layer.behind[1][shown]
+        back = hv.Bars((columns[0], larger, names), "label", ["value", "name"], label=caption)
+        pale = [
+            styled(back, [hover[0], (caption, "@value")], color=PALE, line_color=None, bar_width=thickness)
+        ]
     title = layer.title + (f" · top {len(shown)}" if len(shown) < pool else "")
     return panel(
-        [element],
+        [*pale, element],
         title,
         line_of(layer).title,
         layer.quantity,
         invert_axes=True,
         invert_yaxis=True,
-        show_legend=not layer.signed,
-        height=max(HEIGHT, 13 * len(shown) + 100),
-        ylim=(1.05 * low, 1.05 * high if high > low else 1),
+        show_legend=not layer.signed and layer.marked is not None,
+        height=height_for(len(shown)),
+        ylim=(1.05 * low, layer.ceiling or (1.05 * high if high > low else 1)),
     )
 
 
@@ -121,7 +136,9 @@ def along(layer: Layer) -> Panel:
         layers = [styled(series(layer, hv.Spikes), hover, color=colour, line_width=1.5)]
     if layer.marked is not None:
         marks = _at(layer, hv.Scatter, line.places, layer.marks, layer.mark_name())
-        layers.append(styled(marks, hover, color=ORANGE, size=6 if len(layer.marks) < 200 else 3))
+        numbers = rank_labels(layer, line.places[layer.marks], layer.values[layer.marks])
+        size = NUMBERED_SIZE if numbers else 6 if len(layer.marks) < 200 else 3
+        layers += [styled(marks, hover, color=ORANGE, size=size), *numbers]
     keys = layer.axis.flat_keys(np.array([0, layer.axis.size - 1]))
     numbered = len(keys) == 1 and np.array_equal(keys.popitem()[1], line.places[[0, -1]])
     xlabel = line.title if line.is_scale or numbered else f"{line.title}, by position"
