@@ -1,7 +1,5 @@
 """Tables and grids as people bring them give, in every method, the answer of the plain array."""
 
-import warnings
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -159,12 +157,3 @@ def test_duplicate_rows_cannot_match_a_reordered_target():
     table = TABLES["duplicate rows"]
     with pytest.raises(ValueError, match="duplicated"):
         xdecomp.fsa(table, pd.Series(TARGET, table.index[::-1]), k=2)
-
-
-@pytest.mark.parametrize("form", [lambda table: table, xr.Dataset.from_dataframe])
-def test_covariates_that_only_share_a_features_name_are_pointed_out(form):
-    with warnings.catch_warnings():
-        warnings.simplefilter("error")
-        assert xdecomp.supsvd(form(PLAIN), form(PLAIN[["a", "b"]][::-1]), 1).sizes["variable"] == 6
-    with pytest.warns(UserWarning, match=r"'b' are left out.*values differ"):
-        xdecomp.supsvd(form(PLAIN), form(PLAIN[["a"]].assign(b=TARGET)), 1)

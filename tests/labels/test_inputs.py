@@ -207,7 +207,7 @@ def test_feature_weights_match_by_label_and_broadcast():
         assert_leverages(named.decomp.cur(2, standardize=True, feature_weights="area"), expected)
     mixed = xr.Dataset({"t": data, "index": ("time", VALUES[:, 0])})
     assert_leverages(
-        mixed.decomp.cur(2, standardize=True, feature_weights=weights),
+        mixed.decomp.cur(2, standardize=True, feature_weights={"t": weights, "index": 1}),
         np.column_stack([expected, textbook.standardized(VALUES[:, 0])]),
     )
     with pytest.raises(ValueError, match=r"feature_weights lacks.*lat=0"):

@@ -19,6 +19,15 @@ _LISTED = 5
 POSITION_ATTRS = {"xdecomp_labels": "positions"}
 
 
+def is_positions(coord: xr.Variable) -> bool:
+    return coord.attrs.get("xdecomp_labels") == "positions"
+
+
+def is_blank(coord: xr.Variable) -> Array:
+    """In a list of points, those of the fields that lack this coordinate."""
+    return pd.isna(coord.values) | (coord.values == "" if coord.dtype.kind == "O" else False)
+
+
 def listing(labels: Iterable[Any], total: int | None = None, most: int = _LISTED) -> str:
     """The first few labels, for a message."""
     labels = list(labels)
@@ -34,6 +43,7 @@ class Axis:
     `levels` names the coordinates that together label a dimension, where its own coordinate does not,
     as with a MultiIndex. `kept` holds the flat positions that are in the matrix (None for all of them).
     `absent` marks what was missing, and comes back as NaN. The rest, such as constants, is idle.
+    `numbered` says that the labels are pandas' default row numbers, which the user never chose.
     """
 
     dims: tuple[str, ...]
@@ -42,6 +52,11 @@ class Axis:
     levels: Mapping[str, Sequence[str]]
     kept: Array | None = None
     absent: Array | None = None
+    numbered: bool = False
+
+    @property
+    def sizes(self) -> dict[str, int]:
+        return dict(zip(self.dims, self.shape, strict=True))
 
     @property
     def size(self) -> int:
@@ -67,20 +82,36 @@ class Axis:
         )
 
     def renamed(self, dim: str) -> Axis:
-        """A one-dimensional axis under another name."""
+        """A one-dimensional axis under another name. Its labels also stay under their old one."""
         (old,) = self.dims
-        names = {name: dim if name == old else name for name in self.coords if name == old or name != dim}
+        if old == dim:
+            return self
         coords = {
-            new: xr.Variable(dim, self.coords[name].values)
-            for name, new in names.items()
-            if self.coords[name].ndim
+            name: xr.Variable(dim, coord.values, coord.attrs)
+            for name, coord in self.coords.items()
+            if coord.ndim and (name != dim or name in self.levels.get(old, ()))
         }
+        coords |= {dim: coords[old]} if old in coords else {}
         return replace(
             self, dims=(dim,), coords=coords, levels={dim: self.levels[old]} if old in self.levels else {}
         )
 
     def key_names(self, dim: str) -> Sequence[str]:
         return self.levels.get(dim) or ((dim,) if dim in self.coords else ())
+
+    def is_labelled(self, dim: str) -> bool:
+        """Whether a dimension has labels, other than the positions that a selection remembers."""
+        return any(not is_positions(self.coords[name]) for name in self.key_names(dim))
+
+    def along(self, dim: str) -> list[str]:
+        """The coordinates of this dimension alone, less positions."""
+        return [
+            name for name, coord in self.coords.items() if coord.dims == (dim,) and not is_positions(coord)
+        ]
+
+    def flat_coord(self, name: str) -> Array:
+        """A coordinate's value at each flat position."""
+        return self.coords[name].set_dims(self.sizes).values.ravel()
 
     def keys(self, dim: str) -> list[Array]:
         """The arrays that label a dimension: none, one, or one for each level."""

@@ -12,39 +12,47 @@ import xarray as xr
 from ..matrix.containers import as_chunk, as_gcxs, chunk_meta
 from ..matrix.opening import is_lazy
 from .axis import listing
+from .dataframes import is_table, table_columns, table_numbers
 from .fields import choose_fields
-from .frame import labelled, table_numbers
+from .frame import as_coordinate, is_anndata, labelled
 
 
-def as_dataarray(data: Any) -> xr.DataArray:
+def as_dataarray(data: Any, layer: str | None = None) -> xr.DataArray:
     """Turn a table or matrix into a DataArray, without densifying or loading it.
 
     Parameters
     ----------
-    data : DataFrame, ndarray, SciPy sparse matrix, dask array, AnnData, DataArray or Dataset
-        Unnamed axes become ``observation`` and ``variable``. A DataFrame's text and date columns, and an
-        AnnData's annotations, become coordinates. A Dataset's fields must share their dimensions.
+    data : DataFrame, ndarray, SciPy sparse matrix, dask array, AnnData or its `raw`, DataArray or Dataset
+        Unnamed axes become ``observation`` and ``variable``. A table's text, categorical and date columns,
+        and an AnnData's annotations, become coordinates. A Dataset's fields must share their dimensions.
+    layer : str, optional
+        One of an AnnData's layers, in place of its `X`.
 
     Returns
     -------
     xarray.DataArray
         Sparse input is held as a ``sparse.GCXS`` that shares its memory.
     """
+    if layer is not None and not is_anndata(data):
+        raise TypeError(f"layer={layer!r} is only for an AnnData, not a {type(data).__name__}.")
     if isinstance(data, xr.DataArray):
         return data
     if isinstance(data, xr.Dataset):
         return _stack_dataset(data)
-    source = labelled(data)
-    values, coords, (rows, columns) = source.values, dict(source.frame.coords), source.dims
-    if isinstance(values, pd.DataFrame):
-        values, numeric = table_numbers(data, range(data.shape[1]))
+    source = labelled(data, layer=layer)
+    values, coords, (rows, columns) = source.values, dict[Any, Any](source.frame.coords), source.dims
+    if is_table(table := values):
+        values, numeric = table_numbers(table, range(len(table.columns)))
         coords = {
             name: coord[numeric] if coord.dims == (columns,) else coord for name, coord in coords.items()
         }
-        for position in sorted(set(range(data.shape[1])).difference(numeric)):
-            name = str(data.columns[position])
-            coords[name + "_" * (name in coords)] = xr.Variable(rows, np.asarray(data.iloc[:, position]))
-    array = xr.DataArray(_in_container(values), dims=source.dims, coords=coords)
+        if others := sorted(set(range(len(table.columns))).difference(numeric)):
+            for name, column in table_columns(table, others).items():
+                coords[f"{name}{'_' * (name in coords)}"] = as_coordinate(rows, column)
+    if source.frame.numbered:
+        coords[rows] = pd.RangeIndex(source.frame.sizes[rows])
+    attrs = {} if source.units is None else {"units": source.units}
+    array = xr.DataArray(_in_container(values), dims=source.dims, coords=coords, attrs=attrs).rename(None)
     return array.set_index(dict(source.frame.levels)) if source.frame.levels else array
 
 
@@ -58,11 +66,14 @@ def _in_container(values: Any) -> Any:
 
 
 def _stack_dataset(data: xr.Dataset) -> xr.DataArray:
-    dims, fields = choose_fields(data, None, None, ())
+    dims, fields, others = choose_fields(data, None, None, ())
     if len({frozenset(variable.dims) for variable in fields.values()}) > 1:
         raise ValueError(f"The fields {listing(fields)} differ in shape, so they make no single DataArray.")
     numeric = xr.Dataset(
         fields, data.drop_dims(set(data.dims).difference(*(v.dims for v in fields.values()))).coords
+    )
+    numeric = numeric.assign_coords(
+        {name: data.variables[name] for name in others if set(data.variables[name].dims) <= set(dims)}
     )
     if len(fields) == 1 and len(numeric.dims) > len(dims):
         return numeric[next(iter(fields))]

@@ -15,12 +15,14 @@ import xarray as xr
 
 from ..matrix import Array
 from ..runtime import check_fits
+from .alignment import aligned
 from .axis import Axis, listing
+from .dataframes import as_pandas
 from .frame import frame_of, frame_of_indexes
-from .targets import aligned, numeric_values
-from .values import as_numbers, column_array, label_text
+from .levels import dummies, dummy_names, levels_of
+from .targets import numeric_values
+from .values import label_text, native, plain_values
 
-_DATES = ("datetime", "datetime64", "date", "timedelta", "timedelta64", "period")
 # The share of a covariate's spread that others must leave unexplained. Single precision rounds below it.
 _INDEPENDENT_SHARE = 1e-6
 
@@ -65,7 +67,7 @@ class Coding:
         return [
             label
             for name, levels in self.levels.items()
-            for label in ([name] if levels is None else [f"{name}={level}" for level in levels[1:]])
+            for label in ([name] if levels is None else dummy_names(name, levels))
         ]
 
     def to_json(self) -> str:
@@ -84,7 +86,9 @@ class Coding:
         columns = iter(numbers.T)
         return np.column_stack(
             [
-                next(columns) if levels is None else _dummies(values.iloc[:, j], name, levels)
+                next(columns)
+                if levels is None
+                else dummies(values.iloc[:, j], f"The covariate {name!r}", levels)
                 for j, (name, levels) in enumerate(self.levels.items())
             ]
         )
@@ -119,6 +123,7 @@ class Coding:
 
     def standalone(self, y: Any, dims: Sequence[str]) -> tuple[Axis, Array]:
         """The observations that `y` itself describes, and their covariates. `dims` were the fit's."""
+        y = as_pandas(y)
         if isinstance(y, Mapping) and not isinstance(y, xr.Dataset):
             y = pd.DataFrame(y if any(map(np.ndim, y.values())) else [y])
         if isinstance(y, xr.Dataset | xr.DataArray):
@@ -136,7 +141,8 @@ class Coding:
         ):
             y = y.to_frame().T.infer_objects()
         if not isinstance(y, pd.Series | pd.DataFrame):
-            y = np.asarray(y, dtype=None if isinstance(y, np.ndarray) else object)
+            y = plain_values(y)
+            y = native(np.asarray(y, dtype=None if isinstance(y, np.ndarray) else object))
             if y.ndim > 2:
                 raise ValueError(f"y must have a row for each observation, but its shape is {y.shape}.")
             y = pd.DataFrame(y.reshape(-1, 1) if y.ndim < 2 and len(self.levels) == 1 else np.atleast_2d(y))
@@ -174,36 +180,7 @@ def _check_distinct(names: Sequence[str]) -> None:
 
 
 def _levels(column: pd.Series, name: str) -> list[str] | None:
-    if as_numbers(column_array(column), name) is not None:
-        return None
-    if pd.api.types.infer_dtype(column) in _DATES or type(column.iloc[0]).__module__.startswith("cftime"):
-        raise TypeError(
-            f"The covariate {name!r} holds dates or durations. Pass a number derived from it, such as the year, "
-            "or text, such as the season."
-        )
-    present = column.drop_duplicates()
-    if isinstance(column.dtype, pd.CategoricalDtype):
-        levels = list(dict.fromkeys(map(label_text, present.sort_values())))
-    else:
-        levels = sorted(set(map(label_text, present)))
-    if len(levels) < 2:
-        raise ValueError(
-            f"The covariate {name!r} is constant: it is {levels[0]!r} throughout. Leave it out of y."
-        )
-    return levels
-
-
-def _dummies(column: pd.Series, name: str, levels: Sequence[str]) -> Array:
-    codes, labels = pd.factorize(column)
-    places = pd.Index(levels).get_indexer(pd.Index([label_text(label) for label in labels]))
-    if (places < 0).any():
-        raise ValueError(
-            f"The covariate {name!r} has levels that the fit did not see: {listing(labels[places < 0])}. "
-            f"It knows {listing(levels)}."
-        )
-    dummies = (np.append(places, -1)[codes, None] == np.arange(1, len(levels))).astype(np.float64)
-    dummies[codes < 0] = np.nan
-    return dummies
+    return levels_of(column, f"The covariate {name!r}", "y")
 
 
 def factorised(covariates: Array, names: Sequence[str]) -> tuple[Array, Array, Array]:

@@ -13,7 +13,8 @@ import xarray as xr
 
 from ..matrix import Array
 from .axis import Axis, listing
-from .frame import Frame, warn_left_out
+from .frame import Frame
+from .lookup import lookup
 from .values import as_numbers, is_real, portable_labels
 
 Dim: TypeAlias = str | Sequence[str] | None
@@ -78,6 +79,14 @@ def locate(variables: Iterable[Hashable] | slice, labels: pd.Index, argument: st
         labels.get_indexer_non_unique(names) if labels.has_duplicates else (labels.get_indexer(names), None)
     )
     missing = np.flatnonzero(positions < 0) if missing is None else missing
+    if missing.size and len(positions) == len(names) and names.nlevels == labels.nlevels:
+        # Floats may differ by rounding.
+        have, want = (
+            [np.asarray(index.get_level_values(j)) for j in range(index.nlevels)] for index in (labels, names)
+        )
+        if any(level.dtype.kind == "f" for level in have):
+            positions = lookup(have, want)
+            missing = np.flatnonzero(positions < 0)
     if missing.size:
         raise unknown_names(argument, list(names[missing]), labels)
     if len(positions) > len(names):
@@ -96,10 +105,10 @@ def not_numeric(names: Sequence[Any]) -> TypeError:
     )
 
 
-def choose_fields(
+def candidate_fields(
     data: xr.Dataset, dim: Dim, variables: Variables, reserved: Collection[Hashable]
 ) -> tuple[tuple[Hashable, ...], dict[Hashable, xr.Variable]]:
-    """The observation dimensions, and the numeric variables that are features."""
+    """The observation dimensions, and the variables that may be features."""
     # `data[name]` takes time in proportion to the number of variables.
     everything = dict(data.variables)
     candidates = {name: everything[name] for name in data.data_vars}
@@ -114,7 +123,14 @@ def choose_fields(
     largest = max(
         candidates.values(), key=lambda variable: (is_real(variable.dtype), math.prod(variable.shape))
     )
-    dims = observation_dims(dim, largest.dims if dim is None else list(data.sizes))
+    return observation_dims(dim, largest.dims if dim is None else list(data.sizes)), candidates
+
+
+def choose_fields(
+    data: xr.Dataset, dim: Dim, variables: Variables, reserved: Collection[Hashable]
+) -> tuple[tuple[Hashable, ...], dict[Hashable, xr.Variable], list[Hashable]]:
+    """The observation dimensions, the numeric variables that are features, and those that hold no numbers."""
+    dims, candidates = candidate_fields(data, dim, variables, reserved)
     needed = set(dims)
     fields, lacking, other = {}, [], []
     for name, variable in candidates.items():
@@ -134,8 +150,7 @@ def choose_fields(
         )
     if not fields:
         raise not_numeric(other)
-    warn_left_out(other)
-    return dims, fields
+    return dims, fields, other
 
 
 def _bounds(variables: Iterable[xr.Variable]) -> set[Any]:

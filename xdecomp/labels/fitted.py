@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from functools import cached_property
 from typing import Any
 
@@ -10,9 +11,10 @@ import pandas as pd
 import xarray as xr
 
 from ..matrix import Array
+from .axis import Axis
 from .frame import labelled
 from .layout import Layout
-from .record import restored
+from .record import record_of, restored
 from .values import portable_labels
 
 
@@ -67,6 +69,31 @@ class Fitted:
         """The flat features that have a weight in (features, m); one that is present, if none has."""
         used = np.flatnonzero(np.any(np.nan_to_num(weights) != 0, axis=1))
         return used if used.size else np.flatnonzero(~np.isnan(self.center))[:1]
+
+    def check_order(self, source: Axis) -> None:
+        """Unlabelled data is in the order of the fit's features, which sorting or joining a result changes."""
+        fitted = json.loads(self.result.attrs["xdecomp_layout"]).get("order", {})
+        bare = [
+            dim
+            for dim in fitted
+            if dim in source.dims and not source.is_labelled(dim) and not source.along(dim)
+        ]
+        for dim in bare:
+            size, checksum = self.features.checksums().get(dim, fitted[dim])
+            if size == fitted[dim][0] and checksum != fitted[dim][1]:
+                raise ValueError(
+                    f"This result's labels along {dim!r} were reordered or changed after the fit, so data without "
+                    "labels cannot be matched by position. Pass labelled data, or use the result as it was."
+                )
+
+    def check_whole(self) -> None:
+        """For a result in which every feature takes part in each answer."""
+        present = np.count_nonzero(~np.isnan(self.center))
+        if present != (fitted := record_of(self.result).get("n_features", present)):
+            raise ValueError(
+                f"This result holds {present:,} features, but {fitted:,} were fitted, and its scores need them all. "
+                "Use the whole result, or fit again on these features."
+            )
 
     def labelled(self, name: str) -> xr.DataArray:
         """A variable as an argument for another fit, with any MultiIndex restored."""

@@ -13,6 +13,7 @@ import xarray as xr
 from ..arguments import check_count
 from ..matrix import Array
 from .axis import Axis
+from .conventions import is_time
 from .table import Table
 from .targets import numeric_values, observation_values
 
@@ -33,14 +34,6 @@ class Split(NamedTuple):
         own = np.zeros(len(weights))
         own[self.train] = weights[self.train]
         return own
-
-
-def is_time(coord: xr.Variable) -> bool:
-    """Whether a coordinate holds dates, cftime or durations, or CF marks it as the time axis."""
-    attrs = coord.attrs
-    marked = attrs.get("axis") == "T" or attrs.get("standard_name") == "time"
-    is_cftime = coord.dtype.kind == "O" and coord.size > 0 and hasattr(coord.values.flat[0], "calendar")
-    return marked or " since " in str(attrs.get("units")) or coord.dtype.kind in "mM" or is_cftime
 
 
 def single_column(table: Table, spec: Any, argument: str) -> pd.DataFrame:

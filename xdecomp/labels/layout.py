@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import xarray as xr
@@ -15,6 +15,13 @@ from ..runtime.reuse import is_reusing
 from .axis import Axis
 from .frame import Frame, frame_of
 from .record import FORMAT, record_of, recorded, restored
+from .values import label_text
+
+Units: TypeAlias = str | Mapping[str, str] | None
+
+
+def units_of_field(units: Units, name: Any) -> str | None:
+    return units.get(label_text(name)) if isinstance(units, Mapping) else units
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,13 +30,15 @@ class Layout:
 
     `units` are the data's, or each field's where they differ. `left_out` counts, for "observations" and
     "features", those that the fit dropped for each reason; `not_features` does so for a table's other columns.
+    `coding` holds the levels of each column that was dummy-coded, the baseline first.
     """
 
     observations: Axis
     features: Axis
     form: str
     name: str | None = None
-    units: str | Mapping[str, str] | None = None
+    units: Units = None
+    coding: Mapping[str, Sequence[str]] = field(default_factory=dict)
     left_out: Mapping[str, Mapping[str, int]] = field(default_factory=dict)
     not_features: Mapping[str, int] = field(default_factory=dict)
 
@@ -66,6 +75,7 @@ class Layout:
             "dims": sorted((*self.observations.dims, *self.features.dims)),
             "name": self.name,
             "units": self.units,
+            "coding": self.coding,
             "left_out": self.left_out,
             "n_features": self.features.n_present,
         }
@@ -101,7 +111,14 @@ class Layout:
         sizes = dict.fromkeys(record["observations"], 0) | dict(frame.sizes)
         observations = Frame(sizes, frame.coords, frame.levels).axis(record["observations"])
         features = frame.axis(record["features"])
-        return cls(observations, features, record["form"], record["name"], record.get("units"))
+        return cls(
+            observations,
+            features,
+            record["form"],
+            record["name"],
+            record.get("units"),
+            record.get("coding", {}),
+        )
 
 
 def _as_variable(name: str, value: Any) -> xr.Variable:

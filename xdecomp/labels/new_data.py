@@ -18,13 +18,16 @@ from ..matrix.containers import as_gcxs
 from ..matrix.memory import Sparse
 from ..matrix.store import Recipe
 from ..runtime import memory_budget
-from .axis import Axis, listing
+from .axis import Axis, is_positions, listing
+from .dataframes import is_table
+from .dummy_coding import with_dummies
 from .fields import choose_fields
 from .fitted import Fitted
-from .frame import labelled
+from .frame import is_default_index, labelled
+from .layout import Layout, Units, units_of_field
 from .matching import match
 from .table import Table, array_table, dataset_table
-from .values import portable_labels
+from .values import label_text, portable_labels
 
 
 class NewData:
@@ -37,13 +40,15 @@ class NewData:
     def __init__(self, fitted: Fitted, data: Any, needed: Array, whole: bool = False) -> None:
         self.fitted, self.data, self.needed = fitted, data, needed
         wanted = np.arange(fitted.features.size) if whole else needed
-        is_dataset = isinstance(data, xr.Dataset)
-        self.table = (
-            _open_dataset(data, fitted, needed, wanted) if is_dataset else _open_array(data, fitted, wanted)
-        )
+        if isinstance(data, xr.Dataset):
+            table = _open_dataset(_coded(data, fitted, needed), fitted, needed, wanted)
+            self.table = replace(table, beside=data)
+        else:
+            self.table = _open_array(data, fitted, needed, wanted)
         self.observations, source = self.table.layout.observations, self.table.layout.features
         if len(source.dims) == len(fitted.features.dims) == 1 and not fitted.features.is_flat:
             source = source.renamed(fitted.features.dims[0])
+        fitted.check_order(source)
         self.positions = match(source, fitted.features, "The data", needed)
         columns = self.positions[needed]
         untouched = len(columns) == source.size and np.array_equal(columns, np.arange(source.size))
@@ -70,20 +75,24 @@ class NewData:
             return as_gcxs(store.block())
         return store.map_rows(_dense_rows, (), len(self.needed))
 
-    def wrap(self, values: Any, coords: Mapping[str, Any], name: Hashable = None) -> xr.DataArray:
+    def wrap(
+        self, values: Any, coords: Mapping[str, Any], name: Hashable = None, units: str | None = None
+    ) -> xr.DataArray:
         """Values of shape (observations, ...) as a DataArray; `coords` labels each of the other axes."""
         observations = self.observations
         variable = xr.Variable(
             (*observations.dims, *coords), values.reshape((*observations.shape, *values.shape[1:]))
         )
+        variable.attrs = {"units": units} if units else {}
         return self.fitted.layout.dataset({"values": variable}, coords, observations)["values"].rename(name)
 
     def selection(self) -> xr.DataArray:
         """The needed features, in their order, along their own dimension, or `feature` for a grid."""
         features = self.fitted.features
         dim = features.dims[0] if len(features.dims) == 1 else "feature"
+        layout, selected = self.fitted.layout, features.subset(self.needed, dim)
         return on_axes(
-            self.columns(), self.observations, features.subset(self.needed, dim), self.fitted.layout.name
+            self.columns(), self.observations, selected, layout.name, self.table.layout.units or layout.units
         )
 
     def rows(self, positions: Array) -> Store:
@@ -94,9 +103,16 @@ class NewData:
         return self.store.apply(Recipe(rows=match(source, fitted, "The data", positions)[positions]))
 
 
-def on_axes(values: Any, rows: Axis, columns: Axis, name: Hashable = None) -> xr.DataArray:
-    coords = {**rows.coords, **columns.coords}
-    return xr.DataArray(values.reshape(rows.shape + columns.shape), coords, (*rows.dims, *columns.dims), name)
+def on_axes(
+    values: Any, rows: Axis, columns: Axis, name: Hashable = None, units: Units = None
+) -> xr.DataArray:
+    """Units that differ between fields become a coordinate, and otherwise an attribute."""
+    coords, attrs = {**rows.coords, **columns.coords}, {"units": units} if isinstance(units, str) else {}
+    if isinstance(units, Mapping) and (fields := columns.coords.get("variable")) is not None:
+        own = [units.get(label_text(field), "") for field in fields.values]
+        coords.setdefault("units", xr.Variable(fields.dims, np.array(own, dtype=object)))
+    dims = (*rows.dims, *columns.dims)
+    return xr.DataArray(values.reshape(rows.shape + columns.shape), coords, dims, name, attrs).rename(name)
 
 
 def _describe(features: Axis, needed: Array, columns: Array) -> str:
@@ -124,7 +140,15 @@ def _project_rows(tile: Block, weights: Array, offset: Any, strict: bool, descri
     return Partial(stacks=(product,))
 
 
-def _open_array(data: Any, fitted: Fitted, wanted: Array) -> Table:
+def _coded(data: Any, fitted: Fitted, needed: Array) -> Any:
+    """A table with the dummies that the fit made of its columns. A matrix must hold them already."""
+    if not fitted.layout.coding or not (isinstance(data, xr.Dataset) or is_table(data.values)):
+        return data
+    names = {label for labels in fitted.features.flat_keys(needed).values() for label in labels}
+    return with_dummies(data, fitted.layout.coding, names)
+
+
+def _open_array(data: Any, fitted: Fitted, needed: Array, wanted: Array) -> Table:
     features = fitted.features
     if isinstance(data, np.ndarray) and data.ndim > 1 and len(features.dims) > 1:
         if data.shape[-1] != features.size and data.shape[1:] != features.shape:
@@ -132,10 +156,11 @@ def _open_array(data: Any, fitted: Fitted, wanted: Array) -> Table:
                 f"The data has shape {data.shape}, but each observation must have the shape {features.shape}."
             )
         data = xr.DataArray(data.reshape(-1, *features.shape), dims=("observation", *features.dims))
-    source = labelled(data)
+    source = _coded(labelled(data, units_of_field(fitted.layout.units, fitted.layout.name)), fitted, needed)
+    is_frame = is_table(source.values)
     others: list[Hashable] = [dim for dim in features.dims if dim in source.dims]
     if not isinstance(data, xr.DataArray):
-        transposed = others == [source.dims[0]] and isinstance(data, pd.DataFrame)
+        transposed = others == [source.dims[0]] and is_frame
         others = [source.dims[0 if transposed else 1]]
     elif len(others) < len(features.dims):
         if "feature" not in source.dims:
@@ -145,9 +170,13 @@ def _open_array(data: Any, fitted: Fitted, wanted: Array) -> Table:
             )
         others = ["feature"]
     positions = None
-    if isinstance(data, pd.DataFrame) and len(features.dims) == 1 and features.dims[0] in features.coords:
+    if is_frame and len(features.dims) == 1 and len(features.key_names(features.dims[0])) == 1:
         labels = source.frame.axis(others).labels()
-        found = labels.isin(features.labels(wanted) if len(set(data.dtypes)) > 1 else labels)
+        if others == [source.dims[1]] and is_default_index(source.values.columns):
+            _refuse_column_numbers(labels, features)
+        # Only a pandas table of one type is a single array, which costs nothing to take whole.
+        whole = isinstance(data, pd.DataFrame) and len(set(source.values.dtypes)) == 1
+        found = labels.isin(labels if whole or labels.dtype.kind == "f" else features.labels(wanted))
         # Columns that are not wanted may hold anything.
         positions = np.flatnonzero(found) if found.any() and not found.all() else None
     table = array_table(
@@ -158,6 +187,15 @@ def _open_array(data: Any, fitted: Fitted, wanted: Array) -> Table:
     return table
 
 
+def _refuse_column_numbers(labels: pd.Index, features: Axis) -> None:
+    fitted = features.labels()
+    if fitted.dtype.kind in "iu" and len(fitted) == len(labels) and not fitted.isin(labels).all():
+        raise ValueError(
+            f"The data has pandas' default column numbers, from 0, but the fit's features are {listing(fitted)}. "
+            "Name the columns as in the fit, or pass data.to_numpy() to match them by position."
+        )
+
+
 def _open_dataset(data: xr.Dataset, fitted: Fitted, needed: Array, wanted: Array) -> Table:
     """The features are either in one field, or are themselves the Dataset's variables."""
     features, layout, names = fitted.features, fitted.layout, list(data.data_vars)
@@ -165,7 +203,7 @@ def _open_dataset(data: xr.Dataset, fitted: Fitted, needed: Array, wanted: Array
     if features.dims[0] in data.sizes:
         fields = [name for name in names if set(features.dims) <= set(data.variables[name].dims)]
     if layout.form != "field" and not fields:
-        return _open_variables(data, features, needed, wanted)
+        return _open_variables(data, layout, needed, wanted)
     chosen = [name for name in names if str(name) == layout.name] or (
         [] if layout.form == "field" else fields
     )
@@ -174,12 +212,13 @@ def _open_dataset(data: xr.Dataset, fitted: Fitted, needed: Array, wanted: Array
             f"The data must hold the fitted field {layout.name or ''!r}, but it has {listing(names)}. "
             "To use another, pass it as a DataArray."
         )
-    return _open_array(data[chosen[0]], fitted, wanted)
+    return _open_array(data[chosen[0]], fitted, needed, wanted)
 
 
-def _open_variables(data: xr.Dataset, features: Axis, needed: Array, wanted: Array) -> Table:
-    is_table = len(features.dims) == 1 and not features.is_flat
-    key, names = features.dims[0] if is_table else "variable", list(data.data_vars)
+def _open_variables(data: xr.Dataset, layout: Layout, needed: Array, wanted: Array) -> Table:
+    features = layout.features
+    are_columns = len(features.dims) == 1 and not features.is_flat
+    key, names = features.dims[0] if are_columns else "variable", list(data.data_vars)
     if key not in features.coords:
         raise ValueError(f"The data must have the fitted feature dimensions {listing(features.dims)}.")
     labels = pd.Index(portable_labels(pd.Index(names, tupleize_cols=False)))
@@ -189,10 +228,21 @@ def _open_variables(data: xr.Dataset, features: Axis, needed: Array, wanted: Arr
             f"The data lacks {len(lacking):,} of the variables that the fit needs: {listing(lacking)}."
         )
     chosen = list(compress(names, labels.isin(features.flat_keys(wanted)[key])))
-    grid = () if is_table else features.coords if features.is_flat else features.dims
+    grid = () if are_columns else features.coords if features.is_flat else features.dims
     dims = [str(dim) for dim in data.variables[chosen[0]].dims if dim not in grid]
     # Without observation dimensions, the data is one observation.
     fields = (
         choose_fields(data, dims, chosen, ())[1] if dims else {name: data.variables[name] for name in chosen}
     )
-    return dataset_table(data, dims, fields, "flat" if features.is_flat else "stacked")
+    for dim in {str(dim) for field in fields.values() for dim in field.dims if features.is_flat} - set(dims):
+        coord = features.coords[dim]
+        if (
+            is_positions(coord)
+            and not features.coords.keys() & set(data[dim].coords)
+            and data.sizes[dim] != coord.max() + 1
+        ):
+            raise ValueError(
+                f"The data has {data.sizes[dim]:,} entries along {dim!r}, but {int(coord.max()) + 1:,} are needed. "
+                "Without labels, entries are matched by position."
+            )
+    return dataset_table(data, dims, fields, "flat" if features.is_flat else "stacked", layout.units)

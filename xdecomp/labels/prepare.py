@@ -15,9 +15,9 @@ from ..matrix import Array, Matrix, Store, Survey, survey
 from ..matrix.blocks import SMALL_CELLS
 from ..matrix.store import Recipe, pick
 from ..runtime import report, reusable
+from .feature_sets import feature_values
 from .layout import Layout, reasons
 from .table import Table
-from .targets import feature_values
 
 Missing: TypeAlias = Literal["raise", "drop", "drop_features", "mean"]
 

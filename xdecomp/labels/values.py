@@ -10,6 +10,7 @@ import pandas as pd
 import xarray as xr
 
 from ..matrix import Array
+from ..matrix.opening import is_lazy
 from ..runtime import memory_budget
 
 _CHUNK_BYTES = 2**26
@@ -20,9 +21,52 @@ def is_real(dtype: Any) -> bool:
     return isinstance(dtype, np.dtype) and dtype.kind in "biuf"
 
 
-def column_array(column: pd.Series) -> Any:
+def column_array(column: pd.Series | pd.Index) -> Any:
     """A column's NumPy array, or its extension array, which keeps nullable and categorical types."""
     return column.to_numpy() if isinstance(column.dtype, np.dtype) else column.array
+
+
+def _is_quantity(values: Any) -> bool:
+    return hasattr(type(values), "magnitude") and hasattr(type(values), "units")
+
+
+def plain_values(values: Any, units: str | None = None) -> Any:
+    """An array less what wraps it: masked entries become gaps, and a pint quantity its magnitude in `units`."""
+    if _is_quantity(values):
+        values = (values if units is None else values.to(units)).magnitude
+    if is_lazy(values) and isinstance(getattr(values, "_meta", None), np.ma.MaskedArray):
+        return values.map_blocks(_masked_as_nan, meta=_masked_as_nan(values._meta))
+    if not isinstance(values, np.ma.MaskedArray):
+        return values
+    if not np.ma.is_masked(values):
+        return values.data
+    if values.dtype.kind in "biuf" and (values.dtype.kind == "f" or values.ndim > 1):
+        return _masked_as_nan(values)
+    if values.dtype.kind in "mM":
+        return values.filled(values.dtype.type("NaT"))
+    # Objects keep class labels as they are, where floats would turn 1 into 1.0.
+    return np.where(np.ma.getmaskarray(values), np.array(None), values.data.astype(object))
+
+
+def _masked_as_nan(values: Any) -> Array:
+    return np.ma.filled(values.astype(np.result_type(values.dtype, np.float32), copy=False), np.nan)
+
+
+def native(values: Any) -> Any:
+    """In this machine's byte order, which pandas needs. netCDF 3 and FITS files hold the other."""
+    dtype = values.dtype
+    return (
+        values.astype(dtype.newbyteorder("="))
+        if isinstance(dtype, np.dtype) and not dtype.isnative
+        else values
+    )
+
+
+def units_of(values: Any, attrs: Mapping[Any, Any], wanted: str | None = None) -> str | None:
+    """The units of what `plain_values` gives: a pint quantity's, or those that the attributes name."""
+    if _is_quantity(values):
+        return wanted or str(values.units)
+    return attrs["units"] if isinstance(attrs.get("units"), str) else None
 
 
 def as_numbers(values: Any, name: object) -> Any:
@@ -30,6 +74,8 @@ def as_numbers(values: Any, name: object) -> Any:
     dtype = values.dtype
     if is_real(dtype):
         return values
+    if isinstance(dtype, pd.CategoricalDtype):
+        return None
     if dtype.kind == "c":
         raise TypeError(f"{name!r} is complex. Pass its real and imaginary parts, or its modulus.")
     if isinstance(dtype, np.dtype):
@@ -45,12 +91,14 @@ def as_numbers(values: Any, name: object) -> Any:
 
 def label_text(label: Any) -> str:
     """One spelling for a name or a level, so that 2 and 2.0 agree."""
+    if isinstance(label, bytes):
+        return label.decode(errors="replace")
     return str(int(label) if isinstance(label, float | np.floating) and float(label).is_integer() else label)
 
 
 def portable_labels(values: Any) -> Array:
     """Labels that netCDF and zarr store and give back unchanged. Anything exotic becomes its text."""
-    values = np.asarray(values)
+    values = native(np.asarray(values))
     if values.dtype.kind in "UT":
         return values.astype(object)
     if values.dtype.kind != "O" or not values.size:
@@ -84,7 +132,7 @@ def portable_attrs(attrs: Mapping[Any, Any]) -> dict[str, Any]:
 
 
 def portable(variable: xr.Variable) -> xr.Variable:
-    values = portable_labels(variable.values)
+    values = portable_labels(plain_values(variable.data))
     attrs = portable_attrs(variable.attrs)
     if values.dtype.kind in "mM":
         # Saving sets these itself, and refuses to overwrite them.
@@ -92,12 +140,19 @@ def portable(variable: xr.Variable) -> xr.Variable:
     return xr.Variable(variable.dims, values, attrs, fastpath=values.ndim > 0)
 
 
+def chunk_bytes() -> int:
+    """The size of the chunks in which a file is read."""
+    return int(min(_CHUNK_BYTES, memory_budget() / 16))
+
+
+def is_unread(variable: xr.Variable) -> bool:
+    """Whether a variable lies in a file that was opened without `chunks`."""
+    return not getattr(variable, "_in_memory", True) and variable.chunks is None
+
+
 def array_of(variable: xr.Variable, siblings: int = 1) -> Any:
     """A variable's array. A file opened without `chunks` is chunked if loading it would break the budget."""
-    unread = not getattr(variable, "_in_memory", True) and variable.chunks is None
-    if not unread or variable.nbytes * siblings <= memory_budget() / 2:
+    if not is_unread(variable) or variable.nbytes * siblings <= memory_budget() / 2:
         return variable.data
-    lines = max(
-        int(min(_CHUNK_BYTES, memory_budget() / 16) * variable.shape[0] / (variable.nbytes * siblings)), 1
-    )
+    lines = max(chunk_bytes() * variable.shape[0] // (variable.nbytes * siblings), 1)
     return variable.chunk({variable.dims[0]: lines}).data
