@@ -5,11 +5,12 @@ from __future__ import annotations
 import itertools
 import sys
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 
 import numpy as np
 import pandas as pd
+import scipy.linalg
 import xarray as xr
 
 import xdecomp
@@ -17,23 +18,44 @@ import xdecomp
 from .harness import DATA, read_table
 
 K = 5
+GRIDS = {
+    "ostia": ("ostia_monthly.nc", "surface_temperature"),
+    "sst": ("sst_ndjfm_anom.nc", "sst"),
+    "a1b": ("A1B_north_america.nc", "air_temperature"),
+}
 
 
 def load(name: str) -> np.ndarray:
-    """The same plain array for every library. OSTIA is its sea cells."""
-    if name == "ostia":
-        field = xr.load_dataset(DATA / "ostia_monthly.nc")["surface_temperature"].values.astype(float)
+    """The same plain array for every library: a grid's cells without land, or a table's complete rows."""
+    if name in GRIDS:
+        file, variable = GRIDS[name]
+        field = xr.load_dataset(DATA / file, decode_times=False)[variable].values.astype(float)
         values = field.reshape(len(field), -1)
         return np.ascontiguousarray(values[:, ~np.isnan(values).any(axis=0)])
-    return np.ascontiguousarray(read_table(name).drop(columns="label", errors="ignore"), dtype=float)
+    table = read_table(name).drop(columns="label", errors="ignore")
+    return np.ascontiguousarray((table.loc[:, "A1":"O5"] if name == "bfi" else table).dropna(), dtype=float)
+
+
+def split(values: np.ndarray, name: str, seed: int) -> tuple[np.ndarray, np.ndarray]:
+    """70% of the rows and the rest, less the means of the former. A grid's split 0 holds out its last times."""
+    rows = (
+        np.arange(len(values))
+        if name in GRIDS and not seed
+        else np.random.default_rng(seed).permutation(len(values))
+    )
+    train, test = np.split(values[rows], [round(0.7 * len(values))])
+    return train - train.mean(axis=0), test - train.mean(axis=0)
+
+
+def held_out(train: np.ndarray, test: np.ndarray, weights: np.ndarray) -> float:
+    """One definition for all: the share of variance that the scores explain, with loadings from `train`."""
+    loadings = np.linalg.lstsq(train @ weights.T, train)[0]
+    return float(1 - ((test - test @ weights.T @ loadings) ** 2).sum() / (test**2).sum())
 
 
 def explained(values: np.ndarray, weights: np.ndarray) -> float:
-    """One definition for all: the share of variance in the regression of the centred data on its scores."""
     centred = values - values.mean(axis=0)
-    scores = centred @ weights.T
-    fitted = scores @ np.linalg.lstsq(scores, centred)[0]
-    return float((fitted**2).sum() / (centred**2).sum())
+    return held_out(centred, centred, weights)
 
 
 def counts_of(weights: np.ndarray) -> list[int]:
@@ -41,10 +63,10 @@ def counts_of(weights: np.ndarray) -> list[int]:
     return sorted((int(count) for count in np.count_nonzero(weights, axis=1) if count), reverse=True)
 
 
-def sklearn_weights(values: np.ndarray, alpha: float = 1) -> np.ndarray:
+def sklearn_weights(values: np.ndarray, alpha: float = 1, **options: object) -> np.ndarray:
     from sklearn.decomposition import SparsePCA
 
-    return SparsePCA(K, alpha=alpha, random_state=0).fit(values).components_
+    return SparsePCA(K, alpha=alpha, random_state=0, **options).fit(values).components_
 
 
 def xeofs_weights(values: np.ndarray, alpha: float = 1e-3) -> np.ndarray:
@@ -56,29 +78,46 @@ def xeofs_weights(values: np.ndarray, alpha: float = 1e-3) -> np.ndarray:
     return model.components().transpose("mode", "column").values
 
 
+def varimax_weights(centred: np.ndarray, counts: list[int], scaled: bool = True) -> np.ndarray:
+    """The largest entries of the varimax-rotated principal axes, which may be scaled by their singular values."""
+    _, singular, right = np.linalg.svd(centred, full_matrices=False)
+    axes = rotated = right[: len(counts)].T * singular[: len(counts)] ** scaled
+    for _ in range(100):
+        left, _, back = np.linalg.svd(axes.T @ (rotated * (rotated**2 - (rotated**2).mean(axis=0))))
+        rotated = axes @ left @ back
+    rows = rotated.T / np.linalg.norm(rotated, axis=0)[:, None]
+    rows = rows[np.argsort(-((centred @ rows.T) ** 2).sum(axis=0))]
+    return rows * ((-np.abs(rows)).argsort(axis=1).argsort(axis=1) < np.array(counts)[:, None])
+
+
 PEERS: dict[str, Callable[..., np.ndarray]] = {"scikit-learn": sklearn_weights, "xeofs": xeofs_weights}
-# Each peer's default penalty, and its neighbours.
-ALPHAS = {"scikit-learn": (1, 4), "xeofs": (1e-4, 1e-3, 1e-2)}
+
+
+def _peers(train: np.ndarray, test: np.ndarray) -> Iterator[tuple[str, np.ndarray]]:
+    for alpha in (1e-4, 1e-3, 4e-3, 1e-2):
+        yield f"xeofs, alpha={alpha:g}", xeofs_weights(train, alpha)
+    for share in (0.15, 0.45):
+        # Its default solver takes minutes on these. The penalty is in the units of a column's length.
+        alpha = share * float(np.median(np.linalg.norm(train, axis=0)))
+        yield f"scikit-learn, {share}", sklearn_weights(train, alpha, method="cd", tol=1e-5, max_iter=30)
+    p = train.shape[1]
+    for title, count in {"3": 3, "10": 10, "p/10": p // 10, "p/3": p // 3}.items():
+        both = (varimax_weights(train, [count] * K, scaled) for scaled in (False, True))
+        yield f"varimax, {title}", max(both, key=partial(held_out, train, test))
 
 
 def variance(name: str) -> None:
-    values = load(name)
-    print("| data | peer | non-zero weights | peer | single unit | block |\n|" + " --- |" * 6)
-    for peer, fit in PEERS.items():
-        for alpha in ALPHAS[peer]:
-            theirs = fit(values, alpha)
-            counts = counts_of(theirs)
-            ours = [
-                xdecomp.gpower(values, len(counts), n_nonzero=counts, block=block) for block in (False, True)
-            ]
-            shares = (
-                explained(values, weights) for weights in (theirs, *(own.weights.values for own in ours))
-            )
-            print(
-                f"| {name} | {peer}, alpha={alpha:g} | {counts} |",
-                " | ".join(f"{s:.4f}" for s in shares),
-                "|",
-            )
+    """Held-out variance at each peer's counts, as the mean of two splits."""
+    rows = []
+    for seed in range(2):
+        train, test = split(load(name), name, seed)
+        for peer, theirs in _peers(train, test):
+            if counts := counts_of(theirs):
+                fit = partial(xdecomp.gpower, train, len(counts), n_nonzero=counts)
+                every = theirs, fit().weights.values, fit(block=True).weights.values
+                rows.append([peer, sum(counts), *(held_out(train, test, weights) for weights in every)])
+    table = pd.DataFrame(rows, columns=[name, "weights", "peer", "single unit", "block"])
+    print(table.groupby(name, sort=False).mean().round(4).to_string(), end="\n\n", flush=True)
 
 
 def traits() -> None:
@@ -93,16 +132,16 @@ def traits() -> None:
 
 def pitprops() -> None:
     gram = read_table("pitprops").set_index("variable").to_numpy()
-    root = np.linalg.cholesky(gram).T
+    root, square = np.linalg.cholesky(gram).T, gram @ gram
     for size in range(1, len(gram) + 1):
-        subsets = itertools.combinations(range(len(gram)), size)
-        best = max(np.linalg.eigvalsh(gram[np.ix_(subset, subset)])[-1] for subset in subsets)
-        weights = xdecomp.gpower(root, 1, n_nonzero=size, center=False).weights.values[0]
-        print(f"{size:2} weights: variance {weights @ gram @ weights:.6f}, exhaustive search {best:.6f}")
+        parts = (np.ix_(subset, subset) for subset in itertools.combinations(range(len(gram)), size))
+        best = max(scipy.linalg.eigvalsh(square[part], gram[part])[-1] for part in parts) / len(gram)
+        ours = xdecomp.gpower(root, 1, n_nonzero=size, center=False).explained_variance_ratio.item()
+        print(f"{size:2} weights: explained variance {ours:.4f}, exhaustive search {best:.4f}")
 
 
 STUDIES = {"traits": traits, "pitprops": pitprops} | {
-    name: partial(variance, name) for name in ("big5", "prostate", "ostia")
+    name: partial(variance, name) for name in (*GRIDS, "big5", "bfi", "prostate")
 }
 
 if __name__ == "__main__":

@@ -5,6 +5,7 @@ import re
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.sparse as sp
 import xarray as xr
 
 import xdecomp
@@ -36,11 +37,24 @@ def data():
         ({"rho": 0.1, "block": "yes"}, "block must be True or False"),
         ({"rho": 0.1, "max_iter": 0}, "max_iter must be"),
         ({"rho": 0.1, "k": 41}, "k=41 is above the rank"),
+        ({"rho": 0.1, "k": 10**9}, "k=1000000000 is above the rank.*at most 40"),
+        ({"n_nonzero": 10**30}, "is more than the 40 usable"),
+        ({"rho": 0.1, "sign": -1}, "sign must be 1"),
+        ({"rho": 0.1, "sign": [1] * 40}, "sign must be 1"),
+        ({"rho": 0.1, "exclude": ["x1", "nothing"]}, "exclude.*'nothing'"),
+        ({"rho": 0.1, "exclude": np.arange(40) > 1}, "exclude leaves 2 usable features, but k=3"),
+        ({"n_nonzero": 11, "exclude": np.arange(40) > 9}, "n_nonzero=11 is more than the 10 usable"),
+        ({"rho": 0.1, "weights": -np.ones(60)}, "weights is negative"),
     ],
 )
 def test_bad_arguments_are_named(data, call, message):
     with pytest.raises((ValueError, TypeError), match=message):
         data.decomp.gpower(**{"k": 3, **call})
+
+
+def test_components_too_large_for_memory_are_refused():
+    with pytest.raises(ValueError, match=r"k=1,000,000 components.*memory budget"):
+        xdecomp.gpower(sp.eye_array(10**6, format="csr"), 10**6, n_nonzero=1)
 
 
 @pytest.mark.parametrize("reg", ["l1", "l0"])

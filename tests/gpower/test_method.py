@@ -4,16 +4,18 @@ import itertools
 
 import numpy as np
 import pytest
+import scipy.linalg
 from hypothesis import given
 from hypothesis import strategies as st
 
 import xdecomp
-from tests.data import read_table, reference
+from benchmarks import gpower_quality as quality
+from tests.data import data_path, read_table, reference
 from tests.gpower import textbook
 from tests.gpower.textbook import VARIANTS, assert_same_up_to_sign, centred
 from xdecomp.datasets import make_sparse_components, make_spectral
 from xdecomp.linalg.polar import polar_weights
-from xdecomp.linalg.ties import largest
+from xdecomp.linalg.selection import largest
 
 
 def real(name):
@@ -103,13 +105,13 @@ def test_no_penalty_gives_pca(reg, block, shape):
 
 
 @pytest.mark.parametrize("size", range(1, 14))
-def test_pitprops_matches_exhaustive_search(size):
+def test_pitprops_is_near_an_exhaustive_search(size):
     gram = read_table("pitprops").set_index("variable").to_numpy()
-    best = max(np.linalg.eigvalsh(gram[np.ix_(s, s)])[-1] for s in itertools.combinations(range(13), size))
-    fit = xdecomp.gpower(np.linalg.cholesky(gram).T, 2, n_nonzero=[size, 3], center=False)
-    weights = fit.weights.values[0]
-    assert np.count_nonzero(weights) == size
-    assert weights @ gram @ weights == pytest.approx(best, rel=1e-10)
+    supports = (np.ix_(support, support) for support in itertools.combinations(range(13), size))
+    best = max(scipy.linalg.eigvalsh((gram @ gram)[part], gram[part])[-1] for part in supports)
+    fit = xdecomp.gpower(np.linalg.cholesky(gram).T, 1, n_nonzero=size, center=False)
+    assert fit.n_nonzero.item() == size
+    assert 0.98 * best <= 13 * fit.explained_variance_ratio.item() <= best + 1e-9
 
 
 @pytest.mark.parametrize(
@@ -126,6 +128,30 @@ def test_explains_as_much_as_sparse_pca_at_its_counts(name, counts, theirs):
     fit = xdecomp.gpower(real(name), 5, n_nonzero=counts)
     assert fit.n_nonzero.values.tolist() == counts
     assert textbook.regression(centred(real(name)), fit.weights.values)[1] >= theirs
+
+
+@pytest.mark.parametrize("name", ["ostia", "sst", "a1b", "big5", "bfi", "prostate"])
+@pytest.mark.parametrize("block", [False, True])
+def test_counts_beat_thresholded_varimax_on_held_out_rows(name, block):
+    data_path("big5.csv.gz")
+    train, test = quality.split(quality.load(name), name, 0)
+    gains = []
+    for count in (3, train.shape[1] // 10, train.shape[1] // 3):
+        fit = xdecomp.gpower(train, 5, n_nonzero=count, block=block)
+        theirs = quality.varimax_weights(train, [count] * 5)
+        gains.append(
+            quality.held_out(train, test, fit.weights.values) - quality.held_out(train, test, theirs)
+        )
+    assert np.mean(gains) > 0
+
+
+def test_modes_that_share_no_column_are_all_found():
+    # More copies of the largest column than any product probes, and exactly uncorrelated with the rest.
+    scores = np.linalg.qr(centred(np.random.default_rng(0).standard_normal((50, 3))))[0]
+    values = np.repeat(scores * [3, 2, 1], 60, axis=1)
+    for block in (False, True):
+        fit = xdecomp.gpower(values, 3, n_nonzero=2, block=block)
+        np.testing.assert_allclose(fit.explained_variance_ratio, np.array([9, 4, 1]) / 14)
 
 
 @given(

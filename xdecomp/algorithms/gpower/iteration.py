@@ -1,105 +1,127 @@
-"""The one iteration behind every variant. A single unit is a block of one component."""
+"""The paper's iteration, for every penalty. A single unit is a block of one component.
+
+Projections ``a = A.T @ X`` and the sparse directions made of them have the shape (starts, components, features).
+"""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
+from ...linalg import Covariance
 from ...linalg.polar import polar_weights
-from ...linalg.ties import largest
+from ...linalg.selection import largest
 from ...matrix import Array
 from ...runtime import report
-from .covariance import Covariance
-from .rules import Rule
 
 _LEAST_WORKING_SET = 1024
-# A selection repays its cost once it is this many times smaller, and can then be copied.
+# Keeping some of the features repays its cost once they are this many times fewer.
 SHRINKAGE = 3
-_PATIENCE = 10
+
+# From projections to directions, and each component's term of the objective.
+Rule = Callable[[Array], tuple[Array, Array]]
 
 
-@dataclass(frozen=True)
-class Limits:
-    """When to stop, and two shortcuts.
-
-    With `working_sets`, most steps run on the features nearest to being active, and full steps check them.
-    With `racing`, a start is given up once ten steps at its present pace would not catch the leader.
-    """
-
-    max_iter: int
-    tol: float
-    working_sets: bool = False
-    racing: bool = False
+def soft_threshold(projections: Array, thresholds: Array) -> tuple[Array, Array]:
+    """l1: ``t = sign(a) (|a| − γ)₊``, with the objective ``Σ t²``."""
+    directions = projections - np.clip(projections, -thresholds[:, None], thresholds[:, None])
+    return directions, np.vecdot(directions, directions)
 
 
-@dataclass(frozen=True)
-class Ascent:
+def hard_threshold(projections: Array, thresholds: Array) -> tuple[Array, Array]:
+    """l0: ``t = a`` where ``a² > γ``, with the objective ``Σ (a² − γ)₊``. The thresholds are ``√γ``."""
+    kept = np.abs(projections) > thresholds[:, None]
+    directions = projections * kept
+    return directions, np.vecdot(directions, directions) - thresholds**2 * kept.sum(axis=2)
+
+
+def on_pattern(projections: Array, pattern: Array) -> tuple[Array, Array]:
+    """The refit after l1: unit weights on a fixed pattern, with the objective ``Σ aᵀt``."""
+    directions = projections * pattern
+    lengths = np.sqrt(np.vecdot(directions, directions))
+    return directions / np.where(lengths > 0, lengths, 1)[:, :, None], lengths
+
+
+def project(covariance: Covariance, directions: Array) -> Array:
+    """``A.T @ X``, where X is the polar factor of ``A @ directions``. All starts share the product."""
+    image = covariance.times(directions.reshape(-1, covariance.size)).reshape(directions.shape)
+    weights = polar_weights(directions @ image.mT)
+    return np.multiply(weights, image, out=image) if weights.shape[1] == 1 else weights.mT @ image
+
+
+class Ascent(NamedTuple):
     """For each start: its last directions, its objective at the start and after each step, and if it settled."""
 
     directions: Array
     traces: list[list[float]]
     converged: Array
 
-
-def project(covariance: Covariance, directions: Array) -> Array:
-    """``A.T @ X``, where X is the polar factor of ``A @ directions``, for each start."""
-    image = covariance.times(directions.reshape(-1, covariance.size)).reshape(directions.shape)
-    weights = polar_weights(directions @ image.mT)
-    return np.multiply(weights, image, out=image) if weights.shape[1] == 1 else weights.mT @ image
+    @property
+    def empty(self) -> Array:
+        return np.count_nonzero(self.directions, axis=2) == 0
 
 
-def ascend(
-    covariance: Covariance, rule: Rule, emphasis: Array, projections: Array, limits: Limits, stage: str
-) -> Ascent:
-    """Maximise the components' objectives, weighted by `emphasis`, from several starts that share each product.
+@dataclass(frozen=True)
+class Iteration:
+    """Maximises the components' objectives, weighted by `emphasis`. They are convex in X, so no step loses.
 
-    The objective is convex in X, and each step maximises its linearisation, so it never falls.
+    With `working_sets`, our addition, most steps run on the features nearest to being active, and full
+    steps check them.
     """
-    directions, shares = rule(projections)
-    traces = [[value] for value in (shares @ emphasis).tolist()]
-    final, converged = np.empty_like(directions), np.zeros(len(directions), dtype=bool)
-    live, steps, leader = list(range(len(directions))), 0, -np.inf
-    # The scale is arbitrary, and this one keeps fourth powers of the data out of the products.
-    gain = (emphasis / emphasis.max() / max(directions.max(), -directions.min(), 1e-300))[:, None]
-    while live and steps < limits.max_iter:
-        spare = limits.max_iter - steps - 1
-        columns = _working_set(projections, directions) if limits.working_sets and spare else None
-        if columns is not None:
-            inner_limits = Limits(spare, limits.tol, racing=limits.racing)
-            inner = ascend(
-                covariance.restricted(columns), rule, emphasis, projections[..., columns], inner_limits, stage
-            )
-            directions[..., columns] = inner.directions
-            for start, trace in zip(live, inner.traces, strict=True):
-                traces[start] += trace[1:]
-            steps += max(map(len, inner.traces)) - 1
-        directions *= gain
-        # With a million features, these arrays are most of the memory in use.
-        del projections
-        projections = project(covariance, directions)
-        del directions
-        directions, shares = rule(projections)
-        values, going = (shares @ emphasis).tolist(), []
-        if limits.racing:
-            leader = max(leader, *values)
-        for position, (start, value) in enumerate(zip(live, values, strict=True)):
-            trace = traces[start]
-            trace.append(value)
-            is_small = value - trace[-2] <= limits.tol * trace[-2]
+
+    rule: Rule
+    emphasis: Array
+    non_negative: bool
+    max_iter: int
+    tol: float
+    stage: str
+    working_sets: bool = False
+
+    def sparsify(self, projections: Array) -> tuple[Array, list[float]]:
+        if self.non_negative:
+            projections = np.maximum(projections, 0)
+        directions, terms = self.rule(projections)
+        return directions, (terms @ self.emphasis).tolist()
+
+    def run(self, covariance: Covariance, projections: Array) -> Ascent:
+        directions, values = self.sparsify(projections)
+        traces, live, steps = [[value] for value in values], np.arange(len(values)), 0
+        final, converged = np.empty_like(directions), np.zeros(len(values), dtype=bool)
+        # The scale is arbitrary, and this one keeps fourth powers of the data out of the products.
+        gain = (self.emphasis / self.emphasis.max() / (np.abs(directions).max() or 1))[:, None]
+        while live.size and steps < self.max_iter:
+            spare = self.max_iter - steps - 1
+            columns = _working_set(projections, directions) if self.working_sets and spare else None
+            if columns is not None:
+                narrow = replace(self, max_iter=spare, working_sets=False)
+                inner = narrow.run(covariance.restricted(columns), projections[..., columns])
+                directions[..., columns] = inner.directions
+                for start, trace in zip(live, inner.traces, strict=True):
+                    traces[start] += trace[1:]
+                steps += max(map(len, inner.traces)) - 1
+            directions *= gain
+            # With a million features, these arrays are most of the memory in use.
+            del projections
+            projections = project(covariance, directions)
+            del directions
+            directions, values = self.sparsify(projections)
+            before = np.array([traces[start][-1] for start in live])
+            for start, value in zip(live, values, strict=True):
+                traces[start].append(value)
+            is_small = values - before <= self.tol * before
             # A step is judged by the objective where it began, so one more follows the first small gain.
-            is_done = converged[start] or (is_small and columns is not None)
-            if is_done or value + _PATIENCE * (value - trace[-2]) < leader:
-                final[start] = directions[position]
-            else:
-                going.append(position)
-            converged[start] |= is_small
-        if len(going) < len(live):
-            live, directions, projections = [live[i] for i in going], directions[going], projections[going]
-        steps += 1
-        report(stage, steps, objective=max(values))
-    final[live] = directions
-    return Ascent(final, traces, converged)
+            is_done = converged[live] | (is_small & (columns is not None))
+            converged[live] |= is_small
+            if is_done.any():
+                final[live[is_done]] = directions[is_done]
+                live, directions, projections = live[~is_done], directions[~is_done], projections[~is_done]
+            steps += 1
+            report(self.stage, steps, objective=max(values))
+        final[live] = directions
+        return Ascent(final, traces, converged)
 
 
 def _working_set(projections: Array, directions: Array) -> Array | None:

@@ -1,0 +1,217 @@
+"""A given number of weights in each component, chosen for the variance that the scores explain in all features.
+
+This is our addition to the paper, whose objective is the variance of the scores themselves. The data enters as a
+factor model: each feature is ``F.T @ z``, for r latent variables z of unit variance, plus noise of variance λ.
+Weights W (k, features) give scores with ``T = F @ W.T``, which explain
+
+    trace((T.T @ T + λ W @ W.T)⁻¹ @ T.T @ K @ T),     K = F @ diag(relevance) @ F.T.
+
+For a fixed target ``x.T @ z``, the best weights on a support are a ridge regression, and for fixed weights the
+best target is ``K @ F @ w``. The two alternate while the support shrinks.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from ...linalg.covariance import NEGLIGIBLE_SHARE
+from ...linalg.selection import first_best, largest
+from ...linalg.varimax import varimax
+from ...matrix import Array
+from ...runtime import report
+from .settings import Settings, Solution
+
+# Latent variables beyond k. More of them gained nothing on held-out rows.
+_EXTRA_FACTORS = 35
+# λ is the mean variance outside the model, plus this share of what k modes leave, for the sample's own error.
+_RIDGE = 0.1
+_ELIMINATION_STEPS = 16
+_LEAST_CANDIDATES = 4096
+
+
+@dataclass(frozen=True, eq=False)
+class FactorModel:
+    """`factor` is Fᵀ (features, r), `importance` is K (r, r), and `ridge` is λ."""
+
+    factor: Array
+    importance: Array
+    ridge: float
+    non_negative: bool
+
+    @cached_property
+    def deviations(self) -> Array:
+        return np.sqrt(np.vecdot(self.factor, self.factor) + self.ridge)
+
+    def explained(self, weights: Array) -> float:
+        scores = weights @ self.factor
+        covariance = scores @ scores.T + self.ridge * weights @ weights.T
+        return float(np.trace(np.linalg.lstsq(covariance, scores @ self.importance @ scores.T)[0]))
+
+    def regression(self, support: Array, targets: Array) -> Array:
+        """``(F_S.T @ F_S + λ I)⁻¹ @ F_S.T @ targets``, solved on the shorter side."""
+        part = self.factor[support]
+        gram = part @ part.T if len(part) < part.shape[1] else part.T @ part
+        gram.flat[:: len(gram) + 1] += self.ridge
+        if len(part) < part.shape[1]:
+            return np.linalg.solve(gram, part @ targets)
+        return part @ np.linalg.solve(gram, targets)
+
+    def given(self, weights: Array) -> FactorModel:
+        """What is left after the regression on these scores."""
+        basis = np.linalg.qr((weights @ self.factor).T)[0]
+        rest = np.eye(len(basis)) - basis @ basis.T
+        factor = self.factor - (self.factor @ basis) @ basis.T
+        return replace(self, factor=factor, importance=rest @ self.importance @ rest)
+
+    def levelled(self, count: int) -> FactorModel:
+        """With the `count` leading modes made equal. They will all be fitted, in whichever rotation is sparsest."""
+        values, vectors = np.linalg.eigh(self.importance)
+        return replace(self, importance=(vectors * np.minimum(values, values[-count])) @ vectors.T)
+
+    def merits(self, values: Array) -> Array:
+        return values if self.non_negative else np.abs(values)
+
+
+def counted(factor: Array, squares: Array, n_rows: float, allowed: Array, settings: Settings) -> Solution:
+    """From the `nystrom` factor and the diagonal of ``A.T @ A``. Only the features in `allowed` get weights."""
+    assert settings.counts is not None
+    unit, counts = squares.max(), settings.counts.tolist()
+    model = _factor_model(factor.T / np.sqrt(unit), squares / unit, n_rows, settings)
+    candidates = _screened(model, allowed, settings.k, max(_LEAST_CANDIDATES, 4 * sum(counts)))
+    model = replace(model, factor=model.factor[candidates])
+    solution = _in_turn(model, counts, settings)
+    if settings.mu is not None:
+        solution = _together(model, solution.weights, counts, settings)
+    weights = np.zeros((settings.k, len(squares)))
+    weights[:, candidates] = solution.weights
+    traces = [[value * unit for value in trace] for trace in solution.traces]
+    return Solution(weights, traces, solution.converged)
+
+
+def _in_turn(model: FactorModel, counts: list[int], settings: Settings) -> Solution:
+    """Each component starts at one of the rotated leading modes, and explains what the earlier ones leave."""
+    k, (size, r) = settings.k, model.factor.shape
+    if settings.mu is not None and np.ptp(settings.mu):
+        targets = np.eye(r)[np.argsort(np.argsort(-settings.mu, kind="stable"))]
+    else:
+        targets = varimax(model.factor[:, :k].T) @ np.eye(k, r)
+    weights, traces, converged = np.zeros((k, size)), [], True
+    for j, (target, count) in enumerate(zip(targets, counts, strict=True)):
+        rest = model.given(weights[:j]).levelled(k - j)
+        starts = [
+            _eliminate(rest, np.arange(size), sign * target, count, _ELIMINATION_STEPS)
+            for sign in ((1, -1) if model.non_negative else (1,))
+        ]
+        values = np.array([rest.explained(start[None]) for start in starts])
+        weights[j], trace = starts[first_best(values)], [values.max()]
+        for step, value in zip(
+            range(1, settings.max_iter + 1), _exchanges(rest, weights[j], count), strict=False
+        ):
+            trace.append(value)
+            report(f"component {j + 1}", step, objective=value)
+            if _has_settled(trace, settings.tol):
+                break
+        traces.append(trace)
+        converged &= _has_settled(trace, settings.tol)
+    return Solution(weights, traces, converged)
+
+
+def _together(model: FactorModel, weights: Array, counts: list[int], settings: Settings) -> Solution:
+    """Revise each component in the light of all the others, for as long as the whole gains."""
+    trace = [model.explained(weights)]
+    for sweep in range(1, settings.max_iter + 1):
+        best = trace[-1]
+        for j, count in enumerate(counts):
+            revised = weights.copy()
+            next(_exchanges(model.given(np.delete(weights, j, axis=0)), revised[j], count))
+            if (value := model.explained(revised)) > best:
+                weights, best = revised, value
+        trace.append(best)
+        report("block", sweep, objective=best)
+        if _has_settled(trace, settings.tol):
+            break
+    return Solution(weights, [trace], _has_settled(trace, settings.tol))
+
+
+def _has_settled(trace: list[float], tol: float) -> bool:
+    return trace[-1] - trace[-2] <= tol * trace[-2]
+
+
+def _eliminate(model: FactorModel, support: Array, target: Array, count: int, steps: int) -> Array:
+    """Backward elimination: regress, drop the smallest weights, and aim again, until `count` are left."""
+    weights = np.zeros(len(model.factor))
+    sizes = iter(np.geomspace(len(support), min(count, len(support)), steps + 1)[1:].round().astype(int))
+    while support.size:
+        own = model.regression(support, target)
+        merits = model.merits(own) * model.deviations[support]
+        kept = largest(merits, next(sizes, count)) & (merits > NEGLIGIBLE_SHARE * np.abs(merits).max())
+        if kept.all() and len(support) <= count:
+            weights[support] = own / np.linalg.norm(own)
+            break
+        target = model.importance @ (own @ model.factor[support])
+        support, target = support[kept], target / (np.linalg.norm(target) or 1)
+    return weights
+
+
+def _exchanges(model: FactorModel, weights: Array, count: int) -> Iterator[float]:
+    """Add the features that best fit the residual, and eliminate again. `weights` takes each change that gains."""
+    best = model.explained(weights[None])
+    while True:
+        support, target = np.flatnonzero(weights), model.importance @ (weights @ model.factor)
+        residual = target - model.regression(support, target) @ model.factor[support]
+        merits = model.merits(model.factor @ residual) / model.deviations
+        merits[support] = np.inf
+        wider = np.flatnonzero(largest(merits, count + max(count // 4, 2)))
+        rival = _eliminate(model, wider, target, count, 3)
+        if (value := model.explained(rival[None])) > best:
+            weights[:], best = rival, value
+        yield best
+
+
+def _factor_model(factor: Array, squares: Array, n_rows: float, settings: Settings) -> FactorModel:
+    """In the coordinates where K is diagonal and descending."""
+    k, modes = settings.k, np.einsum("ij,ij->j", factor, factor)
+    # Sparse components that chance hides from the leading modes still show in the largest columns.
+    assert settings.counts is not None
+    is_large = squares > np.sort(squares)[-min(settings.counts.sum() + 1, len(squares))] * (1 + 1e-6)
+    relevance = np.maximum(_relevance(factor[:, :k], squares, n_rows), is_large)
+    for _ in range(2):
+        vectors = np.linalg.eigh((factor.T * relevance) @ factor)[1]
+        relevance = _relevance(factor @ vectors[:, -k:], squares, n_rows)
+    values, vectors = np.linalg.eigh((factor.T * relevance) @ factor)
+    kept = slice(None, -k - _EXTRA_FACTORS - 1, -1)
+    factor, total = factor @ vectors[:, kept].copy(), squares.sum()
+    # Data of rank k leaves nothing, and the regressions still need a ridge.
+    noise = max(total - np.vdot(factor, factor), 0) + _RIDGE * max(
+        total - modes[:k].sum(), 1e-3 * modes[k - 1]
+    )
+    return FactorModel(
+        factor, np.diag(values[kept]), noise / np.count_nonzero(squares), settings.non_negative
+    )
+
+
+def _relevance(modes: Array, squares: Array, n_rows: float) -> Array:
+    """The share of what k modes explain in each feature that is beyond chance, ``(1 − (k + log p) / χ²)₊``.
+
+    With far more features than rows, chance correlations would otherwise outweigh a sparse component. Where
+    most features are beyond chance, or the rows are as many, the floor rises to 1 and all count alike.
+    """
+    size, k = np.count_nonzero(squares), modes.shape[1]
+    explained = np.vecdot(modes, modes)
+    chance = (k + np.log(size)) * np.maximum(squares - explained, 0) / max(n_rows - k, 1)
+    shares = np.maximum(explained - chance, 0) / np.where(explained > 0, explained, 1)
+    return np.maximum(shares, np.clip((np.maximum(np.count_nonzero(shares), n_rows) / size) ** 2, 1e-3, 1))
+
+
+def _screened(model: FactorModel, columns: Array, k: int, size: int) -> Array:
+    """Backward elimination for all k modes at once, which spares each component its widest steps."""
+    modes = np.eye(model.factor.shape[1], k)
+    while len(columns) > size:
+        weights = model.regression(columns, modes)
+        merits = (weights**2 @ (1 / np.einsum("ij,ij->j", weights, weights))) * model.deviations[columns] ** 2
+        columns = columns[largest(merits, max(len(columns) // 2, size))]
+    return columns

@@ -1,0 +1,170 @@
+"""The paper's four methods (Journée, Nesterov, Richtárik and Sepulchre 2010): l1 or l0, single unit or block."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+
+import numpy as np
+
+from ...linalg import Covariance
+from ...linalg.nystrom import nystrom, principal_rows
+from ...linalg.selection import best_first, first_best, near_largest
+from ...linalg.varimax import varimax
+from ...matrix import Array
+from .iteration import SHRINKAGE, Ascent, Iteration, hard_threshold, on_pattern, project, soft_threshold
+from .settings import Settings, Solution, above_rank
+
+# Working sets begin at this size. Below it the steps are the paper's, one for one.
+_MANY_FEATURES, _MANY_CELLS = 2048, 2**22
+
+
+@dataclass(frozen=True, eq=False)
+class Penalised:
+    """Fits of k components to one covariance, which share their starts."""
+
+    covariance: Covariance
+    n_rows: float
+    k: int
+
+    def single_unit(self, settings: Settings, known: Array) -> Solution:
+        """One component after another, with ``A ← A − (A z) zᵀ`` between. `known` holds the first few weights."""
+        assert settings.rho is not None
+        covariance, weights, traces, converged = self.covariance, list[Array](), [], True
+        for j in range(self.k):
+            if weights:
+                covariance = covariance.projected(weights[-1], covariance.times(weights[-1]))
+            if not covariance.squares.any():
+                raise above_rank(self.k, j)
+            if j < len(known):
+                weights.append(known[j])
+                traces.append([float(known[j] @ covariance.times(known[j]))])
+                continue
+            own = replace(settings, rho=settings.rho[j : j + 1])
+            start = np.eye(1, covariance.size, self._largest_column(covariance, weights))
+            ascent = self._ascend(covariance, own, project(covariance, start[None]), f"component {j + 1}")
+            if not ascent.directions.any():
+                raise ValueError(
+                    f"rho={settings.rho[j]} leaves component {j + 1} empty. Pass a rho further below 1, or "
+                    "choose the number of weights with n_nonzero."
+                )
+            weights.append(_final_weights(covariance, ascent.directions[0], own)[0])
+            traces += ascent.traces
+            converged &= bool(ascent.converged[0])
+        return Solution(np.array(weights), traces, converged)
+
+    def block(self, settings: Settings) -> Solution:
+        """All components at once. The best of several starts wins, among those that leave none empty."""
+        ascent = self._block_ascent(settings)
+        complete = ~ascent.empty.any(axis=1)
+        if not complete.any():
+            raise self._empty_block(settings, ascent)
+        best = first_best(np.where(complete, [trace[-1] for trace in ascent.traces], -np.inf))
+        weights = _final_weights(self.covariance, ascent.directions[best], settings)
+        return Solution(weights, [ascent.traces[best]], bool(ascent.converged[best]))
+
+    def _ascend(self, covariance: Covariance, settings: Settings, starts: Array, stage: str) -> Ascent:
+        assert settings.rho is not None
+        size, is_l1 = covariance.size, settings.reg == "l1"
+        # The paper's μ multiplies both a projection and its threshold, so it cancels here.
+        thresholds = np.sqrt(covariance.squares.max()) * (settings.rho if is_l1 else np.sqrt(settings.rho))
+        iteration = Iteration(
+            partial(soft_threshold if is_l1 else hard_threshold, thresholds=thresholds),
+            np.ones(1) if settings.mu is None else settings.mu**2,
+            settings.non_negative,
+            settings.max_iter,
+            settings.tol,
+            stage,
+            working_sets=size > _MANY_FEATURES and size * self.n_rows > _MANY_CELLS,
+        )
+        # A column no longer than the threshold can never be active.
+        able = np.flatnonzero(covariance.squares > thresholds.min() ** 2)
+        if not able.size or SHRINKAGE * len(able) > size:
+            return iteration.run(covariance, starts)
+        ascent, directions = (
+            iteration.run(covariance.restricted(able), starts[..., able]),
+            np.zeros(starts.shape),
+        )
+        directions[..., able] = ascent.directions
+        return ascent._replace(directions=directions)
+
+    @cached_property
+    def _factor(self) -> Array:
+        return nystrom(self.covariance, self.k)
+
+    def _largest_column(self, deflated: Covariance, earlier: list[Array]) -> int:
+        """Equal columns, as in standardised data, are ranked by the leading mode of what is left."""
+        if np.count_nonzero(tied := near_largest(deflated.squares)) == 1:
+            return int(tied.argmax())
+        factor = self._factor
+        for weights in earlier:
+            factor = factor - np.outer(factor @ weights, weights)
+        return first_best(np.where(tied, np.abs(principal_rows(factor)[:1]).sum(axis=0), -1))
+
+    @cached_property
+    def _block_starts(self) -> Array:
+        """Pivoted columns, the leading modes, columns that stand for those, and the modes' varimax rotation."""
+        factor, k = self._factor, self.k
+        if len(factor) < k:
+            raise above_rank(k, len(factor))
+        modes = factor[:k]
+        return np.stack([_pivoted(factor, k), modes, _pivoted(modes, k), varimax(modes) @ modes])
+
+    def _block_ascent(self, settings: Settings) -> Ascent:
+        assert settings.mu is not None
+        # The component with the largest μ starts at the strongest direction.
+        starts = self._block_starts[:, np.argsort(best_first(settings.mu))]
+        if settings.non_negative:
+            starts *= np.where(np.vecdot(starts, np.abs(starts)) < 0, -1, 1)[..., None]
+        return self._ascend(self.covariance, settings, starts, "block")
+
+    def _empty_block(self, settings: Settings, ascent: Ascent) -> ValueError:
+        assert settings.rho is not None
+        empty = ascent.empty
+        numbers = (np.flatnonzero(empty[empty.sum(axis=1).argmin()]) + 1).tolist()
+        given = settings.rho[0] if np.ptp(settings.rho) == 0 else settings.rho.tolist()
+        return ValueError(
+            f"rho={given} leaves component{'s' * (len(numbers) > 1)} {', '.join(map(str, numbers))} empty, "
+            "because the block method measures every component against the largest feature. "
+            f"rho={self._workable_rho(settings):g} works here. Or pass a smaller k, standardize=True or "
+            "block=False, or choose the number of weights with n_nonzero."
+        )
+
+    def _workable_rho(self, settings: Settings) -> float:
+        """A lower penalty that fills every component. Only a trial can tell, as components take from each other."""
+        assert settings.rho is not None
+        power = 1 if settings.reg == "l1" else 2
+        reach = np.abs(self._block_starts).max(axis=2).min(axis=1).max()
+        level = min(reach / np.sqrt(self.covariance.squares.max()), settings.rho.max() ** (1 / power))
+        for share in 0.7 ** np.arange(1, 7).cumsum():
+            rho = float(f"{(share * level) ** power:.2g}")
+            if not self._block_ascent(replace(settings, rho=np.full(self.k, rho))).empty.any(axis=1).all():
+                return rho
+        return 0
+
+
+def _final_weights(covariance: Covariance, directions: Array, settings: Settings) -> Array:
+    """Unit weights. The l1 penalty has shrunk them, so there it only sets the pattern, and they are refitted."""
+    weights = directions / np.linalg.norm(directions, axis=1, keepdims=True)
+    if settings.reg == "l0":
+        return weights
+    support = np.flatnonzero(weights.any(axis=0))
+    part, kept = covariance.restricted(support), weights[:, support]
+    if settings.mu is None and not settings.non_negative:
+        weights[0, support] = part.leading(1, settings.seed)[1][:, 0]
+        return weights
+    mu, rule = np.ones(1) if settings.mu is None else settings.mu, partial(on_pattern, pattern=kept != 0)
+    refit = Iteration(rule, mu, settings.non_negative, settings.max_iter, settings.tol / 100, "refit")
+    weights[:, support] = refit.run(part, project(part, kept[None] * mu[:, None])).directions[0]
+    return weights
+
+
+def _pivoted(factor: Array, k: int) -> Array:
+    """The projections on k columns of the factor, each the longest once the earlier ones are regressed out."""
+    rows, remaining = np.zeros((k, len(factor))), np.einsum("ij,ij->j", factor, factor)
+    for j in range(k):
+        column = factor[:, first_best(np.where(near_largest(remaining), np.abs(factor[0]), -1))]
+        column = column - (rows @ column) @ rows
+        rows[j] = column / (np.linalg.norm(column) or 1)
+        remaining = remaining - (rows[j] @ factor) ** 2
+    return rows @ factor

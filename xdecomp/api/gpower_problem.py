@@ -1,0 +1,179 @@
+"""GPower's arguments checked, and its data prepared, for one fit, a path or resamples."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from ..algorithms.gpower.fit import GPower, n_products
+from ..algorithms.gpower.settings import Settings
+from ..arguments import (
+    check_choice,
+    check_count,
+    check_flag,
+    check_number,
+    check_rank_fits,
+    check_seed,
+    plain,
+)
+from ..labels import Dim, Missing, Prepared, Table, Variables, names_in, open_table, prepare
+from ..labels.feature_sets import feature_positions
+from ..labels.folds import Sampling, observation_weights
+from ..linalg import Covariance, over_samples
+from ..matrix import Array, Sample, planner
+from ..runtime import warn
+from .components import (
+    check_components_fit,
+    checked_counts,
+    effective_rows,
+    per_component,
+    sample_weights,
+    unknown_weights,
+)
+
+check_rho = partial(
+    check_number,
+    "rho",
+    interval="[0, 1)",
+    hint="From 1 up, no feature passes the threshold. Try 0.1, or n_nonzero.",
+)
+
+
+@dataclass(frozen=True)
+class Problem:
+    """`allowed` lists the matrix's columns that may get a weight."""
+
+    table: Table
+    groups: Any
+    prepared: Prepared
+    settings: Settings
+    allowed: Array
+    center: bool
+    standardize: bool
+    n_products: float
+
+    @property
+    def sampling(self) -> Sampling:
+        return Sampling.of(self.table, self.prepared.layout.observations, self.groups)
+
+    def solver(self) -> GPower:
+        prepared = self.prepared
+        n_rows = effective_rows(sample_weights(prepared))
+        return GPower(
+            Covariance.of(prepared.weighted, self.n_products), n_rows, self.allowed, self.settings.k
+        )
+
+    def select(self, masks: Sequence[Array]) -> list[Array]:
+        def weights(sample: Sample, covariance: Covariance) -> Array:
+            solver = GPower(covariance, effective_rows(sample.weights), self.allowed, self.settings.k)
+            return solver.fit(self.settings).weights
+
+        return over_samples(
+            weights,
+            self.prepared.matrix,
+            [sample_weights(self.prepared) * mask for mask in masks],
+            center=self.center,
+            standardize=self.standardize,
+            n_products=self.n_products,
+        )
+
+
+def open_problem(
+    data: Any,
+    *,
+    k: int,
+    rho: Any,
+    n_nonzero: Any = None,
+    sparsity: float | None = None,
+    reg: str,
+    block: bool,
+    mu: Any,
+    sign: int | None,
+    exclude: Any,
+    weights: Any,
+    center: bool,
+    standardize: bool,
+    max_iter: int,
+    tol: float,
+    dim: Dim,
+    variables: Variables,
+    missing: Missing,
+    feature_weights: Any,
+    random_state: int,
+    groups: Any = None,
+    n_fits: int = 1,
+) -> Problem:
+    """Whatever can be checked without reading the data is checked first."""
+    ways = {"rho": rho, "n_nonzero": n_nonzero, "sparsity": sparsity}
+    if len(given := [name for name, value in ways.items() if value is not None]) != 1:
+        raise ValueError(
+            f"Give exactly one of rho, n_nonzero and sparsity, but {' and '.join(given) or 'none'} "
+            f"{'were' if given else 'was'} given. For example, n_nonzero=10 keeps ten features in each component."
+        )
+    k, reg, seed = check_count("k", k), check_choice("reg", reg, ("l1", "l0")), check_seed(random_state)
+    block, standardize = check_flag("block", block), check_flag("standardize", standardize)
+    center, non_negative = check_flag("center", center) or standardize, _is_non_negative(sign)
+    max_iter, tol = check_count("max_iter", max_iter), check_number("tol", tol, "[0, inf)")
+    table = open_table(data, dim, variables, names_in(weights, groups))
+    check_rank_fits(k, table.store.shape)
+    check_components_fit(k, table)
+    mu = per_component("mu", mu, k, partial(check_number, "mu", interval="(0, inf)"))
+    if np.ptp(mu) and not block:
+        warn("mu has no effect on components that are fitted one at a time. Pass block=True to use it.")
+    if rho is not None:
+        rho = per_component("rho", rho, k, check_rho, " To compare several penalties, use gpower_path.")
+    if sparsity is not None:
+        sparsity = check_number("sparsity", sparsity, "[0, 1)", "It is the share of weights that are zero.")
+    counts = checked_counts(n_nonzero, k, table.store.shape[1], "For a share of zeros, pass sparsity.")
+    excluded = feature_positions(table.layout.features, "exclude", exclude)
+
+    products = n_fits * n_products(k, is_counted=rho is None)
+    row_weights = observation_weights(table, weights)
+    prepared = prepare(
+        table,
+        center=center,
+        standardize=standardize,
+        missing=missing,
+        feature_weights=feature_weights,
+        weights=row_weights,
+        targets=unknown_weights(row_weights),
+        rank=partial(planner.prefers_gram, n_products=products),
+    )
+    check_rank_fits(k, prepared.matrix.shape)
+    allowed = np.flatnonzero(~np.isin(prepared.layout.features.positions, excluded))
+    if len(allowed) < k:
+        raise ValueError(
+            f"exclude leaves {len(allowed):,} usable features, but k={k} components need at least {k}. "
+            "Exclude fewer, or pass a smaller k."
+        )
+    if sparsity is None:
+        counts = checked_counts(counts, k, len(allowed))
+    else:
+        counts = np.minimum(_counts_for(sparsity, k, prepared.layout.features.n_present), len(allowed))
+    settings = Settings(k, rho, counts, reg, mu if block else None, non_negative, max_iter, tol, seed)
+    return Problem(table, groups, prepared, settings, allowed, center, standardize, products)
+
+
+def _is_non_negative(sign: Any) -> bool:
+    sign = plain(sign)
+    if sign is not None and (isinstance(sign, bool) or np.ndim(sign) or sign not in (0, 1)):
+        raise ValueError(
+            f"sign must be 1, for non-negative weights, or None, not {sign!r}. A component and its negative "
+            "are the same component."
+        )
+    return bool(sign)
+
+
+def _counts_for(sparsity: float, k: int, p: int) -> Array:
+    """The weights that leave the share nearest to `sparsity`, spread evenly, with any extra ones first."""
+    each, extra = divmod(round((1 - sparsity) * p * k), k)
+    if not each:
+        raise ValueError(
+            f"sparsity={sparsity} leaves a component empty, because there are only {p:,} features. Pass a "
+            f"sparsity of at most {np.floor((1 - 1 / p) * 1e6) / 1e6:g}, or n_nonzero=1."
+        )
+    return each + (np.arange(k) < extra)
