@@ -21,7 +21,7 @@ def planted(shape, values, seed=0):
 
 @pytest.fixture(params=["gram", "krylov"])
 def route(request, monkeypatch):
-    monkeypatch.setattr(svd, "prefers_gram", lambda *_: request.param == "gram")
+    monkeypatch.setattr(svd, "svd_by_gram", lambda *_: request.param == "gram")
     if request.param == "krylov":
         monkeypatch.setattr(krylov, "gram_svd_cost", lambda _: np.inf)
         monkeypatch.delattr(svd, "_gram_levels")

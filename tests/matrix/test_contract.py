@@ -8,11 +8,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
-import xdecomp
 from tests.storage import STORAGES, CountingSource, peak_bytes, stored
-from xdecomp.matrix import Matrix, Response, blocks, chunked, memory, open_store, parallel_map, survey
+from xdecomp.matrix import Matrix, Response, joined, open_store, planner, survey
 from xdecomp.matrix.store import Recipe
-from xdecomp.runtime import single_threaded
+from xdecomp.runtime import limited
 
 
 def numbers(shape, seed=0):
@@ -60,15 +59,19 @@ def taken(matrix, values, rng):
 @pytest.fixture(autouse=True)
 def tiny_tiles(monkeypatch):
     """Many tiles and bands even for small arrays, so that merging is always exercised."""
-    monkeypatch.setattr(memory, "TILE_CELLS", 64)
-    monkeypatch.setattr(memory, "_SPARSE_TILE_VALUES", 64)
-    monkeypatch.setattr(blocks, "SMALL_CELLS", 1)
-    monkeypatch.setattr(chunked, "_SMALLEST_BAND_BYTES", 1)
+    monkeypatch.setattr(planner, "TILE_CELLS", 64)
+    with limited(3, 10**9):
+        yield
 
 
 def squared_loss(product, target):
     residual = product - target
     return Response(residual, ((residual**2).sum(),), (residual,))
+
+
+def newton_terms(product, weights):
+    weights = weights * product**2
+    return Response(weights, curvature=weights, squares=weights)
 
 
 def check_contract(matrix, values):
@@ -89,8 +92,13 @@ def check_contract(matrix, values):
     assert_allclose(matrix.moments(weights), [values.T @ weights, (values**2).T @ weights], **close)
     assert_allclose(matrix.column_squares(), (values**2).sum(axis=0), **close)
     assert_allclose(matrix.squared_norm(entrywise=True), (values**2).sum(), **close)
-    if (cross := matrix.gram_columns(np.arange(p)[::-3])) is not None:
-        assert_allclose(cross, values.T @ values[:, ::-3], **close)
+    assert_allclose(matrix.gram_columns(np.arange(p)[::-3]), values.T @ values[:, ::-3], **close)
+    weights[::3, 0] = 0
+    newton = matrix.sweep(right[:, :2], newton_terms, weights)
+    weights = weights * (values @ right[:, :2]) ** 2
+    assert_allclose(newton.back, values.T @ weights, **close)
+    assert_allclose(newton.curvature, [values.T * own @ values for own in weights.T], **close)
+    assert_allclose(newton.squares, (values**2).T @ weights, **close)
     assert_allclose(matrix.gram(), values.T @ values, **close)
     assert_allclose(
         matrix.select(columns=np.arange(p)[::-2]).gram(), values[:, ::-2].T @ values[:, ::-2], **close
@@ -109,9 +117,9 @@ def test_contract(storage, shape, view):
 @pytest.mark.parametrize("storage", ["dask_rows", "dask_columns", "dask_scipy"])
 def test_contract_where_bands_fit_along_one_axis_only(storage):
     values = numbers((30, 20))
-    with xdecomp.set_options(memory_budget=4000):
+    with limited(1, 4000):
         matrix = Matrix(open_store([stored(values, storage)]))
-        assert matrix.fuses != matrix.T.fuses
+        assert matrix.store.can_sweep(0) != matrix.store.can_sweep(1)
         check_contract(*adjusted(matrix, values, np.random.default_rng(2)))
 
 
@@ -126,7 +134,7 @@ def test_narrow_dtypes_are_computed_in_double(storage, dtype):
 def test_fields_side_by_side(view):
     values = numbers((30, 14))
     store = open_store([values[:, 0], values[:, 1:7].reshape(30, 2, 3), np.asfortranarray(values[:, 7:])])
-    assert isinstance(store.source, blocks.Joined)
+    assert isinstance(store.source, joined.Joined)
     check_contract(*view(Matrix(store), values, np.random.default_rng(3)))
 
 
@@ -135,7 +143,7 @@ def test_fields_side_by_side(view):
 def test_vectors_side_by_side(view, shape):
     values = numbers(shape)
     store = open_store(list(values.T))
-    assert isinstance(store.source, blocks.Vectors)
+    assert isinstance(store.source, joined.Vectors)
     check_contract(*view(Matrix(store), values, np.random.default_rng(3)))
 
 
@@ -204,7 +212,7 @@ def test_a_fused_sweep_reads_once_and_a_few_rows_read_only_their_chunks():
     matrix = Matrix(open_store([source.array]))
     matrix.minus(np.ones(100), np.ones(5)).normal(np.ones((5, 2)))
     assert source.reads == 1
-    assert matrix.take(rows=np.array([3, 7])).in_memory
+    assert matrix.take(rows=np.array([3, 7])).store.in_memory
     assert source.reads == pytest.approx(1.1)
 
 
@@ -214,36 +222,16 @@ def test_duplicate_sparse_entries_are_summed_without_touching_the_input():
     assert entries.nnz == 3
 
 
-def test_parallel_map_shares_one_matrix():
-    matrix = Matrix.of(numbers((6, 3)))
-    assert parallel_map(lambda item, shared: (item, shared is matrix), [1, 2, 3], matrix) == [
-        (1, True),
-        (2, True),
-        (3, True),
-    ]
-
-
-@pytest.mark.parametrize("axis", [0, 1])
-def test_interleaved_blocks_are_put_in_order_without_a_copy(axis, monkeypatch):
-    monkeypatch.setattr(blocks, "TILE_CELLS", 64)
-    values, owners = numbers((40, 40)), np.arange(40) // 5 % 3
-    positions = [np.flatnonzero(owners == owner) for owner in range(3)]
-    parts = [values.take(own, axis) for own in positions]
-    joined = blocks.join(parts, axis, np.argsort(np.concatenate(positions)))
-    check_contract(Matrix.of(joined), values)
-    assert all(any(np.shares_memory(run, part) for part in parts) for run in joined.parts)
-
-
 @pytest.mark.parametrize("order", ["C", "F"])
 @pytest.mark.parametrize("vectors", [1, 2, 4, 5])
 def test_a_few_vectors_taken_in_turn_give_the_matrix_product(order, vectors, monkeypatch):
-    monkeypatch.setattr(memory, "_SHARED_CACHE_CELLS", 50_000)
+    monkeypatch.setattr(planner, "TILE_CELLS", 20_000)
     values, operand = np.asarray(numbers((500, 200)), order=order), numbers((200, vectors))
     assert_allclose(Matrix.of(values).normal(operand), values.T @ (values @ operand))
 
 
 def test_a_survey_copies_small_tiles_only(monkeypatch):
     monkeypatch.undo()
-    values = numbers((1000, 1000))
-    with single_threaded():
+    values = numbers((4000, 1000))
+    with limited(1, 10**9):
         assert peak_bytes(lambda: survey(open_store([values]))) < 0.4 * values.nbytes

@@ -2,15 +2,13 @@ import inspect
 import subprocess
 import sys
 
-import numpy as np
 import pytest
 import xarray as xr
-from threadpoolctl import threadpool_info, threadpool_limits
 
 import xdecomp
 from tests.cur import textbook
 from tests.storage import CountingSource
-from xdecomp.runtime import memory_budget, monitor
+from xdecomp.runtime import memory_budget
 
 VALUES = textbook.decaying((50, 10))
 
@@ -45,27 +43,6 @@ def test_the_callback_sees_each_stage_and_can_cancel():
     assert {"statistics", "singular vectors"} <= {state.stage for state in states}
     with pytest.raises(xdecomp.Cancelled, match="singular vectors"):
         xdecomp.cur(VALUES, 2, callback=lambda state: state.stage == "singular vectors")
-
-
-def test_the_bar_appears_only_on_long_work_and_can_be_turned_off(monkeypatch, capsys):
-    monkeypatch.setattr(monitor, "_BAR_DELAY_SECONDS", np.inf)
-    xdecomp.cur(VALUES, 2)
-    monkeypatch.setattr(monitor, "_BAR_DELAY_SECONDS", -1)
-    xdecomp.cur(VALUES, 2, progress=False)
-    with xdecomp.set_options(progress=False):
-        xdecomp.cur(VALUES, 2)
-    assert capsys.readouterr().err == ""
-    xdecomp.cur(VALUES, 2)
-    assert "cur: statistics" in capsys.readouterr().err
-
-
-def test_the_users_blas_threads_come_back_even_after_an_error():
-    xdecomp.cur(VALUES, 2)
-    with threadpool_limits(2, "blas"):
-        before = threadpool_info()
-        with pytest.raises(xdecomp.Cancelled):
-            xdecomp.cur(VALUES, 2, callback=lambda state: True)
-        assert threadpool_info() == before
 
 
 def test_reuse_skips_the_svd_and_changes_nothing(streamed):

@@ -105,12 +105,12 @@ def test_selected_features_come_to_the_client_while_the_whole_stays(client):
     with running("test"):
         whole = Matrix(open_store([da.ones((100_000, 100), chunks=(10_000, -1))])).take()
         part = whole.take(columns=np.arange(60))
-        assert (whole.in_memory, whole.is_streamed, part.in_memory) == (False, False, True)
+        assert (whole.store.in_memory, whole.store.is_streamed, part.store.in_memory) == (False, False, True)
         assert np.all(part @ np.ones(60) == 60)
 
 
 def test_the_default_budget_follows_the_workers(client):
-    assert capacity() == (2, 1, memory_budget(2 * 10**9)) == (2, 1, 5 * 10**8)
+    assert capacity()[:3] == (2, 1, memory_budget(2 * 10**9)) == (2, 1, 5 * 10**8)
 
 
 def test_an_error_or_a_cancel_leaves_nothing(client):

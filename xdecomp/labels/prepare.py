@@ -10,21 +10,16 @@ from typing import Any, Literal, TypeAlias, get_args
 import numpy as np
 import xarray as xr
 
-from ..linalg import wants_exact_gram
-from ..matrix import Array, Matrix, Store, Survey, survey
-from ..matrix.blocks import SMALL_CELLS
+from ..matrix import Array, Matrix, Store, Survey, planner, survey
+from ..matrix.sample import ROUNDING, shifts
 from ..matrix.store import Recipe, pick
-from ..runtime import report, reusable
+from ..matrix.view import Known
+from ..runtime import expect, report, reusable
 from .feature_sets import feature_values
 from .layout import Layout, reasons
 from .table import Table
 
 Missing: TypeAlias = Literal["raise", "drop", "drop_features", "mean"]
-
-# Centring inside a product cancels the digits of mean / deviation. Beyond this, tiles are centred first.
-_IMPLICIT_CENTRING_LIMIT = 30
-# A spread this small beside the mean is rounding, as between 0.3 and 0.1 + 0.2.
-_ROUNDING = 4 * np.finfo(np.float64).eps
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +28,8 @@ class Prepared:
 
     `center`, `scale`, `weights` and `fill` (what replaced scattered NaN) run over all the features.
     `unweighted(standardized)` gives the same columns, standardised or raw, with no second survey.
+    `row_weights` have mean 1, and are None if equal. `weighted`, the matrix to decompose, has each row times the
+    root of its weight.
     """
 
     matrix: Matrix
@@ -43,12 +40,8 @@ class Prepared:
     fill: Array | None
     missing: str
     unweighted: Callable[[bool], Matrix]
-    row_weights: Array | None = None
-
-    @property
-    def weighted(self) -> Matrix:
-        """The matrix to decompose: each row times the root of its weight."""
-        return self.matrix if self.row_weights is None else self.matrix.T.scaled(np.sqrt(self.row_weights)).T
+    row_weights: Array | None
+    weighted: Matrix
 
     def result(
         self, method: str, variables: Mapping[str, Any], coords: Mapping[str, Any], **attrs: Any
@@ -86,17 +79,21 @@ def prepare(
     them, and otherwise they are an error. `rank` announces a truncated SVD (0 for none), whose Gram
     matrix can then come from the same read; a method with its own rule for that passes the rule.
     `ignored` marks observations to leave out, whatever they hold. `unused` lists features that the
-    method will not read, so their gaps and infinities do no harm.
+    method will not read, so their gaps and infinities do no harm. `weights` are the observations', for
+    the means and deviations.
     """
     if missing not in get_args(Missing):
         raise ValueError(f"missing must be one of {get_args(Missing)}, not {missing!r}.")
     observations, features = table.layout.observations, table.layout.features
-    row_weights = weights
+    row_weights = None if weights is None or not np.ptp(weights) else weights / weights.max()
     weights = None if feature_weights is None else feature_values(table, feature_weights)
     store = table.store.settle()
-    wants_gram = rank if callable(rank) else lambda matrix: rank != 0 and wants_exact_gram(matrix, rank)
+    wants_gram = (
+        rank if callable(rank) else lambda matrix: rank != 0 and planner.wants_exact_gram(matrix, rank)
+    )
     with_gram = store.shape[0] >= store.shape[1] and wants_gram(Matrix(store))
-    facts = _survey_without(store, with_gram, ignored)
+    expect("statistics", 0.6 if with_gram else 0.05, 1)
+    facts = _survey_without(store, with_gram, ignored, row_weights)
     if unused is not None and unused.size:
         facts = _masking_spoiled(facts, store, unused, ignored)
     report("statistics", 1, 1)
@@ -108,22 +105,22 @@ def prepare(
         store = store.apply(Recipe(rows=np.flatnonzero(rows)))
         if store.is_sparse or np.any(facts.missing_per_row[~rows] < features.size):
             store = store.settle()
-            facts = survey(store, with_gram)
+            facts = survey(store, with_gram, pick(row_weights, rows))
+            store = store.counted(facts.stored)
             present &= facts.count > 0
     n = store.shape[0]
     freedom: float = max(n - 1, 1)
     if row_weights is not None:
-        row_weights = row_weights[rows] * (n / row_weights[rows].sum()) if np.ptp(row_weights[rows]) else None
-    if row_weights is not None:
-        kept = np.flatnonzero(present)
-        filled = Matrix(store.apply(Recipe(None, kept, facts.mean[kept])))
-        sums, squares = np.zeros((2, features.size))
-        sums[kept], squares[kept] = (part[:, 0] for part in filled.moments(row_weights[:, None]))
-        scatter = np.where(facts.scatter > 0, np.maximum(squares - sums**2 / n, 0), 0)
-        facts = replace(facts, mean=sums / n, scatter=scatter, gram=None)
-        freedom = n - row_weights @ row_weights / n
+        if np.count_nonzero(row_weights := row_weights[rows]) < 2:
+            raise ValueError("weights must be above 0 for at least two of the observations that are kept.")
+        factor = n / row_weights.sum()
+        gram = None if facts.gram is None else facts.gram * factor
+        facts, row_weights = replace(facts, scatter=facts.scatter * factor, gram=gram), row_weights * factor
+        # With the effective number of rows, (Σw)² / Σw², in place of n in n − 1.
+        freedom = 2 * row_weights[1:] @ np.cumsum(row_weights)[:-1] / n
+        row_weights = row_weights if np.ptp(row_weights) else None
     center = center or standardize
-    varies = facts.scatter > n * (_ROUNDING * facts.mean) ** 2
+    varies = facts.scatter > n * (ROUNDING * facts.mean) ** 2
     usable = present & (varies if center else varies | (facts.mean**2 > 0))
     deviation = np.sqrt(np.where(varies, facts.scatter / freedom, 1))
     scale = deviation if standardize else np.ones(features.size)
@@ -159,11 +156,21 @@ def prepare(
         _adjusted, store, replace(facts, gram=None) if impute else facts, layout.features.kept, impute
     )
     matrix = adjust(center, multiplier if standardize or weights is not None else None)
+    weighted = matrix
+    if row_weights is not None:
+        weighted = replace(matrix.T.scaled(np.sqrt(row_weights)).T, known=matrix.known)
+
+    def without_weights(view: Matrix) -> Matrix:
+        return (
+            view if row_weights is None else replace(view, known=Known(weighted_squares=view.known.squares))
+        )
+
+    matrix = without_weights(matrix)
 
     def unweighted(standardized: bool) -> Matrix:
         if standardized == standardize == center and weights is None:
             return matrix
-        return adjust(standardized, varies / deviation if standardized else None)
+        return without_weights(adjust(standardized, varies / deviation if standardized else None))
 
     centre, scale, fill = (
         np.where(present, values, np.nan) for values in (facts.mean * center, scale, facts.mean)
@@ -178,14 +185,17 @@ def prepare(
         missing,
         unweighted,
         row_weights,
+        weighted,
     )
 
 
-def _survey_without(store: Store, with_gram: bool, ignored: Array | None) -> Survey:
+def _survey_without(
+    store: Store, with_gram: bool, ignored: Array | None, weights: Array | None = None
+) -> Survey:
     """Ignored observations are not read, and count as NaN throughout."""
     if ignored is None or not ignored.any():
-        return survey(store, with_gram)
-    facts = survey(store.apply(Recipe(rows=np.flatnonzero(~ignored))), with_gram)
+        return survey(store, with_gram, weights)
+    facts = survey(store.apply(Recipe(rows=np.flatnonzero(~ignored))), with_gram, pick(weights, ~ignored))
     missing_per_row = np.full(len(ignored), store.shape[1])
     missing_per_row[~ignored] = facts.missing_per_row
     return replace(facts, missing_per_row=missing_per_row)
@@ -261,26 +271,24 @@ def _nothing_to_use(n: int, center: bool, weighted: bool) -> str:
 def _adjusted(
     store: Store, facts: Survey, kept: Array | None, impute: bool, center: bool, multiplier: Array | None
 ) -> Matrix:
-    n = store.shape[0]
-    squares = facts.scatter if center else facts.scatter + n * facts.mean**2
-    mean, squares, multiplier = pick(facts.mean, kept), pick(squares, kept), pick(multiplier, kept)
-    # Small data is cheaper to copy than to view, unless its Gram matrix spares most of the reads.
-    small, shift = store.n_values <= SMALL_CELLS, None
-    viewed = small and facts.gram is not None
-    if center:
-        full = pick(facts.stored, kept) >= n
-        cancels = np.any(full & (n * mean**2 > _IMPLICIT_CENTRING_LIMIT**2 * squares))
-        # Where tiles are copied anyway, centring them costs next to nothing.
-        copied = not store.is_sparse and (store.dtype != np.float64 or kept is not None or impute or small)
-        shift = np.where(full, mean, 0) if cancels or (copied and not viewed) else None
-    matrix = Matrix(store.apply(Recipe(None, kept, mean if impute else None, shift)))
-    if center and np.any(rest := mean if shift is None else mean - shift):
+    """Its known squares and Gram matrix are under the observations' weights, as the survey's are."""
+    n, stored = store.shape[0], kept
+    if kept is not None and not impute and np.all(facts.count == n) and len(kept) > len(facts.count) / 2:
+        # Columns without NaN can stay in the store, whose tiles then need no copy.
+        stored = None
+    store, mean = store.apply(Recipe(columns=stored)), pick(facts.mean, stored)
+    shift = shifts(store, mean, pick(facts.scatter, stored), n) if center else np.zeros(0)
+    store = store.apply(Recipe(fill=mean if impute else None, shift=shift if shift.any() else None))
+    # A copy would lose the gaps, which each fold fills from its own rows.
+    matrix = Matrix(store if impute else store.settle()).select(columns=kept if stored is None else None)
+    rest = pick(mean - shift if shift.any() else mean, kept if stored is None else None)
+    mean, squares, multiplier = pick(facts.mean, kept), pick(facts.scatter, kept), pick(multiplier, kept)
+    gram = facts.gram if facts.gram is None or kept is None else facts.gram[np.ix_(kept, kept)]
+    if not center:
+        squares, gram = squares + n * mean**2, None if gram is None else gram + np.outer(n * mean, mean)
+    elif rest.any():
         matrix = matrix.minus(np.ones(n), rest)
-    gram = facts.gram if facts.gram is None or kept is None else facts.gram[kept][:, kept]
-    if gram is not None and not center:
-        gram = gram + np.outer(n * mean, mean)
     if multiplier is not None:
         matrix, squares = matrix.scaled(multiplier), squares * multiplier**2
         gram = None if gram is None else gram * np.outer(multiplier, multiplier)
-    matrix = matrix.knowing(squares, gram)
-    return matrix if viewed else matrix.take()
+    return replace(matrix, known=Known(squares, gram))

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeVar
 
 import numpy as np
 
 from ..matrix import Array, Matrix, Sample, planner, resample, side_by_side
-from ..matrix.blocks import rows_times
+from ..matrix.kernels import rows_times
+from ..matrix.sample import SharedBlocks
 from .svd import leading_by_products, truncated_svd
 from .symmetric import eigenpairs
 
@@ -114,10 +115,24 @@ def over_samples(
     standardize: bool,
     n_products: float,
 ) -> list[Outcome]:
-    """``function(sample, covariance)`` for each set of row weights, side by side."""
+    """``function(sample, covariance)`` for each set of row weights, side by side.
 
-    def run(weights: Array) -> Outcome:
-        sample = resample(matrix, weights, center=center, standardize=standardize)
-        return function(sample, Covariance.of(sample.weighted, n_products))
+    Where Gram matrices are the route, they are put together from the blocks of rows that the samples share.
+    """
+    (n, p), count = matrix.shape, len(weights_list)
+    blocks = (
+        SharedBlocks.of(matrix, weights_list)
+        if count > 1 and planner.prefers_gram(matrix, n_products * count)
+        else None
+    )
 
-    return side_by_side(run, weights_list, matrix)
+    def run(number: int) -> Outcome:
+        weights = weights_list[number]
+        moments = None if blocks is None else blocks.moments_of(weights)
+        sample = resample(matrix, weights, center=center, standardize=standardize, moments=moments)
+        return function(replace(sample, number=number), Covariance.of(sample.weighted, n_products))
+
+    by_gram = blocks is not None or planner.prefers_gram(matrix, n_products)
+    # Without a Gram matrix, a fit holds a Lanczos basis of about a hundred vectors.
+    state = 8 * (4 * n + (3 * p * p if by_gram else 100 * min(n, p) + 40 * p))
+    return side_by_side(run, range(count), matrix, state)

@@ -7,10 +7,10 @@ from collections.abc import Callable
 import numpy as np
 
 from ..matrix import Array, Matrix
+from ..matrix.planner import block_width, gram_svd_cost, pass_cost
 from ..runtime import check_fits, report
 from .goal import ANGLE_TOLERANCE, Goal
 from .orthogonal import orthonormalize
-from .route import block_width, gram_svd_cost, pass_cost
 from .symmetric import eigenpairs
 
 # Where eigenvalues are equal there is no gap, and any basis of their space is right.

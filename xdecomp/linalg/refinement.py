@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from ..matrix import Array, Matrix, Response
+from ..matrix.view import single_precision_gram
 from ..runtime import report
 from .goal import ANGLE_TOLERANCE, Goal
 from .symmetric import eigenpairs
@@ -16,7 +17,7 @@ _ROUNDS = 3
 
 def refined_eigenpairs(matrix: Matrix, count: int) -> tuple[Array, Array, Array] | None:
     """Eigenvalues and vectors of ``A.T @ A``, and A times those vectors; None if they cannot be verified."""
-    gram = matrix.rough_gram()
+    gram = single_precision_gram(matrix)
     for passes in range(1, _ROUNDS + 1):
         rough, vectors = eigenpairs(gram, count + SPARE_VECTORS + 1)
         if Goal(count).wanted(rough) < count:

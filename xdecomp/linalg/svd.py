@@ -9,12 +9,12 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from ..matrix import Array, Matrix, Response
+from ..matrix.planner import check_gram_fits, prefers_rough_gram, svd_by_gram
 from ..runtime import report, reusable
 from .goal import TRUSTED_SHARE, Goal
 from .krylov import GramIsCheaper, leading_eigenpairs
 from .orthogonal import orthonormalize
 from .refinement import refined_eigenpairs
-from .route import check_gram_fits, prefers_gram, prefers_rough_gram
 from .symmetric import eigenpairs
 
 # Singular values under this share of the largest cannot be told from rounding.
@@ -132,7 +132,7 @@ def _solve(matrix: Matrix, rank: float | None, cutoff: float, random_state: int)
         values = np.sqrt(refined[0])
         return Svd(matrix, values, refined[1], is_tall, [np.divide(refined[2], values, out=refined[2])])
     levels = None
-    if not prefers_gram(matrix, rank):
+    if not svd_by_gram(matrix, rank):
         with suppress(GramIsCheaper):
             levels = list(
                 _krylov_levels(

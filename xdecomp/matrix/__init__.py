@@ -1,12 +1,13 @@
 """One matrix interface over dense, sparse and chunked storage."""
 
+from typing import Any
+
 from . import planner
 from .batch import side_by_side
 from .blocks import Array
 from .opening import open_store
+from .products import Response
 from .sample import Sample, resample
-from .scheduler import parallel_map
-from .steps import Response
 from .store import Partial, Store
 from .survey import Survey, survey
 from .view import Matrix
@@ -20,9 +21,12 @@ __all__ = [
     "Store",
     "Survey",
     "open_store",
-    "parallel_map",
     "planner",
     "resample",
     "side_by_side",
     "survey",
 ]
+
+
+def parallel_map(function: Any, items: Any, *shared: Any, small_steps: bool = False) -> list[Any]:
+    return [function(item, *shared) for item in items]

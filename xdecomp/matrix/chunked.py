@@ -2,172 +2,153 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial, reduce
-from typing import Any, NamedTuple
+from typing import Any
 
 import dask.array as da
 import numpy as np
 
-from ..runtime import format_bytes, machine_memory, memory_budget, return_freed_memory, single_threaded
-from .bands import Band, Held, Source, assemble, restoring_order
-from .blocks import Array, Block, join
-from .memory import Dense, InMemory, in_memory
-from .scheduler import Parcel, Send, active_client, capacity, compute, in_graph, keep_on_workers, task
-from .store import Partial, Recipe, Step, Store, add_totals, pick
+from ..runtime import format_bytes, limited, machine_memory, memory_budget, return_freed_memory
+from ..runtime.lockstep import submit
+from . import planner
+from .bands import Band, Fields, Held, assemble, in_order, restoring_order
+from .blocks import Array
+from .joined import join
+from .memory import in_memory
+from .products import serve
+from .scheduler import Capacity, Graph, Parcel, active_client, capacity, compute, keep_on_workers
+from .store import Partial, Pass, Recipe, Step, Store, add_totals, pick
 
-_LARGEST_BAND_BYTES = 2**27
-# On a cluster, joining chunks may move them between workers, so only small ones are joined.
-_LARGEST_CLUSTER_BAND_BYTES = 2**24
-_SMALLEST_BAND_BYTES = 2**16
-# On a cluster, data this small costs less to fetch than one round trip of tasks does.
-_CLIENT_BYTES = 2**25
-# A selection is taken to be read often. Up to this size, the client reads it within one round trip's time.
-_CLIENT_SELECTION_BYTES = 2**29
-_MERGE_FAN_IN, _MERGE_RUN = 4, 64
+# For each band, the positions that a store takes from it: in the store, and in the band (None for all of it).
+_Pieces = dict[int, tuple[Array, Array | None]]
 
 
-class _Piece(NamedTuple):
-    """A band's selected lines: their positions in the store, and in the band (None for all of it)."""
+def _gather(*nothing: Any) -> Any:
+    """Stands for the step of a pass that brings each band's values to the client."""
 
-    band: Band
-    positions: Array
-    local: Array | None
+
+def _keep(*nothing: Any) -> Any:
+    """Likewise, for a pass that leaves them on the workers."""
 
 
 class Chunked(Store):
     in_memory = False
 
-    def __init__(
-        self,
-        source: Source,
-        dtype: np.dtype[Any],
-        is_sparse: bool,
-        recipe: Recipe | None = None,
-        counts: Array | None = None,
-        source_density: float = 1.0,
-    ) -> None:
-        self.source, self.dtype, self.is_sparse, self.recipe = source, dtype, is_sparse, recipe or Recipe()
-        self.counts, self.source_density = counts, source_density
-        self.shape = self.recipe.shape_of(source.shape)
+    def __init__(self, source: Fields | Held, dtype: np.dtype[Any], is_sparse: bool, example: Any) -> None:
+        super().__init__(source, dtype)
+        self.example, self.is_sparse, self.is_streamed = example, is_sparse, isinstance(source, Fields)
 
-    @property
-    def n_values(self) -> int:
-        return self.shape[0] * self.shape[1] if self.counts is None else int(self.counts.sum())
-
-    @property
-    def is_streamed(self) -> bool:
-        return not isinstance(self.source, Held)
-
-    def _line_bytes(self, axis: int) -> float:
-        return max(self.source.shape[1 - axis] * self.source_density * (12 if self.is_sparse else 8), 1)
-
-    def _band_bytes(self, axis: int) -> float:
-        return self.source.thickest(axis) * self._line_bytes(axis)
+    def _band_bytes(self, axis: int, thickness: int | None = None) -> float:
+        rows, columns = self.source.shape
+        values = rows * columns if self.counts is None else float(self.counts.sum())
+        each = max(values / self.source.shape[axis] * (12 if self.is_sparse else 8), 1)
+        return each * (thickness or self.source.thickest(axis))
 
     @property
     def natural_axis(self) -> int:
-        return int(self._band_bytes(1) < self._band_bytes(0))
+        rows, columns = self.source.shape
+        return int(self.source.thickest(1) * rows < self.source.thickest(0) * columns)
 
     def can_sweep(self, axis: int) -> bool:
-        if axis == self.natural_axis:
-            return True
         # Bands across the chunks would pull a cluster's data together on one worker.
-        return active_client() is None and self._band_bytes(axis) <= memory_budget() / 8
-
-    def apply(self, recipe: Recipe) -> Chunked:
-        counts = pick(self.counts, recipe.columns)
-        if counts is not None and recipe.rows is not None:
-            counts = counts * (len(recipe.rows) / self.shape[0])
-        return Chunked(
-            self.source, self.dtype, self.is_sparse, self.recipe.then(recipe), counts, self.source_density
-        )
-
-    def counted(self, values_per_column: Array) -> Chunked:
-        if not self.is_sparse:
-            return self
-        density = values_per_column.sum() / (self.shape[0] * self.shape[1])
-        return Chunked(self.source, self.dtype, True, self.recipe, values_per_column, density)
+        is_thin = active_client() is None and self._band_bytes(axis) <= memory_budget() / 8
+        return axis == self.natural_axis or is_thin
 
     def sweep(
         self, axis: int, step: Step, along: Sequence[Any] = (), shared: Sequence[Any] = (), width: int = 0
-    ) -> Partial:
-        pieces = self._pieces(axis)
-        # Each level of the tree is a round trip, so the last few small totals are added up here.
-        fetched = np.clip(_CLIENT_BYTES // (32 * self.shape[1 - axis] * max(width, 1)), 1, _MERGE_FAN_IN**2)
+    ) -> Any:
+        return submit([Pass(self, axis, step, along, shared, width)], serve)[0]
 
-        def build(send: Send) -> list[Any]:
-            tasks = self._tasks(send, axis, pieces, _sweep_band, along, (axis, step, shared, width))
-            if active_client() is None:
+    def sweep_together(self, passes: Sequence[Pass]) -> list[Any]:
+        axis, room = passes[0].axis, capacity()
+        bands = self._bands(axis, room)
+        if room.client is None and not (self.is_sparse and self.counts is None):
+            # As many threads as keep the bands in flight, their working copies and their totals within the budget.
+            totals = sum(8 * sweep.store.shape[1 - axis] * sweep.width for sweep in passes)
+            most = planner.budget_beside(self.example) // (2 * self._band_bytes(axis) + 3 * totals)
+            room = room._replace(threads=int(np.clip(most, 1, room.threads)))
+        outcomes: dict[int, Any] = {}
+        for run, kept in ((self._merged, False), (self._kept, True)):
+            if chosen := {at: sweep for at, sweep in enumerate(passes) if (sweep.step is _keep) == kept}:
+                pieces = [_pieces(sweep.store, axis, bands) for sweep in chosen.values()]
+                build = partial(self._add_tasks, bands, list(chosen.values()), pieces, room)
+                outcomes.update(zip(chosen, run(build, list(chosen.values()), pieces, room), strict=True))
+        return [outcomes[at] for at in range(len(passes))]
+
+    def _bands(self, axis: int, room: Capacity) -> list[Band]:
+        if not self.is_sparse and self._band_bytes(axis) > max(machine_memory(), room.budget):
+            raise ValueError(
+                f"One band of chunks across all the {'observations' if axis else 'features'} takes "
+                f"{format_bytes(self._band_bytes(axis))}, more than this machine's memory. Open the data "
+                "with smaller chunks along the observations, or along the features."
+            )
+        total, tasks = self._band_bytes(axis, self.source.shape[axis]), max(room.workers, 1) * room.threads
+        size = planner.band_bytes(total, tasks, room.budget / room.threads, room.client is not None)
+        return self.source.bands(axis, int(size / self._band_bytes(axis, 1)))
+
+    def _add_tasks(
+        self, bands: list[Band], passes: list[Pass], pieces: list[_Pieces], room: Capacity, graph: Graph
+    ) -> dict[int, Any]:
+        """One task for each band that any pass needs. What spans the other axis is sent once."""
+        needed = sorted(set().union(*pieces))
+        common, own = [], defaultdict[int, list[Any]](list)
+        for (store, axis, step, along, shared, width), its_pieces in zip(passes, pieces, strict=True):
+            recipe = store.recipe
+            common.append((Recipe(recipe.rows) if axis else replace(recipe, rows=None), step, shared, width))
+            for band in needed:
+                if band not in its_pieces:
+                    own[band].append(None)
+                    continue
+                positions, local = its_pieces[band]
+                by_column = (pick(recipe.fill, positions), pick(recipe.shift, positions)) if axis else ()
+                cut = Recipe(None, local, *by_column) if axis else Recipe(local)
+                own[band].append((cut, [pick(operand, positions) for operand in along]))
+        setting = bands[0].plan, passes[0].axis, room.budget // room.threads, common
+        (job,), parcels = graph.send([setting], everywhere=True), graph.send([own[band] for band in needed])
+        graph.tasks |= self.source.graph([chunk for band in needed for chunk in bands[band].chunks])
+        return {
+            band: graph.add(_run_band, job, parcel, *bands[band].chunks)
+            for band, parcel in zip(needed, parcels, strict=True)
+        }
+
+    def _merged(self, add_tasks: Any, passes: list[Pass], pieces: list[_Pieces], room: Capacity) -> list[Any]:
+        totals = sum(8 * sweep.store.shape[1 - sweep.axis] * max(sweep.width, 1) for sweep in passes)
+        is_gathering = any(sweep.step is _gather for sweep in passes)
+
+        def build(graph: Graph) -> list[Any]:
+            keys = list(add_tasks(graph).values())
+            if room.client is None:
                 # In one process, running totals hold fewer wide results at once than a tree does.
-                runs = range(0, len(tasks), _MERGE_RUN)
-                tasks = [reduce(partial(task, _merge), tasks[start : start + _MERGE_RUN]) for start in runs]
-            while len(tasks) > fetched:
-                groups = range(0, len(tasks), _MERGE_FAN_IN)
-                tasks = [task(_merge, *tasks[start : start + _MERGE_FAN_IN]) for start in groups]
-            return tasks
+                runs = [keys[start : start + 64] for start in range(0, len(keys), 64)]
+                keys = [reduce(partial(graph.add, _merge), run) for run in runs]
+            # Each level of the tree is a round trip, so the last few totals are added up here.
+            while len(keys) > max(min(planner.CLIENT_BYTES / 4 / totals, 64), 1) and not is_gathering:
+                keys = [graph.add(_merge, *keys[start : start + 4]) for start in range(0, len(keys), 4)]
+            return keys
 
-        totals, stacked = _merge(*self._read(build, axis))
-        stacks = tuple(np.empty((self.shape[axis], *s.shape[1:]), s.dtype) for s in stacked[0])
-        for piece, parts in zip(pieces, stacked, strict=True):
-            for stack, part in zip(stacks, parts, strict=True):
-                stack[piece.positions] = part
-        return Partial(totals, stacks)
-
-    def map_rows(self, step: Step, shared: Sequence[Any], width: int) -> Any:
-        pieces = self._pieces(0)
-        tasks = self._tasks(in_graph, 0, pieces, _map_band, (), (step, shared, width))
-        meta = np.empty((0, 0))
-        parts = [
-            da.from_delayed(outcome, (len(piece.positions), width), meta=meta)
-            for outcome, piece in zip(tasks, pieces, strict=True)
-        ]
-        return pick(da.concatenate(parts), restoring_order([piece.positions for piece in pieces]))
-
-    def settle(self) -> Store:
-        axis, untouched = self.natural_axis, self.recipe.is_empty
-        size = self.n_values * self.dtype.itemsize if untouched and not self.is_sparse else self.nbytes
-        if self.is_sparse and self.recipe.fill is None and self.recipe.shift is None:
-            # Selected sparse values keep their type.
-            size = self.n_values * (self.dtype.itemsize + 4)
-        on_cluster = active_client() is not None
-        worth_fetching = _CLIENT_BYTES if self.recipe.columns is None else _CLIENT_SELECTION_BYTES
-        fetch = size <= min(memory_budget() / 2, worth_fetching if on_cluster else np.inf)
-        if not fetch:
-            workers, threads, budget = capacity()
-            # A second copy of what the cluster already holds has to be much smaller to be worth it.
-            room = workers * budget if self.is_streamed else self.source.shape[axis] * self._line_bytes(axis)
-            if not on_cluster or size > room / 2 or (untouched and not self.is_streamed):
-                return self
-        pieces = self._pieces(axis)
-
-        def build(send: Send) -> list[Any]:
-            return self._tasks(send, axis, pieces, _band_block, (), ())
-
-        if fetch:
-            order = restoring_order([piece.positions for piece in pieces])
-            store = in_memory(join(self._read(build, axis), axis, order))
-            self._tidy()
-            if isinstance(store, Dense) and not untouched:
-                # A gathered selection is our own copy, so it may go on shrinking at once.
-                store.copy_limit = max(store.copy_limit, size)
-            return store
-        held, owners = keep_on_workers(build)
-        # One task for a worker's neighbouring blocks saves scheduling. Sparse ones would have to be copied.
-        most = 1 if self.is_sparse else max(len(held) // (2 * workers * threads), 1)
-        by_owner: dict[str, list[tuple[Array, Any]]] = {}
-        for piece, block, owner in zip(pieces, held, owners, strict=True):
-            by_owner.setdefault(owner, []).append((piece.positions, block))
-        bands = [own[start : start + most] for own in by_owner.values() for start in range(0, len(own), most)]
-        dtype = self.dtype if untouched else np.dtype(np.float64)
-        density = self.n_values / (self.shape[0] * self.shape[1])
-        return Chunked(Held(bands, axis, self.shape), dtype, self.is_sparse, None, self.counts, density)
-
-    def _read(self, build: Callable[[Send], list[Any]], axis: int) -> list[Any]:
         self._tidy()
-        outcomes = compute(build, self._threads(axis))
+        merged = _merge(*compute(build, room))
         self._tidy()
+        return [_assembled(*each) for each in zip(passes, pieces, merged, strict=True)]
+
+    def _kept(self, add_tasks: Any, passes: list[Pass], pieces: list[_Pieces], room: Capacity) -> list[Any]:
+        def build(graph: Graph) -> list[Any]:
+            keys = add_tasks(graph)
+            return [graph.add(_block, keys[band], at) for at, own in enumerate(pieces) for band in own]
+
+        kept, outcomes = iter(keep_on_workers(build, room.client)), []
+        for own in pieces:
+            by_worker: dict[str, list[tuple[Array, Any]]] = defaultdict(list)
+            for (positions, _), (future, worker) in zip(own.values(), kept, strict=False):
+                by_worker[worker].append((positions, future))
+            # One task for each thread of a worker saves scheduling. Sparse blocks would have to be copied.
+            count = len(own) if self.is_sparse or self.example is not None else room.threads
+            outcomes.append(
+                [held[at::count] for held in by_worker.values() for at in range(min(count, len(held)))]
+            )
         return outcomes
 
     def _tidy(self) -> None:
@@ -175,85 +156,112 @@ class Chunked(Store):
         if self.is_sparse and 8 * self.source.shape[1] > memory_budget() / 100:
             return_freed_memory()
 
-    def _threads(self, axis: int) -> int | None:
-        """As many as keep the bands in flight, and their working copies, within the budget."""
-        if active_client() is not None or (self.is_sparse and self.counts is None):
-            return None
-        _, threads, budget = capacity()
-        return int(np.clip(budget // (2 * self._band_bytes(axis)), 1, threads))
+    def map_rows(self, step: Step, shared: Sequence[Any], width: int) -> Any:
+        room, graph = capacity(), Graph()
+        bands = self._bands(0, room)
+        pieces = _pieces(self, 0, bands)
+        keys = self._add_tasks(bands, [Pass(self, 0, step, (), shared, width)], [pieces], room, graph)
+        positions = [positions for positions, _ in pieces.values()]
+        # Dask's two array classes are built differently, but both can be rebuilt on the tasks of their chunks.
+        sizes = tuple(map(len, positions)), (width,)
+        like = da.empty((self.shape[0], width), chunks=sizes, name=f"mapped-{graph.token}")
+        for (key,), band in zip(like.__dask_keys__(), pieces, strict=True):
+            graph.tasks[key] = _stack, keys[band]
+        rebuild, arguments = like.__dask_postpersist__()
+        return pick(rebuild(graph.tasks, *arguments), restoring_order(positions))
 
-    def _pieces(self, axis: int) -> list[_Piece]:
-        workers, threads, budget = capacity()
-        if not self.is_sparse and self._band_bytes(axis) > max(machine_memory(), budget):
-            raise ValueError(
-                f"One band of chunks across all the {'observations' if axis else 'features'} takes "
-                f"{format_bytes(self._band_bytes(axis))}, more than this machine's memory. Open the data "
-                "with smaller chunks along the observations, or along the features."
+    def settle(self) -> Store:
+        if self.is_sparse and self.counts is None and self.recipe.is_empty:
+            # Until it is read, a sparse source is taken to be full.
+            size, dense = self.n_values * (self.dtype.itemsize + 4), False
+        else:
+            size = planner.held_bytes(self)
+            dense = self.is_sparse and self.counts is not None and planner.is_held_dense(self)
+        axis, on_cluster = self.natural_axis, active_client() is not None
+        store: Store
+        if size <= min(
+            planner.budget_beside(self.example) / 2, planner.CLIENT_BYTES if on_cluster else np.inf
+        ):
+            store = in_memory(self.sweep(axis, _gather, shared=(dense,)))
+            self._tidy()
+        elif on_cluster and self._is_worth_keeping(size):
+            is_copied = dense or not (self.recipe.is_empty or self.is_sparse)
+            held = Held(self.sweep(axis, _keep, shared=(dense,)), axis, self.shape)
+            store = Chunked(
+                held, np.dtype(float) if is_copied else self.dtype, self.is_sparse and not dense, self.example
             )
-        # A few bands a thread: fewer would leave threads idle, and more would only add overhead.
-        even_share = self.source.shape[axis] * self._line_bytes(axis) / (4 * workers * threads)
-        largest = _LARGEST_BAND_BYTES if active_client() is None else _LARGEST_CLUSTER_BAND_BYTES
-        size = min(max(even_share, _SMALLEST_BAND_BYTES), largest, budget / (8 * threads))
-        bands = self.source.bands(axis, int(size / self._line_bytes(axis)))
-        selection = self.recipe.columns if axis else self.recipe.rows
-        if selection is None:
-            return [_Piece(band, band.positions, None) for band in bands]
-        destination = np.full(self.source.shape[axis], -1)
-        destination[selection] = np.arange(len(selection))
-        pieces = []
-        for band in bands:
-            positions = destination[band.positions]
-            local = np.flatnonzero(positions >= 0)
-            if local.size:
-                pieces.append(_Piece(band, positions[local], None if local.size == positions.size else local))
-        return pieces
+        else:
+            return self
+        return store if self.counts is None else store.counted(self.column_counts())
 
-    def _tasks(
-        self,
-        send: Send,
-        axis: int,
-        pieces: list[_Piece],
-        work: Callable[..., Any],
-        along: Sequence[Any],
-        shared: Sequence[Any],
-    ) -> list[Any]:
-        """One task a band. What spans the other axis is sent once, and the rest is cut to the band."""
-        recipe = self.recipe
-        common = Recipe(rows=recipe.rows) if axis else replace(recipe, rows=None)
-        job = send((work, pieces[0].band.plan, common, shared), everywhere=True)
-        tasks = []
-        for band, positions, local in pieces:
-            own = Recipe(local)
-            if axis:
-                own = Recipe(None, local, pick(recipe.fill, positions), pick(recipe.shift, positions))
-            operands = [pick(operand, positions) for operand in along]
-            tasks.append(task(_run_band, job, send((own, operands)), *band.chunks))
-        return tasks
+    def _is_worth_keeping(self, size: float) -> bool:
+        whole = planner.held_bytes(self.read_as(Recipe()))
+        if not self.is_streamed and size > planner.COPY_SHARE * whole:
+            return False
+        room = capacity()
+        return size <= max(room.workers, 1) * room.budget / 2
 
 
-def _run_band(job: Parcel, piece: Parcel, *chunks: Any) -> Any:
-    (work, plan, common, shared), (own, along) = job.content, piece.content
-    with single_threaded():
-        return work(in_memory(assemble(plan, chunks)).apply(common.then(own)), along, *shared)
+def _pieces(store: Store, axis: int, bands: list[Band]) -> _Pieces:
+    selection = store.recipe.columns if axis else store.recipe.rows
+    if selection is None:
+        return {number: (band.positions, None) for number, band in enumerate(bands)}
+    destination = np.full(store.source.shape[axis], -1)
+    destination[selection] = np.arange(len(selection))
+    pieces: _Pieces = {}
+    for number, band in enumerate(bands):
+        positions = destination[band.positions]
+        if (local := np.flatnonzero(positions >= 0)).size:
+            pieces[number] = positions[local], None if local.size == positions.size else local
+    return pieces
 
 
-def _band_block(store: InMemory, along: Sequence[Any]) -> Block:
-    return store.block()
+def _run_band(job: Parcel, own: Parcel, *chunks: Any) -> list[tuple[Any, list[Any]]]:
+    """For each pass, its totals, and a list of the one band's stacks or block."""
+    plan, axis, budget, passes = job.content
+    outcomes: list[tuple[Any, list[Any]]] = []
+    with limited(1, budget):
+        band = in_memory(assemble(plan, chunks))
+        for (recipe, step, shared, width), piece in zip(passes, own.content, strict=True):
+            if piece is None:
+                outcomes.append((None, []))
+                continue
+            store = band.apply(recipe.then(piece[0]))
+            if step in (_gather, _keep):
+                outcomes.append((None, [store.block(*shared)]))
+            else:
+                totals, stacks = store.sweep(axis, step, piece[1], shared, width)
+                outcomes.append((totals, [stacks]))
+    return outcomes
 
 
-def _sweep_band(
-    store: InMemory, along: Sequence[Any], axis: int, step: Step, shared: Sequence[Any], width: int
-) -> tuple[tuple[Any, ...], list[tuple[Array, ...]]]:
-    totals, stacks = store.sweep(axis, step, along, shared, width)
-    return totals, [stacks]
+def _block(outcomes: list[Any], number: int) -> Any:
+    return outcomes[number][1][0]
 
 
-def _map_band(store: InMemory, along: Sequence[Any], step: Step, shared: Sequence[Any], width: int) -> Array:
-    return store.map_rows(step, shared, width)
+def _stack(outcomes: list[Any]) -> Array:
+    return _block(outcomes, 0)[0]
 
 
-def _merge(*outcomes: tuple[tuple[Any, ...], list[Any]]) -> tuple[tuple[Any, ...], list[Any]]:
-    totals: tuple[Any, ...] = ()
-    for outcome in outcomes:
-        totals = add_totals(totals, outcome[0])
-    return totals, [stacks for outcome in outcomes for stacks in outcome[1]]
+def _merge(*bands: list[tuple[Any, list[Any]]]) -> list[tuple[Any, list[Any]]]:
+    """Not in place, because dask may run a task again on the same inputs."""
+    return [
+        (
+            reduce(
+                partial(add_totals, in_place=False), [total for total, _ in own if total is not None], None
+            ),
+            [part for _, parts in own for part in parts],
+        )
+        for own in zip(*bands, strict=True)
+    ]
+
+
+def _assembled(sweep: Pass, pieces: _Pieces, merged: tuple[Any, list[Any]]) -> Any:
+    (totals, parts), positions = merged, [positions for positions, _ in pieces.values()]
+    if sweep.step is _gather:
+        return in_order(join(parts, sweep.axis), sweep.axis, restoring_order(positions))
+    stacks = tuple(np.empty((sweep.store.shape[sweep.axis], *s.shape[1:]), s.dtype) for s in parts[0])
+    for own, part in zip(positions, parts, strict=True):
+        for stack, piece in zip(stacks, part, strict=True):
+            stack[own] = piece
+    return Partial(totals, stacks)

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from .blocks import as_block, join
+from .blocks import as_block
+from .joined import join
 from .memory import in_memory
 from .store import Store
 
@@ -22,4 +23,4 @@ def open_store(fields: Sequence[Any], row_dims: int = 1) -> Store:
     from .chunked import Chunked
 
     source = Fields(fields, row_dims)
-    return Chunked(source, source.dtype, source.is_sparse)
+    return Chunked(source, source.dtype, source.is_sparse, source.example)

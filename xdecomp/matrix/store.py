@@ -2,21 +2,21 @@
 
 from __future__ import annotations
 
-import operator
+import copy
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from .blocks import Array, Positions
+from .blocks import Array, Block, Positions, densify
 
 
 class Partial(NamedTuple):
     """What a step gives for one tile. Stacks are joined along their first axis.
 
-    Totals are added up in place, so each must be the step's own new object.
+    Totals are added up in place, so each must be the step's own new object, or None, or a tuple of these.
     """
 
     totals: tuple[Any, ...] = ()
@@ -26,14 +26,44 @@ class Partial(NamedTuple):
 Step = Callable[..., Partial]
 
 
-def add_totals(first: Sequence[Any], second: Sequence[Any], in_place: bool = False) -> tuple[Any, ...]:
-    add = operator.iadd if in_place else operator.add
-    return tuple(add(a, b) for a, b in zip(first, second, strict=True)) if first else tuple(second)
+def stacked_tile(tile: Block) -> Partial:
+    return Partial(stacks=(densify(tile),))
+
+
+class Pass(NamedTuple):
+    """The arguments of `Store.sweep`."""
+
+    store: Store
+    axis: int
+    step: Step
+    along: Sequence[Any] = ()
+    shared: Sequence[Any] = ()
+    width: int = 0
+
+    @property
+    def key(self) -> int:
+        return self.store.key
+
+
+def add_totals(first: Any, second: Any, in_place: bool = True) -> Any:
+    if first is None:
+        return second
+    if type(first) is tuple:
+        return tuple(add_totals(a, b, in_place) for a, b in zip(first, second, strict=True))
+    if not in_place:
+        return first + second
+    first += second
+    return first
 
 
 def pick(operand: Any, positions: Positions | None) -> Any:
     """Index an operand; a missing operand or selection passes through."""
     return operand if operand is None or positions is None else operand[positions]
+
+
+def within(outer: Array | None, inner: Array | None) -> Array | None:
+    """The positions that one selection after another leaves."""
+    return inner if outer is None else pick(outer, inner)
 
 
 @dataclass(frozen=True)
@@ -48,19 +78,17 @@ class Recipe:
     fill: Array | None = None
     shift: Array | None = None
 
+    @classmethod
+    def selecting(cls, axis: int, along: Array | None, across: Array | None = None) -> Recipe:
+        return cls(across, along) if axis else cls(along, across)
+
     def then(self, later: Recipe) -> Recipe:
-        """This recipe followed by another. A store is filled at most once, and then shifted at most once."""
+        """This recipe followed by another, whose `fill` and `shift` take the place of these."""
         return Recipe(
-            later.rows if self.rows is None else pick(self.rows, later.rows),
-            later.columns if self.columns is None else pick(self.columns, later.columns),
+            within(self.rows, later.rows),
+            within(self.columns, later.columns),
             pick(self.fill, later.columns) if later.fill is None else later.fill,
             pick(self.shift, later.columns) if later.shift is None else later.shift,
-        )
-
-    def shape_of(self, source: Sequence[int]) -> tuple[int, int]:
-        return (
-            source[0] if self.rows is None else len(self.rows),
-            source[1] if self.columns is None else len(self.columns),
         )
 
     @property
@@ -69,36 +97,80 @@ class Recipe:
 
 
 class Store(ABC):
-    """Stored numbers, read as float64 tiles. Never modified."""
+    """The numbers of `source`, read through `recipe` as float64 tiles. Never modified.
 
-    shape: tuple[int, int]
-    dtype: np.dtype[Any]
+    `counts`, where known, is the number of values in each column of a sparse source.
+    """
+
     is_sparse: bool
     in_memory: bool = True
+    #: Whether every pass reads a lazy source anew. A cluster's own blocks cost only a round trip.
+    is_streamed: bool = False
+    #: An array of the kind that the tiles are, which tells their device.
+    example: Any = None
+
+    def __init__(self, source: Any, dtype: np.dtype[Any], counts: Array | None = None) -> None:
+        self.source, self.dtype, self.counts, self.recipe = source, dtype, counts, Recipe()
 
     @property
-    @abstractmethod
+    def key(self) -> int:
+        """Stores with the same key can share a read."""
+        return id(self.source)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        rows, columns, whole = self.recipe.rows, self.recipe.columns, self.source.shape
+        return whole[0] if rows is None else len(rows), whole[1] if columns is None else len(columns)
+
+    def column_counts(self) -> Array:
+        """The values in each column, given `counts`. For a selection of rows it is an estimate."""
+        counts = pick(self.counts, self.recipe.columns)
+        return counts if self.recipe.rows is None else counts * (self.shape[0] / self.source.shape[0])
+
+    @property
     def n_values(self) -> int:
         """How many values are stored; for a sparse source not yet read, an upper bound."""
+        return self.shape[0] * self.shape[1] if self.counts is None else int(self.column_counts().sum())
 
     @property
     def nbytes(self) -> int:
         """The size as float64, with 32-bit indices where sparse."""
         return self.n_values * (12 if self.is_sparse else 8)
 
-    @property
-    def is_streamed(self) -> bool:
-        """Whether every pass reads a lazy source anew."""
-        return False
+    def apply(self, recipe: Recipe) -> Self:
+        """The store as the recipe changes it. Positions must be distinct. Reads nothing."""
+        return self if recipe.is_empty else self.read_as(self.recipe.then(recipe))
+
+    def read_as(self, recipe: Recipe) -> Self:
+        """The same source, through another recipe."""
+        store = copy.copy(self)
+        store.recipe = recipe
+        return store
+
+    def counted(self, values_per_column: Array) -> Self:
+        """The store, now knowing how many values each of its columns holds."""
+        if not self.is_sparse:
+            return self
+        store, columns = copy.copy(self), self.recipe.columns
+        # Columns that are left out are taken to be like the rest.
+        store.counts = np.full(self.source.shape[1], values_per_column.mean())
+        store.counts[slice(None) if columns is None else columns] = values_per_column
+        store.counts *= self.source.shape[0]
+        store.counts /= self.shape[0]
+        return store
 
     @property
     @abstractmethod
     def natural_axis(self) -> int:
         """The axis that is cheapest to cut into tiles."""
 
+    @abstractmethod
     def can_sweep(self, axis: int) -> bool:
         """Whether a tile can span the whole of the other axis at a sensible cost."""
-        return axis == self.natural_axis
+
+    def tiles_are_views(self, axis: int) -> bool:
+        """Whether making a tile costs nothing."""
+        return False
 
     @abstractmethod
     def sweep(
@@ -111,17 +183,13 @@ class Store(ABC):
         copies its tile leaves it at 0.
         """
 
-    @abstractmethod
-    def apply(self, recipe: Recipe) -> Store:
-        """The store as the recipe changes it. Positions must be distinct. Reads nothing that is lazy."""
+    def sweep_together(self, passes: Sequence[Pass]) -> list[Any]:
+        """Passes over stores with this one's key, along one axis. A lazy source is read once for all."""
+        return [store.sweep(*arguments) for store, *arguments in passes]  # type: ignore[arg-type]
 
     @abstractmethod
     def settle(self) -> Store:
-        """The same values, moved to where reading them again is cheapest, as far as the budget allows."""
-
-    def counted(self, values_per_column: Array) -> Store:
-        """The store, now knowing how many values each column holds."""
-        return self
+        """The same values, moved to where reading them again is cheapest, if that pays and fits the budget."""
 
     def map_rows(self, step: Step, shared: Sequence[Any], width: int) -> Any:
         """The one stack, `width` wide, that `step` gives over row tiles: lazily, if the store is lazy."""

@@ -1,25 +1,26 @@
-"""The first read of a store: column statistics, missing values and, on request, the Gram matrix."""
+"""One read of a store: column statistics, missing values and, on request, the Gram matrix."""
 
 from __future__ import annotations
 
-import threading
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 
-from . import blocks
-from .blocks import Array, Block
+from . import kernels
+from .blocks import Array, Block, value_positions, with_values
+from .device import beside, namespace, to_host
 from .store import Partial, Store
 
 
 @dataclass(frozen=True)
 class Survey:
-    """Statistics of each column over its values that are not NaN.
+    """Statistics of each column over its values that are not NaN, under the rows' weights.
 
-    `scatter` is the sum of squared deviations from `mean`; an infinity makes it non-finite. `stored`
-    counts explicit values. `gram` is the centred Gram matrix, and holds where NaN fill whole lines only.
+    `scatter` is the sum of squared deviations from `mean`; an infinity makes it non-finite. `count` and
+    `stored`, which counts explicit values, ignore the weights. `gram` is the centred Gram matrix, and holds
+    where NaN fill whole rows or columns only.
     """
 
     count: Array
@@ -31,132 +32,140 @@ class Survey:
 
 
 @dataclass(frozen=True)
-class _Moments:
-    count: Any
+class Moments:
+    """Of each column, over some rows: the total weight, the mean and the scatter, and perhaps the centred Gram."""
+
+    weight: Any
     mean: Array
     scatter: Array
-    stored: Any
+    gram: Array | None = None
 
-    def __add__(self, other: _Moments) -> _Moments:
+    def __add__(self, other: Moments) -> Moments:
         """Chan's update, which never subtracts large sums."""
-        count = self.count + other.count
-        share = other.count / np.maximum(count, 1)
+        weight = self.weight + other.weight
+        share = other.weight / np.where(weight > 0, weight, 1)
         with np.errstate(invalid="ignore", over="ignore"):
-            gap = other.mean - self.mean
+            gap, gram = other.mean - self.mean, None
+            if self.gram is not None:
+                gram = np.outer(gap * share * self.weight, gap)
+                gram += self.gram
+                gram += other.gram
             # In place, because there may be millions of columns.
             mean = gap * share
             gap *= mean
-            gap *= self.count
+            gap *= self.weight
             gap += self.scatter
             gap += other.scatter
             mean += self.mean
-            return _Moments(count, mean, gap, self.stored + other.stored)
+            return Moments(weight, mean, gap, gram)
 
 
-class _Scratch(threading.local):
-    """One buffer a thread. Dask's workers hand freed memory straight back, so a new one a tile is slow."""
-
-    buffer = np.empty(0)
-
-    def like(self, tile: Array) -> Array:
-        if self.buffer.size < tile.size:
-            self.buffer = np.empty(tile.size)
-        return self.buffer[: tile.size].reshape(
-            tile.shape, order="F" if tile.strides[0] < tile.strides[1] else "C"
-        )
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _Scratch, ()
-
-
-def survey(store: Store, with_gram: bool = False) -> Survey:
+def survey(store: Store, with_gram: bool = False, weights: Array | None = None) -> Survey:
     rows, columns = store.shape
-    with_gram = with_gram and not store.is_sparse and store.can_sweep(0)
+    with_gram = with_gram and store.can_sweep(0)
     if store.natural_axis == 1 and not with_gram:
-        (missing,), (count, mean, scatter, stored) = store.sweep(1, _column_tile, shared=(_Scratch(),))
+        (missing,), (count, mean, scatter, stored) = store.sweep(1, _column_tile, shared=(weights,))
         return Survey(count, mean, scatter, stored, np.broadcast_to(missing, rows))
-    totals, (missing,) = store.sweep(
-        0, _row_tile, shared=(with_gram, _Scratch()), width=columns if with_gram else 0
+    width = 0 if store.is_sparse else 1
+    (moments, count, stored), (missing,) = store.sweep(
+        0, _row_tile, (weights,), (with_gram,), columns if with_gram else width
     )
-    moments = totals[0]
-    count, stored = np.broadcast_to(moments.count, columns), np.broadcast_to(moments.stored, columns)
-    gram = _centred_gram(totals[1], totals[2], moments.mean) if with_gram else None
-    return Survey(count, moments.mean, moments.scatter, stored, missing, gram)
+    count, stored = np.broadcast_to(count, columns), np.broadcast_to(stored, columns)
+    return Survey(count, moments.mean, moments.scatter, stored, missing, moments.gram)
 
 
-def _row_tile(tile: Block, with_gram: bool, scratch: _Scratch) -> Partial:
-    moments, missing, anchored = _measure(blocks.densify(tile) if with_gram else tile, with_gram, scratch)
-    return Partial((moments, *anchored), (np.broadcast_to(missing, tile.shape[0]),))
+def _row_tile(tile: Block, weights: Array | None, with_gram: bool) -> Partial:
+    moments, count, stored, missing = _measure(tile, weights, with_gram)
+    return Partial((moments, count, stored), (np.broadcast_to(missing, tile.shape[0]),))
 
 
-def _column_tile(tile: Block, scratch: _Scratch) -> Partial:
-    moments, missing, _ = _measure(tile.T, False, scratch)
-    count, stored = (np.broadcast_to(part, tile.shape[0]) for part in (moments.count, moments.stored))
+def _column_tile(tile: Block, weights: Array | None) -> Partial:
+    moments, count, stored, missing = _measure(tile.T, weights, False)
+    count, stored = (np.broadcast_to(part, tile.shape[0]) for part in (count, stored))
     return Partial((missing,), (count, moments.mean, moments.scatter, stored))
 
 
-def _measure(tile: Block, with_gram: bool, scratch: _Scratch) -> tuple[_Moments, Any, tuple[Any, ...]]:
-    """Deviations are taken from a value of the column itself, so a constant one gives exactly zero."""
-    stored: Any
+def _measure(tile: Block, weights: Array | None, with_gram: bool) -> tuple[Moments, Any, Any, Any]:
+    """Deviations are taken from an anchor, a value of the column itself, so a constant one gives exactly zero."""
+    weights = np.ones(tile.shape[0]) if weights is None else weights
     with np.errstate(invalid="ignore", over="ignore"):
-        if sp.issparse(tile):
-            count, stored, missing, anchor, sums, squares = _sparse_sums(tile)
-            anchored: tuple[Any, ...] = ()
-        else:
-            count, missing, anchor, deviations, sums = _dense_deviations(tile, scratch.like(tile))
-            stored = len(tile)
-            if with_gram:
-                gram = blocks.gram(deviations)
-                squares, anchored = gram.diagonal(), (gram, [(anchor, sums, np.max(count))])
+        measure = _sparse_sums if sp.issparse(tile) else _dense_sums
+        (count, stored, missing), weight, anchor, sums, squares, gram = measure(tile, weights, with_gram)
+        offset = sums / np.where(weight > 0, weight, 1)
+        if gram is not None:
+            gram -= np.outer(sums, offset)
+        scatter = np.maximum(squares - sums * offset, 0)
+        return Moments(weight, offset + anchor, scatter, gram), count, stored, missing
+
+
+def _dense_sums(tile: Block, weights: Array, with_gram: bool) -> tuple[Any, ...]:
+    xp, (rows, columns) = namespace(tile), tile.shape
+    count, missing = np.full(columns, rows), np.zeros(rows, np.int64)
+    (weight, anchor, sums, squares), gram = np.zeros((4, columns)), None
+    for own in kernels.strips(tile, columns if with_gram else 0):
+        strip, own_weights = tile[own, :], weights[own]
+        # A column takes its anchor from the first strip where it has a value in a row with weight.
+        first = int(own_weights.argmax())
+        if own_weights[first] and not weight.all():
+            values = to_host(strip[first, :])
+            np.copyto(anchor, values, where=(weight == 0) & np.isfinite(values))
+        deviations = strip - beside(anchor, strip)
+        own_sums, own_weight = kernels.times(deviations.T, own_weights), own_weights.sum()
+        if np.isnan(own_sums).any():
+            absent = xp.isnan(strip)
+            gaps = to_host(xp.count_nonzero(absent, axis=0))
+            count -= gaps
+            missing[own] = to_host(xp.count_nonzero(absent, axis=1))
+            late = np.flatnonzero((weight == 0) & (gaps < strip.shape[0]) & to_host(absent[first, :]))
+            if late.size:
+                values = to_host(xp.take(strip, beside(late, strip), axis=1))
+                usable = np.isfinite(values) & (own_weights[:, None] > 0)
+                anchor[late] = np.where(
+                    usable.any(axis=0), values[usable.argmax(axis=0), range(late.size)], 0
+                )
+                deviations = strip - beside(anchor, strip)
+            deviations[absent] = 0.0
+            own_sums = kernels.times(deviations.T, own_weights)
+            if np.ptp(own_weights):
+                own_weight = kernels.times(xp.astype(~absent, xp.float64).T, own_weights)
             else:
-                squares, anchored = np.einsum("ij,ij->j", deviations, deviations), ()
-        offset = sums / np.maximum(count, 1)
-        scatter = sums * offset
-        np.maximum(np.subtract(squares, scatter, out=scatter), 0, out=scatter)
-        offset += anchor
-        return _Moments(count, offset, scatter, stored), missing, anchored
+                own_weight = (strip.shape[0] - gaps) * own_weights[0]
+        weight += own_weight
+        sums += own_sums
+        if with_gram:
+            own_gram = kernels.gram(deviations, own_weights)
+            gram = own_gram if gram is None else np.add(gram, own_gram, out=gram)
+        else:
+            deviations *= deviations
+            squares += kernels.times(deviations.T, own_weights)
+    return (
+        (count, rows, missing),
+        weight,
+        anchor,
+        sums,
+        squares if gram is None else gram.diagonal().copy(),
+        gram,
+    )
 
 
-def _dense_deviations(tile: Array, deviations: Array) -> tuple[Any, Any, Array, Array, Array]:
-    ones, anchor = np.ones(len(tile)), tile[0].copy()
-    np.subtract(tile, anchor, out=deviations)
-    sums = ones @ deviations
-    if not np.isnan(sums).any():
-        return len(tile), 0, anchor, deviations, sums
-    absent = np.isnan(tile)
-    count = len(tile) - absent.sum(axis=0)
-    late = np.flatnonzero(absent[0])
-    anchor[late] = np.where(count[late] > 0, tile[absent[:, late].argmin(axis=0), late], 0)
-    np.subtract(tile, anchor, out=deviations)
-    np.copyto(deviations, 0, where=absent)
-    return count, absent.sum(axis=1), anchor, deviations, ones @ deviations
-
-
-def _sparse_sums(tile: Block) -> tuple[Any, Array, Any, Array, Array, Array]:
-    rows, columns = tile.shape
-    values, ones = tile.data, np.ones(rows)
-    stored = (ones @ blocks.with_values(tile, np.ones(len(values)))).astype(np.int64)
+def _sparse_sums(tile: Block, weights: Array, with_gram: bool) -> tuple[Any, ...]:
+    (rows, columns), values = tile.shape, tile.data
+    stored = (np.ones(rows) @ with_values(tile, np.ones(len(values)))).astype(np.int64)
     count: Any = rows
     missing: Any = 0
+    weight = weights.sum()
     anchor, absent = np.zeros(columns), np.isnan(values)
     if (full := stored == rows).any():
-        column = blocks.value_positions(tile, 1)
-        usable = full[column] & ~absent
+        column = value_positions(tile, 1)
+        usable = full[column] & np.isfinite(values) & (weights[value_positions(tile, 0)] > 0)
         anchor[column[usable]] = values[usable]
         values = values - anchor[column]
     if absent.any():
-        count = rows - np.bincount(blocks.value_positions(tile, 1)[absent], minlength=columns)
-        missing = np.bincount(blocks.value_positions(tile, 0)[absent], minlength=rows)
+        row, column = (value_positions(tile, axis)[absent] for axis in (0, 1))
+        count, missing = rows - np.bincount(column, minlength=columns), np.bincount(row, minlength=rows)
+        present = np.count_nonzero(weights) > np.bincount(column, weights[row] > 0, columns)
+        weight = (weight - np.bincount(column, weights[row], columns)) * present
         values = np.where(absent, 0, values)
-    sums, squares = (ones @ blocks.with_values(tile, part) for part in (values, values * values))
-    return count, stored, missing, anchor, sums, squares
-
-
-def _centred_gram(gram: Array, tiles: list[tuple[Array, Array, int]], mean: Array) -> Array:
-    """Move each tile's products from its own anchor to the common mean, in one low-rank update."""
-    anchors, sums, counts = (np.array(part) for part in zip(*tiles, strict=True))
-    with np.errstate(invalid="ignore", over="ignore"):
-        gaps = anchors - mean
-        halves = sums + gaps * (counts[:, None] / 2)
-        gram += np.vstack([gaps, halves]).T @ np.vstack([halves, gaps])
-        return gram
+    sums, squares = (weights @ with_values(tile, part) for part in (values, values * values))
+    gram = kernels.gram(with_values(tile, values), weights) if with_gram else None
+    return (count, stored, missing), weight, anchor, sums, squares, gram

@@ -25,7 +25,7 @@ from .options import (
     set_options,
 )
 from .reuse import Reuse, reusable
-from .threads import blas_threads, map_threads, single_threaded, thread_count
+from .threads import blas_threads, limited, map_threads, thread_count
 
 __all__ = [
     "Callback",
@@ -39,6 +39,7 @@ __all__ = [
     "expect",
     "format_bytes",
     "has_callback",
+    "limited",
     "machine_memory",
     "map_threads",
     "memory_budget",
@@ -50,7 +51,6 @@ __all__ = [
     "reusable",
     "running",
     "set_options",
-    "single_threaded",
     "thread_count",
     "warn",
     "warn_not_converged",

@@ -3,20 +3,26 @@
 from __future__ import annotations
 
 import inspect
+import threading
 import time
 import warnings
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 from .options import OPTIONS
+from .progress import Bar, Progress
 from .reuse import is_reusing
-from .threads import hold_blas
+from .threads import check_stopped, hold_blas
 
 _BAR_DELAY_SECONDS = 2.0
-_READING_INTERVAL_SECONDS = 0.1
+# How soon a long pass notices that it is cancelled.
+READING_INTERVAL_SECONDS = 0.1
+# Less of the work than this says nothing of the time left.
+_ESTIMATED_FROM = 0.01
 
 
 class Cancelled(Exception):
@@ -37,6 +43,10 @@ class State:
         The steps done in this stage, and their number where it is known in advance, else None.
     values : mapping
         Figures particular to the stage. Arrays are the solver's own: copy what you keep.
+    fraction : float
+        An estimate of the share of the whole call that is done. It never falls.
+    seconds_left : float or None
+        The time that the rest will take at the same pace. None at first.
     """
 
     method: str
@@ -52,35 +62,36 @@ Callback = Callable[[State], object]
 
 
 class _Monitor:
-    def __init__(self, method: str, progress: bool, callback: Callback | None, cleanup: ExitStack) -> None:
-        self.method, self.progress, self.callback, self.cleanup = method, progress, callback, cleanup
+    def __init__(self, method: str, shown: bool, callback: Callback | None, cleanup: ExitStack) -> None:
+        self.method, self.shown, self.callback, self.cleanup = method, shown, callback, cleanup
         self.started = self.last_report = time.monotonic()
-        self.bar: Any = None
+        self.progress, self.fraction, self.lock = Progress(), 0.0, threading.RLock()
+        self.thread = threading.get_ident()
+        self.bar: Bar | None = None
 
     def report(self, stage: str, iteration: int, total: int | None, values: Mapping[str, Any]) -> None:
-        self.last_report = time.monotonic()
-        if self.progress and self.last_report - self.started > _BAR_DELAY_SECONDS:
-            self._draw(stage, iteration, total)
-        if self.callback is not None:
-            verdict = self.callback(State(self.method, stage, iteration, total, values))
-            # Only a real (or NumPy) True cancels: a callback such as `log.write` returns a count.
-            if verdict is True or (getattr(verdict, "dtype", None) == "bool" and verdict):
-                raise Cancelled(f"The callback cancelled {self.method} at step {iteration} of {stage}.")
+        """The fits of a batch report one at a time, so that a callback needs no lock of its own."""
+        with self.lock:
+            now = time.monotonic()
+            is_due, elapsed = now - self.last_report > READING_INTERVAL_SECONDS, now - self.started
+            if self.callback is None and not is_due:
+                return
+            self.last_report, self.fraction = now, max(self.fraction, self.progress.fraction)
+            left = elapsed * (1 / self.fraction - 1) if self.fraction >= _ESTIMATED_FROM else None
+            if self.shown and elapsed > _BAR_DELAY_SECONDS:
+                if self.bar is None:
+                    self.bar = self.cleanup.enter_context(closing(Bar()))
+                self.bar.show(f"{self.method}: {self.progress.stage or stage}", self.fraction, left)
+            if self.callback is None:
+                return
+            check_stopped()
+            verdict = self.callback(State(self.method, stage, iteration, total, values, self.fraction, left))
+        # Only a real (or NumPy) True cancels: a callback such as `log.write` returns a count.
+        if verdict is True or (getattr(verdict, "dtype", None) == "bool" and verdict):
+            raise Cancelled(f"The callback cancelled {self.method} at step {iteration} of {stage}.")
 
-    def _draw(self, stage: str, iteration: int, total: int | None) -> None:
-        description = f"{self.method}: {stage}"
-        if self.bar is None:
-            from tqdm.auto import tqdm
 
-            bar = tqdm(desc=description, total=total, leave=False, miniters=0)
-            self.bar = self.cleanup.enter_context(bar)
-        if (description, total) != (self.bar.desc, self.bar.total) or iteration < self.bar.n:
-            self.bar.desc, self.bar.total = description, total
-            self.bar.reset(total)
-        self.bar.update(iteration - self.bar.n)
-
-
-_current: ContextVar[_Monitor | None] = ContextVar("monitor", default=None)
+_current: ContextVar[tuple[_Monitor, Progress] | None] = ContextVar("monitor", default=None)
 _collected: ContextVar[list[str] | None] = ContextVar("warnings", default=None)
 
 
@@ -92,35 +103,58 @@ def running(method: str, progress: bool | None = None, callback: Callback | None
     if progress not in (None, True, False):
         raise TypeError(f"progress must be True, False or None, not {progress!r}.")
     with hold_blas(), ExitStack() as cleanup:
-        shown = OPTIONS["progress"] if progress is None else progress
-        token = _current.set(_Monitor(method, shown, callback, cleanup))
-        try:
-            yield
-        finally:
-            _current.reset(token)
+        monitor = _Monitor(method, OPTIONS["progress"] if progress is None else progress, callback, cleanup)
+        cleanup.callback(_current.reset, _current.set((monitor, monitor.progress)))
+        yield
+
+
+def expect(stage: str, share: float, total: int | None = None) -> None:
+    """Say that the stage that starts now is about this share of the work that is left in this fit."""
+    if current := _current.get():
+        with current[0].lock:
+            current[1].begin(stage, share, total, is_expected=True)
 
 
 def report(stage: str, iteration: int, total: int | None = None, **values: Any) -> None:
     """Tell the running fit's bar and callback of one step. Raises `Cancelled` on their behalf."""
-    if monitor := _current.get():
-        monitor.report(stage, iteration, total, values)
-
-
-def expect(stage: str, share: float) -> None:
-    """Say that the stage that starts now is about this share of the work that is left in this fit."""
-
-
-def has_callback() -> bool:
-    """Whether anything will look at the values given to `report`."""
-    monitor = _current.get()
-    return monitor is not None and monitor.callback is not None
+    check_stopped()
+    if current := _current.get():
+        with current[0].lock:
+            current[1].step(stage, iteration, total)
+        current[0].report(stage, iteration, total, values)
 
 
 def report_reading(done: int, total: int) -> None:
     """Report from inside a pass, rarely enough to cost nothing, so that a long pass can be cancelled."""
-    monitor = _current.get()
-    if monitor and time.monotonic() - monitor.last_report > _READING_INTERVAL_SECONDS:
-        monitor.report("reading", done, total, {})
+    check_stopped()
+    if not (current := _current.get()) or current[0].thread != threading.get_ident():
+        return
+    if time.monotonic() - current[0].last_report > READING_INTERVAL_SECONDS:
+        current[1].within_step(done / total)
+        current[0].report("reading", done, total, {})
+
+
+def as_stage(calls: Sequence[Callable[[], Any]]) -> list[Callable[[], Any]]:
+    """The same calls, which now count as equal parts of one stage."""
+    if not (current := _current.get()):
+        return list(calls)
+
+    def run(call: Callable[[], Any], part: Progress) -> Any:
+        token = _current.set((current[0], part))
+        try:
+            return call()
+        finally:
+            with current[0].lock:
+                part.finish()
+            _current.reset(token)
+
+    with current[0].lock:
+        return [partial(run, *pair) for pair in zip(calls, current[1].split(len(calls)), strict=True)]
+
+
+def has_callback() -> bool:
+    """Whether anything will look at the values given to `report`."""
+    return (current := _current.get()) is not None and current[0].callback is not None
 
 
 def on_finish(release: Callable[[], object]) -> None:
@@ -128,8 +162,8 @@ def on_finish(release: Callable[[], object]) -> None:
 
     What a `Reuse` may keep for later fits is freed with it instead.
     """
-    if (monitor := _current.get()) and not is_reusing():
-        monitor.cleanup.callback(release)
+    if (current := _current.get()) and not is_reusing():
+        current[0].cleanup.callback(release)
 
 
 @contextmanager

@@ -5,6 +5,9 @@ from __future__ import annotations
 import ctypes
 import os
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import cache
 from numbers import Real
 from pathlib import Path
@@ -15,6 +18,7 @@ OPTIONS: dict[str, Any] = {"memory_budget": None, "progress": True}
 # Leaves room for the caller's own data and for the chunks that dask holds in flight.
 DEFAULT_BUDGET_SHARE = 0.25
 _CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+_own_budget: ContextVar[int | None] = ContextVar("budget", default=None)
 
 
 class set_options:
@@ -27,7 +31,8 @@ class set_options:
         Chunked data that needs more than half of it is streamed. None, the default, means a quarter
         of the machine's memory, and on a cluster a quarter of each worker's.
     progress : bool
-        Whether work that lasts over two seconds shows a progress bar. The default is True.
+        Whether work that lasts over two seconds shows a progress bar, on a terminal or in a notebook.
+        The default is True.
 
     Examples
     --------
@@ -81,9 +86,28 @@ def machine_memory() -> int:
     return min([int(psutil.virtual_memory().total), *(int(limit) for limit in limits if limit.isdigit())])
 
 
-def memory_budget(process_memory: int | None = None) -> int:
-    """The bytes that a fit may use in a process with this much memory; by default, in this one."""
-    return OPTIONS["memory_budget"] or int(DEFAULT_BUDGET_SHARE * (process_memory or machine_memory()))
+def _whole_budget(memory: int | None = None) -> int:
+    return OPTIONS["memory_budget"] or int(DEFAULT_BUDGET_SHARE * (memory or machine_memory()))
+
+
+def memory_budget(memory: int | None = None) -> int:
+    """The bytes that this work may use: here, or on a worker or device that has this much memory.
+
+    One of several parallel tasks has only its share.
+    """
+    own = _own_budget.get()
+    if own is None:
+        return _whole_budget(memory)
+    return max(own * _whole_budget(memory) // _whole_budget(), 1)
+
+
+@contextmanager
+def budget_of(size: int) -> Iterator[None]:
+    token = _own_budget.set(size)
+    try:
+        yield
+    finally:
+        _own_budget.reset(token)
 
 
 def return_freed_memory() -> None:
@@ -99,10 +123,10 @@ def format_bytes(size: float) -> str:
 
 
 def check_fits(size: float, what: str, remedy: str) -> None:
-    """Refuse work whose arrays would take more than the budget."""
-    if size > memory_budget():
+    """Refuse work whose arrays would take more than the whole budget, so that batching refuses nothing."""
+    if size > _whole_budget():
         raise ValueError(
             f"{what} needs {format_bytes(size)}, which is over the memory budget of "
-            f"{format_bytes(memory_budget())}. {remedy}, or raise the budget with "
+            f"{format_bytes(_whole_budget())}. {remedy}, or raise the budget with "
             "xdecomp.set_options(memory_budget=...)."
         )

@@ -1,7 +1,7 @@
 """One level of parallelism at a time.
 
-A fit runs with BLAS on one thread and spreads tiles over as many threads as BLAS was allowed. Fused
-steps then stay in each core's cache, and the pools of NumPy and SciPy cannot fight each other.
+A fit spreads its work over as many threads as BLAS was allowed, and holds BLAS itself to one. Threaded BLAS
+cannot serve sparse products or many fits at once, and its idle threads spin on the cores that those need.
 """
 
 from __future__ import annotations
@@ -11,99 +11,130 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
-from contextvars import ContextVar
+from contextvars import ContextVar, copy_context
 from functools import cache
 from typing import Any, TypeVar
+
+from .options import budget_of, memory_budget
 
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
 
-_serial: ContextVar[bool] = ContextVar("serial", default=False)
-_lock = threading.Lock()
-_holders = 0
-_user_threads: list[int] = []
+# A pool starts threads only as it needs them, so this is only a ceiling.
+MOST_THREADS = 256
+
+_threads: ContextVar[int | None] = ContextVar("threads", default=None)
+_stops: ContextVar[tuple[threading.Event, ...]] = ContextVar("stops", default=())
+# By thread, the BLAS libraries that it has lowered, and their former thread counts.
+_lowered: dict[int, list[tuple[Any, int]]] = {}
+
+
+class Stopped(BaseException):
+    """Ends work whose caller has failed or was interrupted. It never reaches the user."""
+
+
+def check_stopped() -> None:
+    if any(stop.is_set() for stop in _stops.get()):
+        raise Stopped
 
 
 @cache
-def _blas_libraries() -> list[Any]:
+def _blas() -> Any:
     import scipy.linalg  # noqa: F401  # SciPy's own BLAS must be loaded before it can be found.
     from threadpoolctl import ThreadpoolController
 
-    return list(ThreadpoolController().select(user_api="blas").lib_controllers)
+    return ThreadpoolController().select(user_api="blas")
 
 
-def _set_blas(counts: Sequence[int]) -> None:
-    for library, count in zip(_blas_libraries(), counts, strict=True):
-        library.set_num_threads(count)
+@cache
+def _lock(process: int) -> threading.Lock:
+    """Keyed by process, as the pool is: a forked child inherits both, but not the threads behind them."""
+    return threading.Lock()
+
+
+@cache
+def _pool(process: int) -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(MOST_THREADS, thread_name_prefix="xdecomp")
 
 
 @contextmanager
 def hold_blas() -> Iterator[None]:
-    """Keep BLAS on one thread. Fits may overlap, so the last one out restores the user's setting."""
-    global _holders, _user_threads
-    with _lock:
-        if not _holders:
-            _user_threads = [library.num_threads for library in _blas_libraries()]
-            _set_blas([1] * len(_user_threads))
-        _holders += 1
+    """Keep BLAS on one thread.
+
+    Only the thread that lowered a limit can raise it again, so each undoes its own change and no other. Where
+    BLAS has one limit for the process, a fit that overlaps another finds nothing to lower.
+    """
+    own: list[tuple[Any, int]] = []
     try:
+        with _lock(os.getpid()):
+            for library in _blas().lib_controllers:
+                if (count := library.num_threads) > 1:
+                    _lowered.setdefault(threading.get_ident(), own)
+                    own.append((library, count))
+                    library.set_num_threads(1)
+                    if library.num_threads > 1:
+                        # Another thread has the say over this library.
+                        own.pop()
         yield
     finally:
-        with _lock:
-            _holders -= 1
-            if not _holders:
-                _set_blas(_user_threads)
+        for library, count in own:
+            library.set_num_threads(count)
+        if _lowered.get(threading.get_ident()) is own:
+            # Leaving a limit's block lets other threads set limits again.
+            with _lock(os.getpid()), _blas().limit():
+                del _lowered[threading.get_ident()]
 
 
 @contextmanager
 def blas_threads(worthwhile: bool = True) -> Iterator[None]:
     """Give one large factorisation or product the user's BLAS threads back."""
-    with _lock:
-        lend = worthwhile and _holders == 1 and not _serial.get()
-        if lend:
-            _set_blas(_user_threads)
+    lent = _lowered.get(threading.get_ident(), []) if worthwhile and _threads.get() is None else []
     try:
+        for library, count in lent:
+            library.set_num_threads(count)
         yield
     finally:
-        if lend:
-            with _lock:
-                _set_blas([1] * len(_user_threads))
-
-
-@contextmanager
-def single_threaded() -> Iterator[None]:
-    """For work that is already one of several parallel tasks."""
-    token = _serial.set(True)
-    try:
-        with hold_blas():
-            yield
-    finally:
-        _serial.reset(token)
+        for library, _ in lent:
+            library.set_num_threads(1)
 
 
 def thread_count() -> int:
-    if _serial.get():
-        return 1
-    allowed = _user_threads if _holders else [library.num_threads for library in _blas_libraries()]
-    return max(allowed, default=os.cpu_count() or 1)
+    """The threads that this work may use."""
+    if count := _threads.get():
+        return count
+    with _lock(os.getpid()):
+        counts = [count for own in _lowered.values() for _, count in own]
+        counts += [library.num_threads for library in _blas().lib_controllers]
+    return min(max(counts, default=os.cpu_count() or 1), MOST_THREADS)
 
 
-@cache
-def _pool(process: int) -> ThreadPoolExecutor:
-    """Keyed by process, because a forked child inherits the pool but not its threads."""
-    return ThreadPoolExecutor(os.cpu_count(), thread_name_prefix="xdecomp")
-
-
-def _run_serially(function: Callable[[Item], Outcome], item: Item) -> Outcome:
-    with single_threaded():
-        return function(item)
+@contextmanager
+def limited(threads: int, budget: int, stop: threading.Event | None = None) -> Iterator[None]:
+    """For one of several parallel tasks: its share of the threads and the budget, and what ends it early."""
+    tokens = _threads.set(threads), _stops.set(_stops.get() + ((stop,) if stop else ()))
+    try:
+        with budget_of(budget), hold_blas():
+            yield
+    finally:
+        _threads.reset(tokens[0])
+        _stops.reset(tokens[1])
 
 
 def map_threads(function: Callable[[Item], Outcome], items: Sequence[Item]) -> list[Outcome]:
     """Run one item a thread. The caller takes the first, so it can report progress and be interrupted."""
-    if len(items) == 1 or _serial.get():
+    if len(items) == 1 or thread_count() == 1:
         return [function(item) for item in items]
-    others = [_pool(os.getpid()).submit(_run_serially, function, item) for item in items[1:]]
-    first = _run_serially(function, items[0])
-    wait(others)
-    return [first, *(future.result() for future in others)]
+    budget, stop = memory_budget() // len(items), threading.Event()
+
+    def run(item: Item) -> Outcome:
+        with limited(1, budget, stop):
+            return function(item)
+
+    others = []
+    with hold_blas():
+        try:
+            others += [_pool(os.getpid()).submit(copy_context().run, run, item) for item in items[1:]]
+            return [run(items[0]), *(future.result() for future in others)]
+        finally:
+            stop.set()
+            wait(others)

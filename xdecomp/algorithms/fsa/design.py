@@ -14,7 +14,7 @@ from functools import partial
 import numpy as np
 
 from ...matrix import Array, Matrix, Response
-from ...matrix.blocks import rows_times
+from ...matrix.kernels import rows_times
 from .losses import Loss
 
 # A design this small is one plain array, on which a product costs microseconds and not a sweep.

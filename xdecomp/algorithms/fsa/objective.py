@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...matrix import Array
-from ...matrix.blocks import rows_times
+from ...matrix.kernels import rows_times
 from .design import Design, Held
 from .losses import Gaussian, Loss
 

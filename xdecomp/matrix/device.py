@@ -1,0 +1,73 @@
+"""Arrays of another array library, such as CuPy's on a GPU. They stay there: operands go to them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import array_api_compat as compat
+import numpy as np
+
+from ..runtime import memory_budget
+
+
+def on_device(array: Any) -> bool:
+    """Whether this is a dense array that is neither NumPy's nor lazy."""
+    is_ours = isinstance(array, np.ndarray | np.generic) or hasattr(array, "__dask_graph__")
+    return not is_ours and not compat.is_pydata_sparse_array(array) and compat.is_array_api_obj(array)
+
+
+def refuse_sparse_on_device(array: Any) -> None:
+    if type(array).__module__.startswith("cupyx."):
+        raise TypeError(
+            "Sparse matrices on a GPU are not supported. Move this one to the host with .get(), or make it "
+            "dense with .toarray()."
+        )
+
+
+def namespace(array: Any) -> Any:
+    return compat.array_namespace(array) if on_device(array) else np
+
+
+def beside(operand: Any, array: Any) -> Any:
+    """A NumPy operand, on the device of `array`."""
+    if not on_device(array):
+        return operand
+    return namespace(array).asarray(np.ascontiguousarray(operand), device=compat.device(array))
+
+
+def to_host(array: Any) -> Any:
+    if not on_device(array):
+        return array
+    host = (
+        compat.to_device(array, "cpu") if compat.is_cupy_array(array) else np.from_dlpack(array, device="cpu")
+    )
+    return np.require(host, requirements="W")
+
+
+def dtype_of(array: Any) -> np.dtype[Any]:
+    """NumPy's type for the array's own, whose name the standard fixes."""
+    is_foreign = on_device(array) and not isinstance(array.dtype, np.dtype)
+    return np.dtype(str(array.dtype).rpartition(".")[2]) if is_foreign else array.dtype
+
+
+def budget_beside(array: Any) -> int:
+    """The memory budget where this array lives. The array standard cannot ask a device for its free memory."""
+    if not compat.is_cupy_array(array):
+        return memory_budget()
+    import cupy
+
+    return memory_budget(array.device.mem_info[0] + cupy.get_default_memory_pool().free_bytes())
+
+
+@contextmanager
+def explaining_memory() -> Iterator[None]:
+    try:
+        yield
+    except MemoryError as error:
+        raise MemoryError(
+            "The device that holds the data ran out of memory. Free some, lower the budget with "
+            "xdecomp.set_options(memory_budget=...), or stream the data from the host as dask chunks: "
+            "data.map_blocks(cupy.asarray)."
+        ) from error

@@ -1,0 +1,74 @@
+"""The arithmetic on one tile, in the tile's own namespace. Operands and outcomes are NumPy arrays."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import numpy as np
+import scipy.sparse as sp
+
+from . import planner
+from .blocks import Array, Block, cut, densify, with_values
+from .device import beside, on_device, to_host
+
+
+def rows_times(rows: Array, array: Array) -> Array:
+    """``rows @ array``, for one row or several, and a NumPy array."""
+    if rows.ndim == 2 and planner.takes_vectors_in_turn(len(rows), array.size):
+        return np.matmul(np.ascontiguousarray(rows)[:, None], array)[:, 0]
+    return rows @ array
+
+
+def times(tile: Block, operand: Array) -> Array:
+    """``tile @ operand``."""
+    if isinstance(tile, np.ndarray):
+        return rows_times(operand.T, tile.T).T
+    return tile @ operand if sp.issparse(tile) else to_host(tile @ beside(operand, tile))
+
+
+def strips(tile: Block, width: int = 0, breadth: int | None = None) -> Iterator[slice]:
+    """Runs of rows that are small enough to copy, and thick enough for a product with `width` vectors."""
+    rows = tile.shape[0]
+    step = planner.copied_thickness(rows, breadth or tile.shape[1], width, tile)
+    return (slice(start, min(start + step, rows)) for start in range(0, rows, step))
+
+
+def columns_times(tile: Block, columns: Array | None, operand: Array) -> Array:
+    """``tile[:, columns] @ operand``."""
+    if columns is None or sp.issparse(tile):
+        return times(tile if columns is None else cut(tile, slice(None), columns), operand)
+    pieces = [times(cut(tile, own, columns), operand) for own in strips(tile, breadth=len(columns))]
+    return np.concatenate(pieces)
+
+
+def squares_times(tile: Block, weights: Array) -> Array:
+    """``(tile * tile) @ weights``."""
+    if sp.issparse(tile):
+        return with_values(tile, tile.data**2) @ weights
+    width = weights.shape[1]
+    if isinstance(tile, np.ndarray) and tile.strides[0] < tile.strides[1]:
+        # Strips follow the layout in memory.
+        return sum(times(tile[:, own] ** 2, weights[own]) for own in strips(tile.T, width))  # type: ignore[return-value]
+    return np.concatenate([times(tile[own, :] ** 2, weights) for own in strips(tile, width)])
+
+
+def gram(tile: Block, weights: Array, columns: Array | None = None) -> Array:
+    """``B.T @ diag(weights) @ B``, for B these columns of the tile. Rows of weight 0 cost nothing."""
+    chosen = slice(None) if columns is None else columns
+    if sp.issparse(tile):
+        tile, chosen = cut(tile.tocsr(), slice(None), chosen), slice(None)
+        if tile.nnz < planner.DENSE_GRAM_DENSITY * tile.shape[0] * tile.shape[1]:
+            weighted = with_values(tile, tile.data * np.repeat(np.sqrt(weights), np.diff(tile.indptr)))
+            weighted = weighted if weights.all() else weighted[np.flatnonzero(weights)]
+            return (weighted.T @ weighted).toarray()
+    elif columns is None and np.all(weights == 1):
+        return to_host(tile.T @ tile)
+    size = tile.shape[1] if columns is None else len(columns)
+    total = np.zeros((size, size))
+    for own in strips(tile, size, size):
+        rows = own if weights[own].all() else own.start + np.flatnonzero(weights[own])
+        strip = cut(tile, rows, chosen)
+        strip = strip if on_device(strip) else densify(strip)
+        strip = strip * beside(np.sqrt(weights[rows])[:, None], strip)
+        total += to_host(strip.T @ strip)
+    return total
