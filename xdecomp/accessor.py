@@ -98,4 +98,4 @@ def __getattr__(name: str) -> Any:
 
 def load_ipython_extension(shell: Any) -> None:
     """``%load_ext xdecomp`` registers the accessor and sets up plotting."""
-    _widgets().set_up_notebook()
+    _widgets().load_backend()

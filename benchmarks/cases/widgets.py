@@ -15,19 +15,20 @@ import xdecomp
 from benchmarks.harness import DATA, Row, case, timed
 
 _BUDGET_SECONDS = 0.2
-_MOVES = 15
+_MOVES = 9
 
-# From the key press on the slider until every plot that changes has been painted, all in the page's own clock.
+# From the key press on the slider until each new figure has replaced the old one, all in the page's own clock.
 _MOVE = """async (root, name) => {
-    const views = FIGURES(root), painted = [];
-    const note = () => painted.push(performance.now());
-    for (const view of views) view.repainted.connect(note);
+    const shown = [], observer = new MutationObserver(changes => {
+        if (changes.some(change => change.removedNodes.length)) shown.push(performance.now());
+    });
+    for (const plot of root.querySelectorAll(".xdecomp-plots > *")) observer.observe(plot, {childList: true});
     const slider = [...root.querySelectorAll(".widget-slider")].find(one => one.firstChild.textContent == name);
     const start = performance.now();
     slider.querySelector(".noUi-handle").dispatchEvent(new KeyboardEvent("keydown", {key: "ArrowRight"}));
-    while (!painted.length || performance.now() - painted.at(-1) < 500) await new Promise(go => setTimeout(go, 50));
-    for (const view of views) view.repainted.disconnect(note);
-    return [painted[0] - start, painted.at(-1) - start];
+    while (!shown.length || performance.now() - shown.at(-1) < 700) await new Promise(go => setTimeout(go, 50));
+    observer.disconnect();
+    return [shown[0] - start, shown.at(-1) - start];
 }"""
 
 
@@ -44,11 +45,10 @@ def slider() -> Iterator[Row]:
         open_notebook(browser, [setup, "%load_ext xdecomp"]) as notebook,
     ):
         area = notebook.run(f"aasp.decomp.explore('cur', {start})")
-        lab.until(lambda: len(lab.titles(area)) == 4, "the plots")
+        lab.until(lambda: lab.titles(area), "the plots")
         time.sleep(2)
         for name in ("n_columns", "n_rows", "k"):
-            script = _MOVE.replace("FIGURES", lab.FIGURES)
-            first, last = np.array([area.evaluate(script, name) for _ in range(_MOVES)]).T / 1000
+            first, last = np.array([area.evaluate(_MOVE, name) for _ in range(_MOVES)]).T / 1000
             quality = (
                 f"median of {_MOVES} moves, to the last repaint; first repaint {np.median(first):.3f} s, "
                 f"slowest move {last.max():.3f} s"

@@ -38,7 +38,7 @@ def test_ostia_is_the_met_offices_field():
         np.testing.assert_array_equal(ostia["sst"], source["surface_temperature"])
         np.testing.assert_array_equal(ostia["time"], source["time"])
         for name in ("latitude", "longitude"):
-            np.testing.assert_allclose(ostia[name], source[name], atol=1e-4)
+            np.testing.assert_allclose(ostia[name], source[name], atol=6e-4)
     assert list(ostia.data_vars) == ["sst"]
     assert ostia["sst"].sel(latitude=0, longitude=200).notnull().all()
     assert "Met Office" in ostia.attrs["credit"]

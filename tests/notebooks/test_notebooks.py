@@ -33,7 +33,7 @@ def test_a_notebook_has_no_outputs_and_runs_without_a_warning(path, tmp_path):
     NotebookClient(notebook, timeout=300, resources={"metadata": {"path": tmp_path}}).execute()
     outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
     assert not [output.text for output in outputs if "warning" in output.get("text", "").lower()]
-    assert any("application/vnd.holoviews_exec.v0+json" in output.get("data", {}) for output in outputs)
+    assert any("drawOutput(" in output.get("data", {}).get("text/html", "") for output in outputs)
 
 
 def test_the_tour_links_to_every_other_notebook():

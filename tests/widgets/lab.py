@@ -1,4 +1,4 @@
-"""A real JupyterLab on 127.0.0.1, driven through headless Chromium."""
+"""A real JupyterLab and Notebook 7 on 127.0.0.1, driven through headless Chromium."""
 
 import json
 import os
@@ -16,7 +16,7 @@ import nbformat
 from playwright.sync_api import expect, sync_playwright
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
-PATIENCE = 120
+PATIENCE = 180
 _QUIET = [
     "--disable-gpu",
     "--disable-quic",
@@ -34,14 +34,21 @@ _ASK = """async code => {
         {code: "", silent: true, user_expressions: {answer: code}});
     return (await future.done).content.user_expressions.answer;
 }"""
-# Bokeh draws inside shadow roots, which a plain selector does not enter.
-FIGURES = """(root => [...Bokeh.index.all_views()]
-    .filter(view => view.model.type == "Figure")
-    .filter(view => {
-        let node = view.el;
-        while (node && node != root) node = node.parentNode ?? node.host;
-        return node;
-    }))"""
+# The figures inside an element, in the page's order. Bokeh draws in shadow roots, which a selector does not enter.
+FIGURES = """(async root => {
+    const libraries = await Promise.all([window.Bokeh, ...Object.values(window.xdecompBokeh ?? {})]);
+    const placeOf = view => {
+        let node = view.el, outer = null;
+        for (; node && node != root; node = node.parentNode ?? node.host) {
+            if (node.style?.opacity == "0") return null;
+            if (node.host) outer = node.host;
+        }
+        return node && (outer ?? view.el);
+    };
+    return libraries.flatMap(Bokeh => Bokeh ? [...Bokeh.index.all_views()] : [])
+        .filter(view => view.model.type == "Figure" && placeOf(view))
+        .sort((a, b) => placeOf(a).compareDocumentPosition(placeOf(b)) & Node.DOCUMENT_POSITION_PRECEDING ? 1 : -1);
+})"""
 
 
 def require_chromium():
@@ -96,6 +103,7 @@ def jupyter_lab(folder):
         path = folder / f"settings/@jupyterlab/{name}.jupyterlab-settings"
         path.parent.mkdir(parents=True)
         path.write_text(json.dumps(values))
+    root = Path(__file__).parents[2]
     homes = {
         "JUPYTER_CONFIG_DIR": "config",
         "JUPYTER_DATA_DIR": "data",
@@ -105,13 +113,14 @@ def jupyter_lab(folder):
         "IPYTHONDIR": "ipython",
     }
     environment = os.environ | {name: str(folder / home) for name, home in homes.items()}
-    environment |= {"JUPYTER_TOKEN": token, "PYTHONPATH": str(Path(__file__).parents[2])}
+    environment |= {"JUPYTER_TOKEN": token, "PYTHONPATH": os.pathsep.join(map(str, (root, root / "widgets")))}
     options = [
         "--no-browser",
         "--ip=127.0.0.1",
         "--port=0",
         "--allow-root",
         "--LabApp.expose_app_in_browser=True",
+        "--JupyterNotebookApp.expose_app_in_browser=True",
         "--LabApp.news_url=",
         "--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate",
         "--LabApp.extension_manager=readonly",
@@ -126,14 +135,13 @@ def jupyter_lab(folder):
         return record.exists() and record.read_text().endswith("}") and json.loads(record.read_text())["port"]
 
     @contextmanager
-    def notebook(browser, cells, **size):
+    def notebook(browser, cells, front="lab", **size):
         name = f"notebook{next(numbers)}"
         spec = {"kernelspec": {"name": "python3", "display_name": "Python 3"}}
         nbformat.write(nbformat.v4.new_notebook(metadata=spec), folder / f"{name}.ipynb")
         page, problems = open_page(browser, **size)
-        page.goto(
-            f"http://127.0.0.1:{until(port, 'the server')}/lab/workspaces/{name}/tree/{name}.ipynb?token={token}"
-        )
+        route = f"lab/workspaces/{name}/tree" if front == "lab" else "notebooks"
+        page.goto(f"http://127.0.0.1:{until(port, 'the server')}/{route}/{name}.ipynb?token={token}")
         opened = Notebook(page, problems)
         try:
             for cell in cells:
@@ -153,10 +161,31 @@ def jupyter_lab(folder):
 class Notebook:
     def __init__(self, page, problems):
         self.page, self.problems = page, problems
-        page.wait_for_function(
+        # Leaving a page with a running kernel asks first.
+        page.on("dialog", lambda dialog: dialog.accept())
+        self._connect()
+
+    def _connect(self):
+        self.page.wait_for_function(
             "window.jupyterapp?.shell.currentWidget?.sessionContext?.session?.kernel?.status == 'idle'"
         )
-        page.evaluate("jupyterapp.restored.then(() => jupyterapp.shell.collapseLeft())")
+        self.page.evaluate("jupyterapp.restored.then(() => jupyterapp.shell.collapseLeft())")
+
+    def command(self, name, cell=None):
+        """Run one of the front end's commands, on the cell at this position if one is given."""
+        self.page.evaluate(
+            """async ([name, cell]) => {
+                const notebook = jupyterapp.shell.currentWidget.content;
+                if (cell != null) notebook.activeCellIndex = (cell + notebook.widgets.length) % notebook.widgets.length;
+                await jupyterapp.commands.execute(name);
+            }""",
+            [name, cell],
+        )
+
+    def save_and_reload(self):
+        self.page.evaluate("jupyterapp.shell.currentWidget.context.save()")
+        self.page.reload()
+        self._connect()
 
     def run(self, code):
         """Run a new cell at the end, and give its output area."""
@@ -194,8 +223,13 @@ class Notebook:
         return answer["data"]["application/json"][0]
 
 
+def of_figures(area, expression):
+    """A JavaScript expression in `view`, for each figure in an area."""
+    return area.evaluate(f"async root => (await {FIGURES}(root)).map(view => {expression})")
+
+
 def titles(area):
-    return area.evaluate(f"root => window.Bokeh ? {FIGURES}(root).map(view => view.model.title.text) : []")
+    return of_figures(area, "view.model.title.text")
 
 
 def await_title(area, text):
@@ -204,15 +238,15 @@ def await_title(area, text):
 
 def pixels(area):
     """What the canvases hold. A model can change while its canvas stays frozen."""
-    return area.evaluate(f"root => {FIGURES}(root).map(view => view.canvas_view.primary.canvas.toDataURL())")
+    return of_figures(area, "view.canvas_view.primary.canvas.toDataURL()")
 
 
 def on_page(area, x, y):
     """The page's pixel at data coordinates of the first plot in an area, which is scrolled into view."""
     area.scroll_into_view_if_needed()
     return area.evaluate(
-        f"""(root, [x, y]) => {{
-            const [view] = {FIGURES}(root), box = view.el.getBoundingClientRect();
+        f"""async (root, [x, y]) => {{
+            const [view] = await {FIGURES}(root), box = view.el.getBoundingClientRect();
             return [box.left + view.frame.x_scale.compute(x), box.top + view.frame.y_scale.compute(y)];
         }}""",
         [x, y],
@@ -220,7 +254,15 @@ def on_page(area, x, y):
 
 
 def control(area, name):
-    return area.locator(".widget-inline-hbox").filter(has=area.page.get_by_text(name, exact=True))
+    rows = area.locator(":is(.xdecomp-side, .xdecomp-folded) > :not(.jupyter-widget-Accordion)")
+    return rows.filter(has=area.page.locator(".widget-label").get_by_text(name, exact=True))
+
+
+def enter(area, name, text):
+    """Type into the box beside a slider."""
+    box = control(area, name).locator("input")
+    box.fill(text)
+    box.press("Enter")
 
 
 def drag(area, name, share):

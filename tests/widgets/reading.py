@@ -1,8 +1,21 @@
 """Reading back what a plot would draw."""
 
+import sys
+from functools import cache
+
 import holoviews as hv
 import numpy as np
 from bokeh.models import Plot
+
+import xdecomp
+
+cancer = cache(xdecomp.datasets.load_breast_cancer)
+ocean = cache(lambda: xdecomp.datasets.make_ocean_field(30, 10, 20))
+
+
+def pasted(code):
+    """What an explorer's code gives, among the user's variables."""
+    return eval(code, vars(sys.modules["__main__"]))
 
 
 def panels(plot):

@@ -4,34 +4,19 @@ import gc
 import threading
 import warnings
 import weakref
-from functools import cache
+from html import escape
 
 import holoviews as hv
 import numpy as np
 import pytest
 import xarray as xr
-from bokeh.models import CategoricalColorMapper, LinearColorMapper
-from xdecomp_widgets.explorers.fsa import Recording
+from bokeh.models import CategoricalColorMapper
+from xdecomp_widgets.explorers.recording import Recording
 
 import xdecomp
-from tests.widgets.reading import elements, only
+from tests.widgets.reading import cancer, elements, ocean, only, pasted
 
-cancer = cache(xdecomp.datasets.load_breast_cancer)
-ocean = cache(lambda: xdecomp.datasets.make_ocean_field(30, 10, 20))
 PATIENCE = 120
-
-
-@pytest.fixture
-def explore():
-    opened = []
-
-    def start(*arguments, data=None, **options):
-        opened.append((cancer() if data is None else data).decomp.explore(*arguments, **options))
-        return opened[-1]
-
-    yield start
-    for explorer in opened:
-        explorer.close()
 
 
 class Gate:
@@ -83,7 +68,8 @@ def test_the_result_follows_the_controls_and_the_code_reproduces_it(explore, met
     result = explorer.result
     assert "Done" in explorer.status.value
     assert not result.identical(first)
-    xr.testing.assert_allclose(result, eval(explorer.code, {"data": cancer()}), atol=1e-6)
+    xr.testing.assert_allclose(result, pasted(explorer.code), atol=1e-6)
+    xr.testing.assert_allclose(explorer.shown, pasted(explorer.shown_code), atol=1e-6)
     assert str(explorer.shown.decomp.selected().index[0]) in explorer.table.value
     assert explorer.plots
 
@@ -101,59 +87,6 @@ def test_the_result_follows_the_controls_and_the_code_reproduces_it(explore, met
 def test_the_first_result_is_that_of_the_starting_arguments(explore, method, start):
     expected = getattr(xdecomp, method)(cancer(), standardize=True, **start)
     xr.testing.assert_allclose(explore(method, standardize=True, **start).result, expected, atol=1e-6)
-
-
-def described(figure):
-    """All that a reader would see of a Bokeh figure."""
-    spans = [
-        getattr(side, "factors", None) or (side.start, side.end) for side in (figure.x_range, figure.y_range)
-    ]
-    axes = [
-        (axis.axis_label, getattr(axis.ticker, "ticks", None), axis.major_label_overrides)
-        for axis in figure.axis
-    ]
-    ramps = sorted((ramp.low, ramp.high) for ramp in figure.select({"type": LinearColorMapper}))
-    keys = sorted(sorted(key.factors) for key in figure.select({"type": CategoricalColorMapper}))
-    data = [
-        {name: repr(list(values)) for name, values in one.data_source.data.items()}
-        for one in figure.renderers
-    ]
-    return {
-        "title": figure.title.text,
-        "spans": spans,
-        "axes": axes,
-        "ramps": ramps,
-        "keys": keys,
-        "data": data,
-    }
-
-
-@pytest.mark.parametrize(
-    ("data", "method", "start", "changes"),
-    [
-        (cancer, "cur", {}, {"k": 12, "n_columns": 20, "standardize": True}),
-        (ocean, "cur", {}, {"k": 2, "n_columns": 90}),
-        (cancer, "dcur", {}, {"k": 9, "n_columns": 28, "standardize": True}),
-        (cancer, "gpower", {"k": 2}, {"n_nonzero": 3, "standardize": True}),
-        (ocean, "gpower", {"k": 2}, {"n_nonzero": 70}),
-        (cancer, "supsvd", {"y": "diagnosis"}, {"y": ("mean area", "mean texture"), "standardize": True}),
-        (cancer, "fsa", {"y": "mean area"}, {"y": "worst symmetry", "k": 28}),
-        (cancer, "fsa", {"y": "mean area", "nfolds": 3}, {"y": "worst symmetry", "k": 4}),
-    ],
-)
-def test_a_plot_updated_in_place_is_the_same_as_a_new_one(explore, data, method, start, changes):
-    explorer = explore(method, data=data(), **start)
-    assert explorer.result is not None
-    live = {
-        name: (plot.dynamic, hv.renderer("bokeh").get_plot(plot.dynamic))
-        for name, plot in explorer.plots.items()
-    }
-    for name, value in changes.items():
-        explorer.controls[name].value = value
-    assert explorer.result is not None
-    for name, (dynamic, rendered) in live.items():
-        assert explorer.plots[name].dynamic is dynamic
-        assert described(rendered.state) == described(hv.render(explorer.plots[name].panel))
 
 
 @pytest.mark.parametrize(
@@ -174,21 +107,48 @@ def test_closing_frees_the_explorer_and_its_data():
     data = cancer().copy()
     explorer = data.decomp.explore("dcur")
     assert explorer.result is not None
-    for _ in range(2):
-        explorer._repr_mimebundle_()
-    rendered = [hv.render(plot.dynamic) for plot in explorer.plots.values()]
     explorer.close()
     join_fits()
     held = weakref.ref(explorer), weakref.ref(data)
     del explorer, data
     gc.collect()
-    assert rendered
     assert [reference() for reference in held] == [None, None]
 
 
-def test_an_object_goes_by_its_argument_in_the_code(explore):
-    explorer = explore(method="fsa", y=cancer()["mean area"].values, k=2)
-    assert explorer.code == "data.decomp.fsa(k=2, y=y)"
+def test_the_code_names_the_very_objects_or_cannot_run(explore, variables):
+    variables["sea"], variables["data"] = ocean(), cancer()
+    explorer = explore("supsvd", data=ocean().sst, y=ocean()["rainfall"], k=1)
+    assert explorer.code == "sea['sst'].decomp.supsvd(k=1, y=sea['rainfall'])"
+    xr.testing.assert_allclose(pasted(explorer.code), explorer.result)
+    variables["sea"] = ocean().isel(time=slice(9))
+    assert explorer.code == "<your data>.decomp.supsvd(k=1, y=<your y>)"
+    variables["sea"] = ocean()
+    for other in (
+        cancer().isel(observation=slice(50)),
+        ocean().sst.assign_coords(lon=ocean().lon + 1),
+        ocean().sst.rename(time="month"),
+    ):
+        with pytest.raises(SyntaxError):
+            pasted(explore("cur", data=other).code)
+
+
+@pytest.mark.parametrize(("text", "value"), [("300", 300), (" 7 ", 7), ("1e1", 10), ("many", 5), ("nan", 5)])
+def test_a_typed_count_is_taken_as_it_is(explore, text, value):
+    data = xdecomp.datasets.make_spectral(70, 400)
+    explorer = explore("cur", data=data, k=2, n_columns=5, method="leverage")
+    slider = explorer.controls["n_columns"]
+    slider.box.value = text
+    assert (explorer.result["n_columns"], slider.box.value) == (value, str(value))
+    slider.handle.value -= 1
+    assert slider.value == value - 1
+
+
+def test_a_value_between_the_sliders_stops_stays_exact(explore):
+    explorer = explore("gpower", rho=0.004, k=1)
+    assert explorer.result["rho"] == 0.004
+    assert explorer.controls["rho"].box.value == "0.004"
+    explorer.controls["rho"].box.value = "0.125"
+    assert explorer.result["rho"] == 0.125
 
 
 def test_the_column_slider_runs_no_new_svd(explore):
@@ -250,6 +210,29 @@ def test_an_error_is_a_sentence_and_the_next_change_recovers(explore, capsys):
     assert "k=300" not in explorer.status.value
 
 
+@pytest.mark.parametrize("trouble", ["cancel", "error", "no y"])
+def test_a_tap_leaves_the_notice_that_the_controls_were_not_fitted(explore, trouble):
+    gate = Gate("anneal")
+    explorer = explore("fsa", y="mean area", k=4, path=True, callback=gate)
+    assert explorer.shown["k"] == 4
+    if trouble == "cancel":
+        gate.shut()
+    explorer.controls["y"].value = {"cancel": "mean radius", "error": "diagnosis", "no y": None}[trouble]
+    if trouble == "cancel":
+        explorer.cancel()
+        gate.opened.set()
+    assert explorer.shown["k"] == 4
+    notice = explorer.status.value
+    explorer.plots["path"].tap(2, 0)
+    assert explorer.shown["k"] == 2
+    assert explorer.status.value == notice
+    assert "The previous result is still shown" in notice
+    assert not explorer.run_button.disabled
+    explorer.controls["y"].value = "mean area"
+    assert explorer.shown["k"] == 4
+    assert "Done" in explorer.status.value
+
+
 def test_an_unforeseen_error_is_named(explore):
     explorer = explore("cur", callback=lambda state: 1 / 0)
     assert explorer.result is None
@@ -296,6 +279,18 @@ def test_tapping_a_stage_shows_its_selection(explore, method):
     assert explorer.shown["n_rows"] == expected["n_rows"]
     assert explorer.result is stages
     assert only(explorer.plots["n_columns"].panel, hv.Scatter, "shown")["x"][0] == 6
+    assert ".cur(k=3, n_columns=6, n_rows=10" in explorer.shown_code
+    assert escape(explorer.shown_code) in explorer.calls.value
+    xr.testing.assert_allclose(pasted(explorer.shown_code), explorer.shown, atol=1e-6)
+    stage, best = {"k": 3, "n_columns": 6, "n_rows": 10}, stages.decomp.optimal_stage()
+    for dim in stage:
+        held = {other: size for other, size in stage.items() if other != dim}
+        panel = explorer.plots[dim].panel
+        np.testing.assert_allclose(only(panel, hv.Curve)["y"], stages["relative_error"].sel(held))
+        assert bool(elements(panel, hv.Scatter, "optimum")) == all(
+            best[other] == held[other] for other in held
+        )
+    assert bool(elements(explorer.plots["surface"].panel, hv.Scatter, "optimum")) == (best["n_rows"] == 10)
 
 
 def test_tapping_a_size_shows_that_model(explore):
@@ -304,6 +299,88 @@ def test_tapping_a_size_shows_that_model(explore):
     explorer.plots["path"].tap(x=2.6, y=0)
     xr.testing.assert_identical(explorer.shown, explorer.result.sel(k=3))
     assert len(only(explorer.plots["coef 1"].panel, hv.Bars)) == 3
+    assert explorer.shown_code == f"{explorer.code}.sel(k=3)"
+    path, trace = (hv.render(explorer.plots[name].panel) for name in ("path", "trace"))
+    assert trace.title.text == "Annealing: 3 features left"
+    assert len(colours(path)) > 3
+    assert colours(path) == colours(trace)
+
+
+def colours(figure):
+    keys = figure.select({"type": CategoricalColorMapper})
+    return {name: colour for key in keys for name, colour in zip(key.factors, key.palette, strict=False)}
+
+
+@pytest.mark.parametrize(("k", "count"), [(5, 20), (14, 2)])
+def test_every_component_and_weight_can_be_seen(explore, k, count):
+    explorer = explore("gpower", k=k, n_nonzero=count, standardize=True)
+    weights = explorer.result["weights"]
+    assert explorer.table.value.count("<tr>") == k * count
+    if k > 12:
+        assert "Components 1 to 12 of 14" in explorer.status.value
+        explorer.controls["first_drawn"].value = 12
+        assert explorer.result["weights"].equals(weights)
+    drawn = [only(plot.panel, hv.Bars) for name, plot in explorer.plots.items() if "weights" in name]
+    assert len(drawn) == (3 if k > 12 else k)
+    last = weights.sel(component=k).to_series()
+    assert dict(zip(drawn[-1]["name"], drawn[-1]["value"], strict=True)) == last[last != 0].to_dict()
+
+
+def features(explorer):
+    return set(explorer.result["variable"].values)
+
+
+def test_a_covariate_never_becomes_a_feature_unseen(explore):
+    explorer = explore("supsvd", y=["mean area", "mean texture"], k=1)
+    first = features(explorer)
+    explorer.controls["y"].value = ("mean area",)
+    assert features(explorer) == first
+    assert "Left out of the fit: &#x27;mean texture&#x27;" in explorer.note.value
+    xr.testing.assert_allclose(pasted(explorer.code), explorer.result, atol=1e-6)
+
+
+@pytest.mark.parametrize("variables_given", [None, slice("mean radius", "mean symmetry")])
+def test_a_feature_chosen_as_a_covariate_does_not_explain_itself(explore, variables_given):
+    explorer = explore("supsvd", y="diagnosis", k=1, variables=variables_given)
+    first = features(explorer)
+    explorer.controls["y"].value = ("diagnosis", "mean area")
+    assert features(explorer) == first - {"mean area"}
+    assert "No longer a feature: &#x27;mean area&#x27;" in explorer.note.value
+    explorer.controls["y"].value = ("diagnosis",)
+    assert features(explorer) == first
+    assert "A feature again: &#x27;mean area&#x27;" in explorer.note.value
+
+
+def test_covariates_can_be_one_variable_of_two_dimensions(explore):
+    data = xdecomp.datasets.make_supervised(60, 12).reset_coords("covariates")
+    explorer = explore("supsvd", data=data, k=1)
+    explorer.controls["y"].value = ("covariates",)
+    xr.testing.assert_allclose(explorer.result, data.decomp.supsvd("covariates", k=1), atol=1e-6)
+
+
+def test_data_without_a_target_says_how_to_give_one(explore):
+    explorer = explore("supsvd", data=ocean().sst.reset_coords(drop=True))
+    assert "explore(..., y=values)" in explorer.status.value
+
+
+def test_cox_gets_a_control_for_the_event_which_is_never_a_feature(explore):
+    data = cancer().assign(died=(cancer()["diagnosis"] == "malignant") * 1)
+    explorer = explore("fsa", data=data, y="mean area", k=2)
+    assert explorer.controls["event"].disabled
+    explorer.controls["family"].value = "cox"
+    explorer.controls["event"].value = "died"
+    xr.testing.assert_allclose(
+        explorer.result, data.decomp.fsa("mean area", "cox", k=2, event="died"), atol=1e-6
+    )
+    assert "died" not in features(explorer)
+
+
+def test_the_trace_names_the_features_of_the_current_target(explore):
+    explorer = explore("fsa", y="diagnosis", family="binomial", k=2)
+    explorer.controls["family"].value = "gaussian"
+    explorer.controls["y"].value = "mean radius"
+    chosen = set(explorer.result.decomp.selected().index)
+    assert set(colours(hv.render(explorer.plots["trace"].panel))) - {"other"} == chosen
 
 
 @pytest.mark.parametrize("cv", [False, True])
@@ -319,7 +396,7 @@ def test_the_live_trace_agrees_with_the_kept_one(explore, cv):
 
 
 def test_a_recording_stays_small():
-    recording, features = Recording(), np.arange(5000)
+    recording, features = Recording(None), np.arange(5000)
     for step in range(1, 1500):
         values = {"features": features, "coef": features * 1.0, "scale": np.ones(5000)}
         recording.add(xdecomp.State("fsa", "anneal", step, None, values))

@@ -1,6 +1,6 @@
 from .explorers import Explorer as Explorer
 from .explorers import explore as explore
-from .notebook import set_up_notebook as set_up_notebook
+from .notebook import load_backend as load_backend
 from .plots import Plots as Plots
 from .plots import plot_losses as plot_losses
 from .plots import plot_schedule as plot_schedule

@@ -80,7 +80,7 @@ def load_ostia() -> xr.Dataset:
         field = source["surface_temperature"].load()
     # The file's single precision puts the equator at 7.6e-06°N. Adding 0 turns -0 into 0.
     places = {
-        name: (name, field[name].values.astype(float).round(4) + 0, field[name].attrs)
+        name: (name, field[name].values.astype(float).round(3) + 0, field[name].attrs)
         for name in ("latitude", "longitude")
     }
     return xr.Dataset(

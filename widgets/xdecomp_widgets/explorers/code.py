@@ -4,10 +4,13 @@ from __future__ import annotations
 
 import inspect
 import math
-from collections.abc import Mapping
+import sys
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import xarray as xr
 
 import xdecomp
 
@@ -15,20 +18,69 @@ from ..notebook import shell
 
 _LONGEST_LITERAL = 2000
 
+Namer = Callable[[Any, str], str]
 
-def call_text(data: Any, function: str, arguments: Mapping[str, Any]) -> str:
-    """Objects go by their names in the notebook, or else by their arguments' names. Defaults are left out."""
-    # cv_fsa hands its other arguments on to fsa.
-    signatures = (
-        inspect.signature(getattr(xdecomp, name)) for name in (function.removeprefix("cv_"), function)
-    )
+
+@dataclass(frozen=True, eq=False)
+class Expression:
+    """An argument that an explorer computed, and `text`, which writes it in terms of the data's name."""
+
+    value: Any
+    text: Callable[[str], str]
+
+
+def values_of(arguments: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: one.value if isinstance(one, Expression) else one for name, one in arguments.items()}
+
+
+def name_of(value: Any, role: str) -> str:
+    """What the user's code calls this very object. With no such name, a placeholder that cannot run."""
+    namespace = shell().user_ns if shell() else vars(sys.modules["__main__"])
+    # IPython's own names, such as `_` and `_7`, soon mean something else.
+    variables = {name: held for name, held in namespace.copy().items() if not name.startswith("_")}
+    for name, held in variables.items():
+        if held is value:
+            return name
+    for name, held in variables.items():
+        if _is_member(value, held):
+            return f"{name}[{value.name!r}]"
+    return f"<your {role}>"
+
+
+def _is_member(array: Any, holder: Any) -> bool:
+    """Whether `array` is `holder[array.name]`. xarray builds a new DataArray each time, around the same parts."""
+    if not (isinstance(array, xr.DataArray) and isinstance(array.name, str)):
+        return False
+    if not isinstance(holder, xr.Dataset | xr.DataArray):
+        return False
+    members = holder.variables if isinstance(holder, xr.Dataset) else holder.coords.variables
+    if members.get(array.name) is not array.variable:
+        return False
+    own, held = array.coords.variables, holder[array.name].coords.variables
+    return own.keys() == held.keys() and all(own[name] is held[name] for name in own)
+
+
+def call_text(data: Any, function: str, arguments: Mapping[str, Any], namer: Namer = name_of) -> str:
+    """Defaults are left out. The `function` of a stability selection is ``"stability:cur"``, for one."""
+    outer, _, method = function.partition(":")
+    # cv_fsa and stability hand their other arguments on to a method.
+    signatures = (inspect.signature(getattr(xdecomp, name)) for name in (method_of(function), outer))
     parameters = {name: parameter for one in signatures for name, parameter in one.parameters.items()}
-    written = []
+    source, written = namer(data, "data"), [repr(method)] if method else []
     for name, value in arguments.items():
-        text = _literal(value)
+        text = value.text(source) if isinstance(value, Expression) else _literal(value)
         if name not in parameters or text is None or text != _literal(parameters[name].default):
-            written.append(f"{name}={text or _name_of(value, name)}")
-    return f"{_name_of(data, 'data')}.decomp.{function}({', '.join(written)})"
+            written.append(f"{name}={text or namer(value, name)}")
+    return f"{source}.decomp.{outer}({', '.join(written)})"
+
+
+def method_of(function: str) -> str:
+    return function.rpartition(":")[2].removeprefix("cv_")
+
+
+def call_key(function: str, arguments: Mapping[str, Any]) -> str:
+    """Text that is the same for the same call, whatever the user's objects are called by now."""
+    return call_text(None, function, arguments, lambda value, role: f"<{id(value)}>")
 
 
 def _literal(value: Any) -> str | None:
@@ -50,8 +102,3 @@ def _literal(value: Any) -> str | None:
         return None
     parts = [_literal(item) for item in items]
     return None if None in parts else opening + ", ".join(map(str, parts)) + closing
-
-
-def _name_of(value: Any, otherwise: str) -> str:
-    variables = dict(getattr(shell(), "user_ns", {}))
-    return next((name for name, held in variables.items() if held is value and name[0] != "_"), otherwise)

@@ -3,11 +3,15 @@
 from __future__ import annotations
 
 from numbers import Integral
-from typing import Any
+from typing import Any, ClassVar
 
+import numpy as np
 import pandas as pd
 
+from xdecomp.labels import Fitted
+
 from ..plots import gpower, supsvd
+from ..plots.layer import nonzero
 from ..plots.style import Panel
 from .base import Explorer, Fit, numbered
 from .controls import Controls, starting_rank
@@ -16,17 +20,36 @@ _PENALTIES = ("n_nonzero", "rho", "sparsity")
 _MOST_COMPONENTS = 12
 
 
-class GPowerExplorer(Explorer):
+class _ComponentsExplorer(Explorer):
+    """It draws every component, or where there are too many, those from `first_drawn` on."""
+
+    switches: ClassVar[tuple[str, ...]] = ("first_drawn",)
+
+    def add_components(self, controls: Controls, default: int, most: int, **words: Any) -> None:
+        controls.count("k", default, min(most, _MOST_COMPONENTS), **words)
+        controls.count("first_drawn", 1, _MOST_COMPONENTS)
+        controls.use("first_drawn", False)
+
+    def drawn(self, fit: Fit) -> list[int]:
+        numbers = np.atleast_1d(fit.result["component"]).tolist()
+        self.controls.use("first_drawn", is_paged := len(numbers) > _MOST_COMPONENTS)
+        first = int(np.clip(fit.settings.get("first_drawn", 1), 1, len(numbers))) if is_paged else 1
+        return numbers[first - 1 :][:_MOST_COMPONENTS]
+
+    def hint(self, fit: Fit) -> str:
+        drawn, count = self.drawn(fit), fit.result["component"].size
+        return f"Components {drawn[0]} to {drawn[-1]} of {count} are drawn." if len(drawn) < count else ""
+
+
+class GPowerExplorer(_ComponentsExplorer):
     """`penalty` chooses which of the three ways to ask for sparsity is in force."""
 
-    function, switches = "gpower", ("penalty",)
+    function, switches = "gpower", ("penalty", "first_drawn")
 
     def add_controls(self, controls: Controls, n_observations: int, n_features: int) -> None:
         given = [name for name in _PENALTIES if controls.is_given(name)]
-        controls.count(
-            "k",
-            starting_rank(n_observations, n_features, 3),
-            min(n_observations, n_features, _MOST_COMPONENTS),
+        self.add_components(
+            controls, starting_rank(n_observations, n_features, 3), min(n_observations, n_features)
         )
         # Several at once are the method's to refuse.
         if len(given) < 2:
@@ -50,28 +73,42 @@ class GPowerExplorer(Explorer):
         return function, {name: value for name, value in arguments.items() if name not in unused}
 
     def panels(self, fit: Fit) -> dict[str, Panel]:
-        return numbered("weights", gpower.weights(fit.result, top=15)) | {
-            "scores": gpower.scores(fit.result)[0],
+        drawn = self.drawn(fit)
+        return numbered("weights", gpower.weights(fit.result, drawn)) | {
+            "scores": gpower.scores(fit.result, drawn)[0],
             "variance": gpower.variance(fit.result)[0],
         }
 
     def selection(self, fit: Fit) -> pd.DataFrame:
-        return super().selection(fit)[["component", "weight"]]
+        """A row for each weight, so that a feature which two components share is listed under both."""
+        fitted, parts = Fitted(fit.result), []
+        for number, weights in zip(fit.result["component"].values, fitted.by_feature("weights"), strict=True):
+            used = nonzero(weights)
+            parts.append(
+                pd.DataFrame({"component": number, "weight": weights[used]}, fitted.features.labels(used))
+            )
+        return pd.concat(parts)
 
 
-class SupSvdExplorer(Explorer):
-    function = "supsvd"
+class SupSvdExplorer(_ComponentsExplorer):
+    function, is_supervised = "supsvd", True
 
     def add_controls(self, controls: Controls, n_observations: int, n_features: int) -> None:
-        controls.several("y", self.targets())
-        most = max(min(n_observations - 1, n_features - 1, _MOST_COMPONENTS), 1)
-        controls.count("k", starting_rank(n_observations, n_features, 2), most)
+        controls.several("y", self._roles.targets(wide=True))
+        most = min(n_observations, n_features) - 1
+        self.add_components(controls, starting_rank(n_observations, n_features, 2), most, bic="bic")
         controls.flag("standardize")
 
     def panels(self, fit: Fit) -> dict[str, Panel]:
-        effects, shares = supsvd.effects(fit.result), supsvd.explained(fit.result)
-        others = {"scores": supsvd.scores(fit.result)[0], "coef": effects, "supervised": shares}
-        return numbered("loadings", supsvd.loadings(fit.result, top=15)) | others
+        if not (drawn := self.drawn(fit)):
+            return {"rank": supsvd.trace(fit.result)[-1]}
+        *effects, shares = supsvd.coef(fit.result, components=drawn)
+        return {
+            **numbered("loadings", supsvd.loadings(fit.result, drawn)),
+            "scores": supsvd.scores(fit.result, drawn)[0],
+            **numbered("effects", effects),
+            "supervised": shares,
+        }
 
     def selection(self, fit: Fit) -> pd.DataFrame:
         table = super().selection(fit)[["signal_variance", "supervised_ratio"]]

@@ -11,11 +11,13 @@ import xarray as xr
 
 from ..plots import cur, dcur
 from ..plots.style import Panel
-from .base import Explorer, Fit, numbered
+from .base import Callback, Explorer, Fit, numbered
+from .code import call_text
 from .controls import Controls, starting_rank
 
 _METHODS = ("leverage", "mixture", "random", "deim", "greedy")
 _RUNGS = 8
+_GRID_ARGUMENTS = ("k", "columns", "rows", "n_columns", "n_rows", "dynamic_columns", "dynamic_rows", "skip")
 
 
 def _add_cur_controls(controls: Controls, n: int, p: int) -> None:
@@ -45,7 +47,7 @@ class CurExplorer(Explorer):
         _add_cur_controls(controls, n_observations, n_features)
 
     def panels(self, fit: Fit) -> dict[str, Panel]:
-        return numbered("columns", cur.leverage(fit.result, top=15)) | {
+        return numbered("columns", cur.leverage(fit.result)) | {
             "rows": cur.leverage(fit.result, "rows")[-1],
             "variance": cur.variance(fit.result)[0],
         }
@@ -55,7 +57,6 @@ class DynamicCurExplorer(Explorer):
     """An axis with no starting size gets a ladder of counts, up to the one that its slider sets."""
 
     function, switches, tappable = "dcur", ("limit",), ("surface", *dcur.GRID)
-    hint = "Tap a stage to see its selection."
 
     def add_controls(self, controls: Controls, n_observations: int, n_features: int) -> None:
         self._ladders = []
@@ -80,9 +81,18 @@ class DynamicCurExplorer(Explorer):
             arguments[name] = np.unique(rungs.astype(int)).tolist()
         return function, arguments
 
-    def part(self, fit: Fit, callback: Any) -> xr.Dataset:
+    def part(self, fit: Fit, callback: Callback) -> xr.Dataset:
         stages = fit.result.sel(fit.focus)
         return stages.decomp.refit(self._data, fit.settings["limit"], progress=False, callback=callback)
+
+    def part_code(self, fit: Fit, code: str) -> str:
+        # The two functions differ in their default method.
+        others = {name: value for name, value in fit.arguments.items() if name not in _GRID_ARGUMENTS}
+        stage = {dim: self._stage(fit)[dim] for dim in ("k", "n_columns", "n_rows")}
+        return call_text(self._data, "cur", stage | others | {"method": fit.result["method"].item()})
+
+    def hint(self, fit: Fit) -> str:
+        return "Tap a stage to see its selection."
 
     def _best(self, fit: Fit) -> xr.Dataset:
         return fit.result.decomp.optimal_stage(fit.settings["limit"])
@@ -94,11 +104,12 @@ class DynamicCurExplorer(Explorer):
         }
 
     def panels(self, fit: Fit) -> dict[str, Panel]:
-        best, stage = self._best(fit), self._stage(fit)
+        result, best, stage = fit.result, self._best(fit), self._stage(fit)
+        varying = [dim for dim in dcur.GRID if result.sizes[dim] > 1]
         return {
-            "surface": dcur.error_surface(fit.result, best, stage),
-            **numbered("columns", cur.leverage(fit.shown, top=15)[:1]),
-            **{dim: dcur.error_curve(best, dim, stage) for dim in dcur.GRID if fit.result.sizes[dim] > 1},
+            "surface": dcur.error_surface(result, best, stage),
+            **numbered("columns", cur.leverage(fit.shown)[:1]),
+            **{dim: dcur.error_through(result, best, dim, stage) for dim in varying},
         }
 
     def tapped(self, name: str, x: float, y: float) -> Mapping[str, int]:

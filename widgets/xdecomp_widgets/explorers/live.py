@@ -1,121 +1,75 @@
-"""A plot that is displayed once, and afterwards changes in place.
-
-This uses Panel's private `_on_msg`, `_comms` and `_comm`. The public way, `panel.ipywidget`, needs jupyter_bokeh,
-which sends each changed property as a patch of its own and takes over twice as long to repaint.
-"""
+"""A plot whose whole state is a widget's, so that every view of it, and a reloaded page, shows the same."""
 
 from __future__ import annotations
 
 import pickle
 from collections.abc import Callable
-from typing import Any
+from importlib.resources import files
+from typing import Any, ClassVar
 
+import anywidget
 import holoviews as hv
-import ipywidgets
-from panel import config, pane
+import traitlets
 
-from ..notebook import DRAWING, in_kernel
-from ..plots.style import WIDTH, Panel, options_of, width_of
+from .. import embedding
+from ..plots.style import WIDTH, Panel
 
-_RETRY_SECONDS = 0.1
-
-
-class _Pane(pane.HoloViews):
-    def _on_msg(self, *arguments: Any) -> None:
-        # This runs on another thread, and would discard the changes of an update that is under way.
-        with DRAWING:
-            super()._on_msg(*arguments)
+Span = tuple[float, float]
 
 
-class LivePlot(ipywidgets.Output):
-    """`panel` is what it shows, and `dynamic` the DynamicMap that shows it."""
+class _Library(anywidget.AnyWidget):
+    """Carries BokehJS to the page, once for all live plots."""
 
-    def __init__(self, post: Callable[..., None], on_tap: Callable[[float, float], None] | None) -> None:
-        super().__init__(layout={"min_width": "0", "overflow": "hidden"})
-        self._post: Callable[..., None] = post
-        self._on_tap = on_tap
+    _esm = "export default {}"
+    bokeh = traitlets.Dict().tag(sync=True)
+    latest: ClassVar[_Library | None] = None
+
+    @classmethod
+    def shared(cls) -> _Library:
+        # `Widget.close_all` closes this one too.
+        if cls.latest is None or cls.latest.comm is None:
+            cls.latest = cls(bokeh=embedding.packed_bokeh())
+        return cls.latest
+
+
+class LivePlot(anywidget.AnyWidget):
+    """`panel` is what it shows. `on_pick` gets the x and y spans of each box, which for a tap have no length."""
+
+    _esm = embedding.LOADER + files(__package__).joinpath("live.js").read_text()
+    figure = traitlets.Unicode().tag(sync=True)
+    library = anywidget.WidgetTrait().tag(sync=True)
+
+    def __init__(self, on_pick: Callable[[Span, Span], None]) -> None:
+        super().__init__(library=_Library.shared())
         self.panel: Panel = None
-        self._sent: Panel = None
-        self._pipe: Any = None
-        self._structure: Any = None
-        self._content = b""
-        self._comm_to_page: Any = None
-        self._retrying = False
+        self._on_pick, self._content = on_pick, b""
+        self.on_msg(lambda widget, spans, buffers: self.box(spans["x"], spans["y"]))
 
-    def show(self, panel: Panel) -> None:
+    def show(self, panel: Panel, marks: Any = None) -> None:
+        """`marks.draw(figure)` adds to the panel's Bokeh figure."""
         # Only a fingerprint, to skip a plot that has not changed. It is never loaded.
-        content = pickle.dumps((options_of(panel), [(layer.data, _style_of(layer)) for layer in panel]))
+        content = pickle.dumps((panel.traverse(_looks), panel.traverse(_data, [hv.Element]), marks))
         if content == self._content:
             return
-        # A map would lose its shape if it gave up room to a neighbour.
-        narrow = f"0 1 {WIDTH + 30}px" if panel.traverse(specs=[hv.Image, hv.QuadMesh]) else "1 1 350px"
-        self.layout.flex = "1 1 100%" if width_of(panel) > WIDTH else narrow
-        self.panel, self._content = panel, content
-        if (structure := _structure(panel)) == self._structure:
-            self._push()
-        else:
-            # A DynamicMap cannot change its layers, its tools or its kinds of axis.
-            self._structure = structure
-            self._render()
-
-    def close(self) -> None:
-        """HoloViews and Panel keep this plot through its hook, so it must let go of the explorer."""
-        self._post, self._on_tap = lambda *arguments: None, None
-        super().close()
-
-    def _render(self) -> None:
-        hooks = [*options_of(self.panel)["hooks"], self._listen]
-        self._pipe = hv.streams.Pipe(self.panel.opts(backend="bokeh", hooks=hooks, clone=True))
-        self._sent = self.panel
-        self.dynamic = hv.DynamicMap(lambda data: data, streams=[self._pipe])
-        if in_kernel():
-            self._pane = _Pane(self.dynamic, backend="bokeh", sizing_mode="stretch_width", margin=0)
-            with config.set(inline=True, console_output="disable"):
-                data, metadata = self._pane._repr_mimebundle_()
-            ((self._comm_to_page, _),) = self._pane._comms.values()
-            self.outputs = ({"output_type": "display_data", "data": data, "metadata": metadata},)
-
-    def _listen(self, plot: Any, element: Any) -> None:
-        """HoloViews' own Tap stream never reaches a DynamicMap of overlays."""
-        if self._on_tap:
-            plot.state.on_event("tap", self._tapped)
-
-    def _tapped(self, event: Any) -> None:
-        across, up = event.model.x_range, event.model.y_range
-        if across.start <= event.x <= across.end and up.start <= event.y <= up.end:
-            self.tap(event.x, event.y)
+        figure, width = embedding.stretched(panel)
+        if marks is not None:
+            marks.draw(figure)
+        self.panel, self._content, self.figure = panel, content, embedding.as_json(figure)
+        self.layout.flex = "1 1 100%" if width >= 2 * WIDTH else "1 1 340px"
+        self.layout.max_width = f"{max(width, WIDTH + 100)}px"
 
     def tap(self, x: float, y: float) -> None:
         """Tap the plot at these data coordinates."""
-        if on_tap := self._on_tap:
-            self._post(lambda: on_tap(x, y))
+        self._on_pick((x, x), (y, y))
 
-    def _push(self) -> None:
-        """Panel would queue updates for a page that is not listening yet, and then send them in any order."""
-        if self._sent is self.panel or self.comm is None:
-            return
-        if self._comm_to_page is None or self._comm_to_page._comm:
-            self._sent = self.panel
-            self._pipe.send(self.panel)
-        elif not self._retrying:
-            self._retrying = True
-            self._post(self._retry, _RETRY_SECONDS)
-
-    def _retry(self) -> None:
-        self._retrying = False
-        self._push()
+    def box(self, x: Span, y: Span) -> None:
+        """Draw a box over these spans of data coordinates."""
+        self._on_pick((min(x), max(x)), (min(y), max(y)))
 
 
-def _style_of(layer: Any) -> tuple[dict[str, Any], dict[str, Any]]:
-    return options_of(layer), dict(hv.Store.lookup_options("bokeh", layer, "style").kwargs)
+def _looks(item: Any) -> list[Any]:
+    return [dict(hv.Store.lookup_options("bokeh", item, group).kwargs) for group in ("plot", "style")]
 
 
-def _structure(panel: Panel) -> Any:
-    options = options_of(panel)
-    layers = [(type(layer), layer.label, options_of(layer).get("hover_tooltips")) for layer in panel]
-    ticked = [name in options for name in ("xticks", "yticks")]
-    return (
-        layers,
-        ticked,
-        [options.get(name) for name in ("height", "max_width", "logx", "logy", "invert_yaxis")],
-    )
+def _data(element: Any) -> Any:
+    return element.label, element.data

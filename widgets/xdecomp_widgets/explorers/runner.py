@@ -65,6 +65,10 @@ class Runner:
                 self._job.stop.set()
             self._job = None
 
+    def forget(self) -> None:
+        """Free what earlier fits left for later ones."""
+        self._reuse = Reuse()
+
     def wait(self) -> None:
         """Return when the last job has been reported. The event loop may be the one that is waiting."""
         while True:
@@ -75,7 +79,7 @@ class Runner:
             if job.ended.wait(0.05):
                 self._finish(job)
 
-    def post(self, action: Callable[[], None], delay: float = 0) -> None:
+    def post(self, action: Callable[[], None]) -> None:
         """Run `action` on the event loop. With none, there is no page either, so it runs here and now."""
 
         def locked() -> None:
@@ -83,12 +87,9 @@ class Runner:
                 action()
 
         if self._loop is None:
-            if not delay:
-                locked()
+            locked()
         elif not self._loop.is_closed():
-            self._loop.call_soon_threadsafe(
-                self._loop.call_later, delay, locked, context=self._context.copy()
-            )
+            self._loop.call_soon_threadsafe(locked, context=self._context.copy())
 
     def _run(self, job: Job) -> None:
         started = time.monotonic()

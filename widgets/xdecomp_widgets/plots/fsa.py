@@ -107,7 +107,7 @@ def _sizes(fit: xr.Dataset) -> tuple[Array, Array]:
     return np.sort(sizes), np.argsort(sizes)
 
 
-def _by_entry(fit: xr.Dataset) -> Array:
+def by_entry(fit: xr.Dataset) -> Array:
     """The features of any size: those in the most models first, and then by their strength in the largest."""
     fitted, (_, order) = Fitted(fit), _sizes(fit)
     support = _by_feature(fitted, "support", "k")[..., 0]
@@ -121,7 +121,7 @@ def _highlighted(fit: xr.Dataset, highlight: Any, positions: Array) -> tuple[Arr
 
     The leading features have the same colours in every plot of a fit, which no other feature takes if it can help it.
     """
-    named = leading = _by_entry(fit)[:MOST_NAMED]
+    named = leading = by_entry(fit)[:MOST_NAMED]
     if highlight is not None:
         index = Fitted(fit).features.labels()
         is_one = isinstance(highlight, tuple) and index.nlevels > 1
@@ -148,7 +148,7 @@ def path(fit: xr.Dataset, highlight: Any = None) -> list[Panel]:
 
 def coefficient_path(fit: xr.Dataset, highlight: Any = None, shown: int | None = None) -> Panel:
     fitted, (sizes, order) = Fitted(fit), _sizes(fit)
-    positions, named, colours = _highlighted(fit, highlight, _by_entry(fit)[:MOST_STRANDS])
+    positions, named, colours = _highlighted(fit, highlight, by_entry(fit)[:MOST_STRANDS])
     values = one_number(_by_feature(fitted, "coef", "k")[:, positions][order]) / fitted.multiplier[positions]
     names, (places, options) = ("model size k", STANDARDISED), charts.count_axis(sizes)
     layers = strand_layers(Strands(places, fitted.features, positions, values, named, colours))

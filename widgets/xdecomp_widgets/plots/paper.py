@@ -62,9 +62,7 @@ def _restyled(panel: Panel, rows: Sequence[int]) -> Panel:
         keys=[key for layer in panel for key in _legend_keys(layer)]
         if options.get("show_legend", True)
         else [],
-        bar=next(
-            ((n, o["clabel"]) for n, o in enumerate(map(options_of, panel)) if o.get("colorbar")), None
-        ),
+        bar=next(((n, o["clabel"]) for n, o in enumerate(map(options_of, panel)) if o.get("colorbar")), None),
     )
     sizes = {"title": _LARGE, "labels": _LARGE, "ticks": _SMALL}
     return panel.opts(

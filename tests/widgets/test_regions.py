@@ -1,0 +1,107 @@
+"""Keeping and barring features from an explorer's map."""
+
+import numpy as np
+import pytest
+import xarray as xr
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from xdecomp_widgets.explorers.code import Expression
+from xdecomp_widgets.explorers.regions import MapTool, sides_of
+
+from tests.widgets.reading import ocean, pasted
+from xdecomp.labels import open_table
+from xdecomp.labels.feature_sets import feature_positions
+
+
+def grid(longitudes, dtype=float):
+    coords = {"lat": np.linspace(-5, 5, 7, dtype=dtype), "lon": np.asarray(longitudes, dtype)}
+    return xr.DataArray(np.zeros((3, 7, len(longitudes))), coords, ("time", "lat", "lon"))
+
+
+def curvilinear():
+    y, x = np.indices((6, 9))
+    coords = {"lat": (("y", "x"), 2.0 * y - 5 + 0.1 * x), "lon": (("y", "x"), (345 + 4.0 * x + y) % 360)}
+    return xr.DataArray(np.zeros((3, 6, 9)), coords, ("time", "y", "x"))
+
+
+GRIDS = {
+    "across 0": grid([0, 4, 8, 12, 340, 344, 348, 352, 356]),
+    "signed": grid(np.linspace(-20, 20, 13), np.float32),
+    "curvilinear": curvilinear(),
+}
+_LON, _LAT = st.floats(-21, 21), st.floats(-6, 6)
+_BOXES = st.tuples(st.sampled_from(["include", "exclude", "exclude"]), _LON, _LON, _LAT, _LAT)
+
+
+@pytest.mark.parametrize("name", GRIDS)
+@settings(max_examples=30, deadline=None, derandomize=True)
+@given(boxes=st.lists(_BOXES, min_size=1, max_size=4), turn=st.sampled_from([0, 360]))
+def test_boxes_choose_the_cells_inside_them_and_their_code_agrees(name, boxes, turn):
+    data = GRIDS[name]
+    features = open_table(data).layout.features
+    tool = MapTool(features, sides_of(features), {"include": None, "exclude": None})
+    lat, lon = (one.values.ravel() for one in xr.broadcast(data["lat"], data["lon"]))
+    lon, roles = np.where(lon > 180, lon - 360, lon), np.full(features.size, "", object)
+    for role, *corners in boxes:
+        # No edge lies on a cell, where rounding would decide.
+        west, east, south, north = np.sort(np.round(corners).reshape(2, 2)).ravel() + [-0.013, 0.013] * 2
+        tool.tool.value = role
+        tool.pick(((west + turn, east + turn), (south, north)), np.ones(features.size, bool))
+        roles[(west < lon) & (lon < east) & (south < lat) & (lat < north)] = role
+    for role, value in tool.arguments().items():
+        forms = [value.value, eval(value.text("data"))] if isinstance(value, Expression) else [value]
+        for form in forms:
+            np.testing.assert_array_equal(
+                feature_positions(features, role, form), np.flatnonzero(roles == role)
+            )
+
+
+def cells(explorer):
+    return list(explorer.result.decomp.selected().index)
+
+
+def test_taps_and_boxes_change_the_fit_and_can_be_undone(explore, variables):
+    variables["sea"] = ocean()
+    explorer = explore("fsa", data=ocean(), y="rainfall", k=2, s=0)
+    first, tool, plot = cells(explorer), explorer.controls["map"], explorer.plots["coef 1"]
+    lat, lon = first[0]
+    plot.tap(lon, lat)
+    assert tool.value == ()
+    tool.tool.value = "exclude"
+    plot.box((lon + 40, lon - 40), (lat - 30, lat + 30))
+    assert all(abs(y - lat) > 30 or abs(x - lon) > 40 for y, x in cells(explorer))
+    barred = cells(explorer)
+    tool.tool.value = "include"
+    plot.tap(lon + 1, lat - 1)
+    assert first[0] in cells(explorer)
+    xr.testing.assert_allclose(pasted(explorer.code), explorer.result)
+    tool.undo.click()
+    assert cells(explorer) == barred
+    tool.undo.click()
+    for _ in range(2):
+        plot.tap(lon, lat)
+    assert cells(explorer) == first
+    assert "clude" not in explorer.code
+
+
+def test_land_cannot_be_kept_and_a_starting_mask_stays(explore, variables):
+    variables["sea"], variables["north"] = ocean(), (ocean()["lat"] > 0) & (ocean()["lon"] >= 0)
+    explorer = explore("fsa", data=ocean(), y="rainfall", k=2, s=0, exclude=variables["north"])
+    assert "exclude=north" in explorer.code
+    tool, land = explorer.controls["map"], ocean()["land"].to_series()
+    tool.tool.value = "include"
+    explorer.plots["coef 1"].tap(*land[land > 0].index[0][::-1])
+    assert tool.value == ()
+    tool.tool.value, first = "exclude", cells(explorer)[0]
+    explorer.plots["coef 1"].tap(*first[::-1])
+    assert first not in cells(explorer)
+    assert all(lat <= 0 for lat, _ in cells(explorer))
+    xr.testing.assert_allclose(pasted(explorer.code), explorer.result)
+
+
+def test_named_features_are_kept_and_barred_by_name(explore):
+    explorer = explore("fsa", y="mean area", k=2, s=0, include="mean symmetry")
+    (other,) = set(cells(explorer)) - {"mean symmetry"}
+    explorer.controls["exclude"].value = [other]
+    assert other not in cells(explorer)
+    assert "mean symmetry" in cells(explorer)

@@ -1,0 +1,73 @@
+"""FSA's annealing, recorded from its callback so that it can be drawn while it runs."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray as Array
+
+import xdecomp
+from xdecomp.labels import Axis
+
+from ..plots.layer import strongest
+from ..plots.strands import MOST_NAMED, MOST_STRANDS, Strands, annealing, one_number
+from ..plots.style import Panel
+
+_MOST_RECORDED, _MOST_STEPS = 2000, 200
+
+
+@dataclass
+class Recording:
+    """The strongest features at spaced steps, in bounded memory. The last step at each of `sizes` is kept too.
+
+    A step is its iteration, the model's size, some features' flat positions and their coefficients.
+    """
+
+    axis: Axis
+    sizes: frozenset[int] = frozenset()
+    steps: list[tuple[int, int, Array, Array]] = field(default_factory=list)
+    ends: dict[int, tuple[int, int, Array, Array]] = field(default_factory=dict)
+    stride: int = 1
+    in_folds: bool = False
+
+    def add(self, state: xdecomp.State) -> None:
+        if state.stage == "folds":
+            # Folds anneal side by side. The fit to all the data comes after them.
+            self.steps, self.ends, self.stride, self.in_folds = [], {}, 1, state.iteration != state.total
+        if self.in_folds or state.stage != "anneal" or "coef" not in state.values:
+            return
+        features, coef = state.values["features"], state.values["coef"]
+        values = one_number(coef.reshape(len(features), -1)) * state.values["scale"]
+        kept = np.sort(strongest(values, _MOST_RECORDED))
+        # The latest step is always held, and gives way to the next unless it is on the stride.
+        steps = self.steps[:-1] if self.steps and (self.steps[-1][0] - 1) % self.stride else self.steps
+        if len(steps) > _MOST_STEPS:
+            steps, self.stride = steps[::2], 2 * self.stride
+        self.steps = [*steps, (state.iteration, len(features), features[kept], values[kept])]
+        if len(features) in self.sizes:
+            self.ends[len(features)] = self.steps[-1]
+
+    def panels(self, size: int | None = None, named: Array | None = None) -> dict[str, Panel]:
+        """The annealing as far as the model of this size. The features `named` get the colours, in order."""
+        steps = self.steps
+        if end := self.ends.get(size or 0):
+            steps = [*(step for step in steps if step[0] < end[0]), end]
+        if len(steps) < 2:
+            return {}
+        positions = np.empty(0, np.intp) if named is None else named
+        for _, _, features, values in reversed(steps):
+            others = ~np.isin(features, positions)
+            positions = np.append(
+                positions, features[others][strongest(values[others], MOST_STRANDS - len(positions))]
+            )
+            if len(positions) == MOST_STRANDS:
+                break
+        table, order = np.full((len(steps), len(positions)), np.nan), np.argsort(positions)
+        for row, (_, _, features, values) in zip(table, steps, strict=True):
+            drawn = np.isin(features, positions)
+            row[order[np.searchsorted(positions[order], features[drawn])]] = values[drawn]
+        iterations, sizes = np.array([step[:2] for step in steps]).T
+        # Until the end it is not known which features will stay, and their colours would flicker.
+        n_named = 0 if named is None else min(len(named), MOST_NAMED)
+        return {"trace": annealing(Strands(iterations, self.axis, positions, table, n_named), sizes)[0]}

@@ -1,0 +1,85 @@
+"""Which of the data's variables are features, and which are targets, as the controls change."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import xarray as xr
+
+from xdecomp.labels import Axis, listing, names_in, open_table
+from xdecomp.runtime import collect_warnings
+
+# The arguments that can name a variable, which is then no feature.
+_TARGETS = ("y", "event", "start", "strata", "adjust", "correlation", "weights", "offset", "groups", "foldid")
+_MOST_OPTIONS = 1000
+
+
+class Roles:
+    """The features are those at the start, less any that is a target now.
+
+    So a variable that started as a target never becomes a feature, and none explains itself.
+    """
+
+    def __init__(self, data: xr.Dataset | xr.DataArray, start: Mapping[str, Any], awaits_y: bool) -> None:
+        self._data, self._start = data, start
+        try:
+            table = self._open(start)
+        except ValueError:
+            # Until y is chosen, a matrix of targets counts as features, and may not fit in with the real ones.
+            if not (awaits_y and isinstance(data, xr.Dataset) and data.data_vars):
+                raise
+            largest = max(data.data_vars, key=lambda name: data.variables[name].size)
+            table = self._open({"variables": [largest]} | dict(start))
+        self.observations, self.features = table.layout.observations, table.layout.features
+        is_list = len(self.features.dims) == 1 and self.features.dims[0] in self.features.coords
+        self._names = list(table.fields or (self.features.labels() if is_list else ()))
+        self._chosen: dict[Any, None] = {}
+
+    def _open(self, arguments: Mapping[str, Any]) -> Any:
+        with collect_warnings():
+            reserved = names_in(*map(arguments.get, _TARGETS))
+            return open_table(self._data, arguments.get("dim"), arguments.get("variables"), reserved)
+
+    def features_of(self, arguments: Mapping[str, Any]) -> Axis:
+        return self._open(arguments).layout.features
+
+    def targets(self, wide: bool = False) -> list[str]:
+        """The variables and coordinates with one value for each observation, or with `wide`, a row of values."""
+        data, dims = self._data, set(self.observations.dims)
+        variables = {**data.coords.variables, **(data.variables if isinstance(data, xr.Dataset) else {})}
+        return [
+            name
+            for name, variable in variables.items()
+            if isinstance(name, str) and name not in dims and [name] != self._names
+            if dims <= set(variable.dims) and variable.ndim <= len(dims) + wide
+        ][:_MOST_OPTIONS]
+
+    def feature_coordinates(self, kinds: str) -> list[str]:
+        """The coordinates that describe the features without labelling them, of these NumPy kinds."""
+        labels = {name for dim in self.features.dims for name in self.features.key_names(dim)}
+        coords = self.features.coords.items()
+        return [name for name, one in coords if one.ndim and name not in labels and one.dtype.kind in kinds]
+
+    def assign(self, arguments: Mapping[str, Any]) -> tuple[dict[str, Any], str]:
+        """The arguments with `variables` where the roles need it, and a note on each role that has changed."""
+        now, first = _named(arguments), _named(self._start)
+        self._chosen |= dict.fromkeys(now)
+        names = set(self._names)
+        taken = [name for name in now if name in names and name not in first]
+        unused = [name for name in first if name not in now and name not in names and self._holds(name)]
+        back = [name for name in self._chosen if name in names and name not in now]
+        notes = {"No longer a feature": taken, "A feature again": back, "Left out of the fit": unused}
+        note = " ".join(f"{caption}: {listing(some)}." for caption, some in notes.items() if some)
+        if unused or (taken and arguments.get("variables") is not None):
+            arguments = {**arguments, "variables": [name for name in self._names if name not in taken]}
+        return dict(arguments), note
+
+    def _holds(self, name: Any) -> bool:
+        """Whether the data has a variable or a column of this name, which a method would take for a feature."""
+        data, dim = self._data, self.features.dims[0]
+        return name in getattr(data, "data_vars", ()) or name in data.indexes.get(dim, ())
+
+
+def _named(arguments: Mapping[str, Any]) -> list[Any]:
+    return sorted(names_in(*map(arguments.get, _TARGETS)), key=str)
