@@ -65,6 +65,7 @@ class DecompAccessor:
     factors = _Verb()
     optimal_stage = _Verb()
     refit = _Verb()
+    annotate = _Verb()
 
     @property
     def plot(self) -> Any:

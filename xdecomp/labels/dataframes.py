@@ -42,8 +42,8 @@ def as_pandas(data: Any, lazy: bool = False) -> Any:
             return data
         data = data.compute()
         return data if isinstance(data, pd.Index) else data.set_axis(row_labels(data.index))
-    if dependencies.get_pyarrow() and isinstance(data, dependencies.get_pyarrow().Array):
-        data = dependencies.get_pyarrow().chunked_array([data])
+    if (arrow := dependencies.get_pyarrow()) and isinstance(data, arrow.Array):
+        data = arrow.chunked_array([data])
     table = nw.from_native(data, pass_through=True, allow_series=True)
     table = table.collect() if isinstance(table, nw.LazyFrame) else table
     if not isinstance(table, nw.DataFrame | nw.Series):
@@ -58,9 +58,9 @@ def _column(column: Any) -> Any:
     """Numbers without nulls are not copied. Unordered categories are sorted, since rows set their order."""
     if column.dtype.is_numeric():
         return column.to_numpy()
-    values = column.to_pandas()
-    if isinstance(values.dtype, pd.CategoricalDtype) and not nw.is_ordered_categorical(column):
-        values = values.cat.reorder_categories(values.cat.categories.sort_values(), ordered=False)
+    values = column.to_arrow().to_pandas()
+    if isinstance(values.dtype, pd.CategoricalDtype) and not values.cat.ordered:
+        values = values.cat.reorder_categories(values.cat.categories.sort_values())
     return column_array(values)
 
 

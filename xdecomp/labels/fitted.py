@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 from functools import cached_property
 from typing import Any
 
@@ -14,7 +13,7 @@ from ..matrix import Array
 from .axis import Axis
 from .frame import labelled
 from .layout import Layout
-from .record import record_of, restored
+from .record import layout_record, record_of, restored
 from .values import portable_labels
 
 
@@ -72,7 +71,7 @@ class Fitted:
 
     def check_order(self, source: Axis) -> None:
         """Unlabelled data is in the order of the fit's features, which sorting or joining a result changes."""
-        fitted = json.loads(self.result.attrs["xdecomp_layout"]).get("order", {})
+        fitted = layout_record(self.result).get("order", {})
         bare = [
             dim
             for dim in fitted
@@ -86,14 +85,11 @@ class Fitted:
                     "labels cannot be matched by position. Pass labelled data, or use the result as it was."
                 )
 
-    def check_whole(self) -> None:
-        """For a result in which every feature takes part in each answer."""
+    @property
+    def has_all_features(self) -> bool:
+        """Whether none was cut from the result, as far as its format tells."""
         present = np.count_nonzero(~np.isnan(self.center))
-        if present != (fitted := record_of(self.result).get("n_features", present)):
-            raise ValueError(
-                f"This result holds {present:,} features, but {fitted:,} were fitted, and its scores need them all. "
-                "Use the whole result, or fit again on these features."
-            )
+        return bool(present == record_of(self.result).get("n_features", present))
 
     def labelled(self, name: str) -> xr.DataArray:
         """A variable as an argument for another fit, with any MultiIndex restored."""

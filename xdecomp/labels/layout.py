@@ -14,7 +14,7 @@ from ..matrix import Array
 from ..runtime.reuse import is_reusing
 from .axis import Axis
 from .frame import Frame, frame_of
-from .record import FORMAT, record_of, recorded, restored
+from .record import FORMAT, layout_record, recorded, restored
 from .values import label_text
 
 Units: TypeAlias = str | Mapping[str, str] | None
@@ -102,7 +102,7 @@ class Layout:
     @classmethod
     def of_result(cls, result: xr.Dataset) -> Layout:
         result = restored(result)
-        record = json.loads(result.attrs["xdecomp_layout"]) | dict(record_of(result))
+        record = layout_record(result)
         frame = frame_of(result)
         frame = Frame(frame.sizes, frame.coords, record["levels"])
         if lost := [dim for dim in record["features"] if dim not in frame.sizes]:

@@ -1,7 +1,9 @@
 """What a result records about its own fit, so that it stays right after it is joined, sliced or saved.
 
 `xr.concat` keeps only the first result's attributes, and pads and sorts labels that differ. So format 2
-repeats all that in one text variable, which every fit keeps through a join.
+repeats all that in the attributes of a marker: a scalar variable that is named after its checksum. A join keeps
+every fit's marker, with NaN for the other fits. A text variable would do as well, but for breaking `where`,
+`mean` and `astype`.
 """
 
 from __future__ import annotations
@@ -14,6 +16,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import xarray as xr
+import xxhash
 
 from .values import label_text
 
@@ -71,7 +74,8 @@ def recorded(result: xr.Dataset, own: Collection[Any], facts: Mapping[str, Any])
         **facts,
     }
     text = json.dumps(record, sort_keys=True, separators=(",", ":"), default=lambda v: np.asarray(v).tolist())
-    result[RECORD] = xr.Variable((), np.array(text, dtype=object), fastpath=True)
+    marker = f"{RECORD}_{xxhash.xxh3_64_hexdigest(text.encode())[:12]}"
+    result[marker] = xr.Variable((), np.array(1.0), {"record": text}, fastpath=True)
     return result.rename(names) if names else result
 
 
@@ -96,17 +100,22 @@ def record_of(result: xr.Dataset) -> Mapping[str, Any]:
     return result.attrs.get(RECORD, {})
 
 
+def layout_record(result: xr.Dataset) -> dict[str, Any]:
+    """All that a `restored` result says of its data."""
+    return json.loads(result.attrs["xdecomp_layout"]) | dict(record_of(result))
+
+
 def restored(result: Any) -> xr.Dataset:
     """A result as its fit made it, less what the user cut away. Its record moves into the attributes."""
     method_of(result)
     layout = json.loads(result.attrs["xdecomp_layout"])
-    if RECORD in result.variables:
-        record = _only_record(result)
+    if markers := [name for name in result.variables if str(name).startswith(f"{RECORD}_")]:
+        record = _only_record(result, [result.variables[name] for name in markers])
         stale = set(layout.get("attrs", result.attrs)) - _IDENTITY
         attrs = {name: value for name, value in result.attrs.items() if name not in stale}
         if _base_method(layout.get("method", "")) != record["method"]:
             attrs["xdecomp_method"] = record["method"]
-        result = result.drop_vars(RECORD)
+        result = result.drop_vars(markers)
         result.attrs = {**attrs, **record["attrs"], RECORD: record}
         names = {old: new for old, new in record["names"].items() if old in (*result.variables, *result.dims)}
         result = _unjoined(result.rename(names) if names else result, record)
@@ -115,15 +124,14 @@ def restored(result: Any) -> xr.Dataset:
     return result.set_coords(spaced) if spaced else result
 
 
-def _only_record(result: xr.Dataset) -> dict[str, Any]:
-    variable = result.variables[RECORD]
-    texts = [text for text in pd.unique(variable.values.ravel()) if isinstance(text, str) and text]
-    if not texts:
+def _only_record(result: xr.Dataset, markers: list[xr.Variable]) -> dict[str, Any]:
+    present = [marker for marker in markers if marker.notnull().any()]
+    if not present or not all("record" in marker.attrs for marker in present):
         raise ValueError(
-            f"This result has lost its {RECORD}, as one in format 1 does when it is joined to a newer one, and "
+            "This result has lost its record, as one in format 1 does when it is joined to a newer one, and "
             "its attributes may be another fit's. Use the result as it was before."
         )
-    records = [json.loads(text) for text in texts]
+    records = [json.loads(marker.attrs["record"]) for marker in present]
     # Fits that were joined along one of their settings, such as k, make a path.
     first, *others = (
         [
@@ -134,9 +142,8 @@ def _only_record(result: xr.Dataset) -> dict[str, Any]:
         for record in records
     )
     if any(other != first for other in others):
-        raise ValueError(
-            f"This Dataset holds several fits along {variable.dims[0]!r}. Choose one with .sel or .isel first."
-        )
+        along = f" along {markers[0].dims[0]!r}" if markers[0].dims else ""
+        raise ValueError(f"This Dataset holds several fits{along}. Choose one with .sel or .isel first.")
     return records[0]
 
 

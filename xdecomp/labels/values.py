@@ -147,7 +147,11 @@ def chunk_bytes() -> int:
 
 def is_unread(variable: xr.Variable) -> bool:
     """Whether a variable lies in a file that was opened without `chunks`."""
-    return not getattr(variable, "_in_memory", True) and variable.chunks is None
+    # xarray has no public way to ask, and counts sparse, dask and pint arrays as not in memory.
+    held = getattr(variable, "_in_memory", True) or hasattr(
+        getattr(variable, "_data", None), "__array_function__"
+    )
+    return not held
 
 
 def array_of(variable: xr.Variable, siblings: int = 1) -> Any:

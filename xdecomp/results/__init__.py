@@ -4,42 +4,31 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import wraps
-from importlib import import_module
 from typing import Any
 
 import xarray as xr
 
 from ..labels import method_of, restored
+from .annotate import annotate
+from .kinds import kind_of, verbs_of
+from .shared import with_data_facts, with_places
 
-_MODULES = {
-    "var_exp": "var_exp",
-    "cur": "cur",
-    "dcur": "dcur",
-    "gpower": "gpower",
-    "gpower_path": "gpower",
-    "supsvd": "supsvd",
-    "fsa": "fsa",
-    "cv_fsa": "fsa",
-}
+__all__ = ["kind_of", "verb"]
 
-
-def kind_of(result: xr.Dataset) -> str:
-    """The name of the module, here and among the plots, that serves this result."""
-    if (method := method_of(result)) not in _MODULES:
-        raise ValueError(f"This result comes from the unknown method {method!r}. Upgrade xdecomp.")
-    return _MODULES[method]
+_COMPLETIONS: dict[str, Callable[..., Any]] = {"summary": with_data_facts, "selected": with_places}
 
 
 def verb(result: xr.Dataset, name: str) -> Callable[..., Any]:
     """The function that carries out this verb for this kind of result."""
-    result = restored(result)
-    method, module = method_of(result), import_module(f".{kind_of(result)}", __name__)
-    if name not in module.__all__:
-        raise TypeError(f"A result of {method} has no {name}. It has {', '.join(module.__all__)} and plot.")
-    function = getattr(module, name)
+    whole = restored(result)
+    verbs: dict[str, Callable[..., Any]] = {**verbs_of(whole), "annotate": annotate}
+    if name not in verbs:
+        raise TypeError(f"A result of {method_of(whole)} has no {name}. It has {', '.join(verbs)} and plot.")
 
-    @wraps(function)
+    @wraps(verbs[name])
     def call(fit: xr.Dataset, *arguments: Any, **options: Any) -> Any:
-        return function(restored(fit), *arguments, **options)
+        fit = restored(fit)
+        outcome = verbs[name](fit, *arguments, **options)
+        return _COMPLETIONS[name](fit, outcome) if name in _COMPLETIONS else outcome
 
     return call

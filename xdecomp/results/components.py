@@ -30,8 +30,24 @@ def by_component(fitted: Fitted, name: str) -> Array:
     return fitted.features.flatten(fitted.single(name, "component"))
 
 
+def _check_uncut(fitted: Fitted) -> None:
+    """Features may have been cut from a result only if they had no weight."""
+    fit = fitted.result
+    values = np.nan_to_num(by_component(fitted, "weights" if "weights" in fit.data_vars else "loadings"))
+    if "n_nonzero" in fit.data_vars:
+        is_whole = np.array_equal(np.count_nonzero(values, axis=1), fitted.single("n_nonzero", "component"))
+    else:
+        is_whole = fitted.has_all_features and np.allclose(np.sum(values**2, axis=1), 1, rtol=0, atol=1e-6)
+    if not is_whole:
+        raise ValueError(
+            "This result has lost some of the features that its scores need. Use the whole result, or fit "
+            "again on the features that you want."
+        )
+
+
 def project(fitted: Fitted, data: Any, weights: Array, whole: bool = False) -> tuple[NewData, Any]:
     """New data, centred and scaled as in the fit, times weights of shape (m, flat features)."""
+    _check_uncut(fitted)
     new = NewData(fitted, data, fitted.used_by(weights.T), whole)
     return new, new.project(*fitted.onto_data(weights[:, new.needed].T, new.needed))
 

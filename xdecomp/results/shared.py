@@ -1,0 +1,47 @@
+"""What `summary` and `selected` say of the data, in the same way for every method."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from ..labels import Layout, listing
+from ..labels.conventions import geographic_kind
+from ..labels.lookup import lookup
+from ..labels.record import layout_record
+from .summary import Summary
+
+
+def with_data_facts(fit: xr.Dataset, summary: Summary) -> Summary:
+    """The dimensions, and what was dropped along them and why, after the summary's first line of facts."""
+    record, added = layout_record(fit), {}
+    for side in ("observations", "features"):
+        counts = dict(record.get("left_out", {}).get(side, {}))
+        counts |= record.get("not_features", {}) if side == "features" else {}
+        causes = ", ".join(f"{count:,} {cause}" for cause, count in counts.items())
+        dropped = f"; {sum(counts.values()):,} dropped: {causes}" if counts else ""
+        added[f"{side} along"] = listing(record[side]) + dropped
+    facts = list(summary.facts.items())
+    return replace(summary, facts=dict([*facts[:1], *added.items(), *facts[1:]]))
+
+
+def with_places(fit: xr.Dataset, table: pd.DataFrame) -> pd.DataFrame:
+    """A selection with its latitudes and longitudes, and the coordinates of dimensions that have no labels."""
+    layout = Layout.of_result(fit)
+    for axis in (layout.features, layout.observations):
+        keys = list(axis.flat_keys(np.arange(0)))
+        bare = {dim for dim in axis.dims if not axis.is_labelled(dim)}
+        names = [
+            name
+            for name, coord in axis.coords.items()
+            if coord.ndim and name not in (*keys, *table.columns)
+            if geographic_kind(name, coord) or bare.intersection(coord.dims)
+        ]
+        if names and keys == list(table.index.names):
+            wanted = [table.index.get_level_values(key).to_numpy() for key in keys]
+            if ((found := lookup(list(axis.flat_keys().values()), wanted, one_to_one=False)) >= 0).all():
+                return table.assign(**{name: axis.flat_coord(name)[found] for name in names})
+    return table
