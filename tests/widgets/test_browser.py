@@ -1,5 +1,6 @@
 """Plots and explorers in real JupyterLab and Notebook 7. Most tests share one notebook, and wait on conditions only."""
 
+import re
 from pathlib import Path
 
 import nbformat
@@ -120,7 +121,9 @@ def test_the_annealing_draws_while_it_runs(notebook):
     for _ in range(2):
         before = lab.pixels(area)
         lab.until(lambda before=before: lab.pixels(area) != before, "the trace to grow")
-    expect(area.get_by_role("status")).to_contain_text("anneal, step")
+    expect(area.get_by_role("status")).to_contain_text(
+        re.compile(r"Fitting \(anneal\): \d+%, about \d.* left")
+    )
     assert notebook.ask("explorer.progress.value") > 0
     area.get_by_role("button", name="Cancel").click()
     expect(area.get_by_role("status")).to_have_text("Cancelled.")

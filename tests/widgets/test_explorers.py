@@ -1,7 +1,9 @@
 """The explorers' behaviour, with no browser."""
 
 import gc
+import re
 import threading
+import time
 import warnings
 import weakref
 from html import escape
@@ -197,6 +199,25 @@ def test_cancel_stops_the_fit_and_keeps_the_last_result(explore):
     assert explorer.plots["trace"].panel is trace
     explorer.run_button.click()
     assert explorer.result["k"] == 6
+
+
+def test_progress_only_rises_and_gives_the_time_left(explore):
+    gate, seen = Gate(), []
+    gate.shut()
+
+    def slow(state):
+        gate(state)
+        time.sleep(0.01)
+        return len(seen) >= 4
+
+    explorer = explore("fsa", y="mean area", k=2, niter=20_000, mu=0, s=0, callback=slow)
+    explorer.status.observe(lambda change: seen.append((explorer.progress.value, change["new"])), "value")
+    gate.opened.set()
+    assert explorer.result is None
+    shares = [share for share, _ in seen[:4]]
+    assert shares == sorted(shares)
+    assert shares[0] < shares[-1]
+    assert re.search(r"\d+%, about [\d.]+ (s|min|h) left", seen[3][1])
 
 
 def test_an_error_is_a_sentence_and_the_next_change_recovers(explore, capsys):

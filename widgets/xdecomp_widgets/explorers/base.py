@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar
@@ -73,7 +74,7 @@ class Explorer(Screen):
         load_backend()
         self._check_names(start)
         self._data, self._user_callback = data, start.get("callback")
-        self._roles = Roles(data, start, self._lacks_y(start))
+        self._roles = Roles(data, start, self._lacks_y(start), is_coded=self.function == "fsa")
         self._fit = self._wanted = Fit()
         self._requests, self._notice = 0, ""
         controls = Controls({name: v for name, v in start.items() if name not in ("progress", "callback")})
@@ -236,10 +237,10 @@ class Explorer(Screen):
         return ~np.isnan(Fitted(self._fit.shown).center)
 
     def _progressed(self, state: xdecomp.State) -> None:
-        steps = f"{state.iteration:,}" + (f" of {state.total:,}" if state.total else "")
-        self.say(f"Fitting: {state.stage}, step {steps}…", running=True)
-        # With no known end, the bar creeps toward full without reaching it.
-        self.progress.value = state.iteration / (state.total or state.iteration + 10)
+        left = "" if state.seconds_left is None else f", about {_duration(state.seconds_left)} left"
+        # The refit of a tapped stage is a second call, whose estimate starts again.
+        self.progress.value = max(self.progress.value, state.fraction)
+        self.say(f"Fitting ({state.stage}): {self.progress.value:.0%}{left}", running=True)
         self.draw(self.while_running(), {}, only=False)
 
     def _ended(self, job: Job) -> None:
@@ -301,6 +302,12 @@ def numbered(name: str, panels: list[Panel]) -> dict[str, Panel]:
 
 def _done(seconds: float) -> str:
     return f"Done in {seconds:.2f} s." if seconds >= 0.01 else "Done in under 0.01 s."
+
+
+def _duration(seconds: float) -> str:
+    if seconds < 90:
+        return f"{math.ceil(seconds)} s"
+    return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"
 
 
 def _sentence(error: Exception) -> str:

@@ -21,8 +21,11 @@ class Roles:
     So a variable that started as a target never becomes a feature, and none explains itself.
     """
 
-    def __init__(self, data: xr.Dataset | xr.DataArray, start: Mapping[str, Any], awaits_y: bool) -> None:
-        self._data, self._start = data, start
+    def __init__(
+        self, data: xr.Dataset | xr.DataArray, start: Mapping[str, Any], awaits_y: bool, is_coded: bool
+    ) -> None:
+        """With `is_coded`, the method takes categorical features, as dummies."""
+        self._data, self._start, self._is_coded = data, start, is_coded
         try:
             table = self._open(start)
         except ValueError:
@@ -39,7 +42,9 @@ class Roles:
     def _open(self, arguments: Mapping[str, Any]) -> Any:
         with collect_warnings():
             reserved = names_in(*map(arguments.get, _TARGETS))
-            return open_table(self._data, arguments.get("dim"), arguments.get("variables"), reserved)
+            return open_table(
+                self._data, arguments.get("dim"), arguments.get("variables"), reserved, self._is_coded
+            )
 
     def features_of(self, arguments: Mapping[str, Any]) -> Axis:
         return self._open(arguments).layout.features
