@@ -41,6 +41,11 @@ def test_ostia_is_the_met_offices_field():
             np.testing.assert_allclose(ostia[name], source[name], atol=6e-4)
     assert list(ostia.data_vars) == ["sst"]
     assert ostia["sst"].sel(latitude=0, longitude=200).notnull().all()
+    # The air pressure at Darwin is known to follow the temperature of the Niño 3.4 region.
+    assert (
+        xr.corr(ostia["soi"], ostia["sst"].sel(longitude=slice(190, 240)).mean(["latitude", "longitude"]))
+        < -0.5
+    )
     assert "Met Office" in ostia.attrs["credit"]
 
 

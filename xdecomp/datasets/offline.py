@@ -65,7 +65,8 @@ def load_ostia() -> xr.Dataset:
     -------
     xarray.Dataset
         ``sst`` (time, latitude, longitude) in kelvin, from April 2006 to September 2010, and NaN over land.
-        The 18 latitudes run from 5°S to 4.4°N, and the 432 longitudes from 0° to 359.2°E.
+        The 18 latitudes run from 5°S to 4.4°N, and the 432 longitudes from 0° to 359.2°E. The coordinate
+        ``soi`` is each month's Southern Oscillation Index at Darwin, from air pressure. El Niño makes it negative.
     """
     try:
         import iris_sample_data
@@ -76,8 +77,12 @@ def load_ostia() -> xr.Dataset:
             name=error.name,
         ) from error
 
-    with xr.open_dataset(Path(iris_sample_data.path) / "ostia_monthly.nc", engine="netcdf4") as source:
-        field = source["surface_temperature"].load()
+    folder = Path(iris_sample_data.path)
+    field = xr.load_dataset(folder / "ostia_monthly.nc", engine="netcdf4")["surface_temperature"]
+    # The index is dated to the start of each month, and the field to its middle.
+    index = xr.load_dataarray(folder / "SOI_Darwin.nc", engine="netcdf4").sel(
+        time=field["time"], method="pad"
+    )
     # The file's single precision puts the equator at 7.6e-06°N. Adding 0 turns -0 into 0.
     places = {
         name: (name, field[name].values.astype(float).round(3) + 0, field[name].attrs)
@@ -85,10 +90,10 @@ def load_ostia() -> xr.Dataset:
     }
     return xr.Dataset(
         {"sst": (field.dims, field.values, {"long_name": "sea-surface temperature", "units": "K"})},
-        coords={"time": field["time"].values, **places},
+        coords={"time": field["time"].values, **places, "soi": ("time", index.values)},
         attrs={
             "title": "OSTIA monthly sea-surface temperature",
-            "credit": "Met Office; iris-sample-data. British Crown copyright",
+            "credit": "Met Office (OSTIA), British Crown copyright; K. E. Trenberth (1984), NCAR (SOI); iris-sample-data",
             "license": "Open Government Licence",
         },
     )
