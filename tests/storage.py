@@ -1,7 +1,10 @@
 """The same numbers in every kind of storage, and ways to watch what a fit does with them."""
 
+import importlib.util
 import tracemalloc
+from functools import partial
 
+import array_api_strict
 import dask.array as da
 import numpy as np
 import pytest
@@ -33,11 +36,31 @@ STORAGES = {
     "dask_scipy": lambda values: _with_chunks(sp.csr_matrix, _chunked(values)),
 }
 
+
+def _strict(values):
+    """On a second device, where any stray mixing with NumPy is an error."""
+    return array_api_strict.asarray(values, device=array_api_strict.Device("device1"))
+
+
+# Ways onto a device. CuPy's is among them where it is installed and has a GPU.
+DEVICES = {"strict": _strict}
+if importlib.util.find_spec("cupy") and (cupy := importlib.import_module("cupy")).is_available():
+    DEVICES["cupy"] = cupy.asarray
+
+
+def _chunks_on(move, values):
+    # Dask cannot make the strict library's empty arrays, so those chunks are declared as NumPy's.
+    empty = np.empty((0, 0), values.dtype)
+    return _chunked(values, 3, 2).map_blocks(move, meta=empty if move is _strict else move(empty))
+
+
+DEVICE_STORAGES = DEVICES | {f"dask_{name}": partial(_chunks_on, move) for name, move in DEVICES.items()}
+
 MAIN_STORAGES = ["numpy", "csr", "dask_grid", "dask_scipy"]
 
 
 def stored(values, storage):
-    return STORAGES[storage](np.asarray(values))
+    return (STORAGES | DEVICE_STORAGES)[storage](np.asarray(values))
 
 
 def labelled(values, storage="numpy", columns=None):

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 import xdecomp
-from tests.storage import STORAGES, CountingSource, stored
+from tests.storage import DEVICE_STORAGES, STORAGES, CountingSource, stored
 from xdecomp.matrix import Matrix, Response, kernels, open_store, planner, side_by_side
 from xdecomp.runtime import check_fits, limited, memory_budget, report, running
 
@@ -55,7 +55,7 @@ def fit(matrix, seed):
     return np.concatenate([[0], *map(np.ravel, found)])
 
 
-@pytest.mark.parametrize("storage", STORAGES)
+@pytest.mark.parametrize("storage", STORAGES | DEVICE_STORAGES)
 @settings(max_examples=4)
 @given(st.lists(st.integers(0, 999), min_size=2, max_size=8), st.booleans())
 def test_a_batch_equals_a_loop_over_the_plain_array(storage, seeds, wide):

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
-from tests.storage import STORAGES, CountingSource, peak_bytes, stored
+from tests.storage import DEVICE_STORAGES, STORAGES, CountingSource, peak_bytes, stored
 from xdecomp.matrix import Matrix, Response, joined, open_store, planner, survey
 from xdecomp.matrix.store import Recipe
 from xdecomp.runtime import limited
@@ -108,7 +108,7 @@ def check_contract(matrix, values):
 
 @pytest.mark.parametrize("view", [plain, adjusted, transposed, selection, taken])
 @pytest.mark.parametrize("shape", [(41, 9), (8, 50)])
-@pytest.mark.parametrize("storage", STORAGES)
+@pytest.mark.parametrize("storage", STORAGES | DEVICE_STORAGES)
 def test_contract(storage, shape, view):
     values = numbers(shape)
     check_contract(*view(Matrix(open_store([stored(values, storage)])), values, np.random.default_rng(2)))
@@ -124,7 +124,7 @@ def test_contract_where_bands_fit_along_one_axis_only(storage):
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.int16, bool])
-@pytest.mark.parametrize("storage", ["numpy", "csr", "dask_grid"])
+@pytest.mark.parametrize("storage", ["numpy", "csr", "dask_grid", *DEVICE_STORAGES])
 def test_narrow_dtypes_are_computed_in_double(storage, dtype):
     values = (numbers((40, 7)) * 20).astype(dtype)
     check_contract(Matrix(open_store([stored(values, storage)])), values.astype(float))
@@ -166,7 +166,7 @@ def test_any_chunking_of_any_axes(chunks, other_chunks, gather):
 
 
 @pytest.mark.parametrize("shape", [(41, 9), (8, 50)])
-@pytest.mark.parametrize("storage", STORAGES)
+@pytest.mark.parametrize("storage", STORAGES | DEVICE_STORAGES)
 def test_survey(storage, shape):
     values = numbers(shape)
     values[:, 1], values[:, 2], values[:, 3] = 0.1, np.nan, 1e9 + np.arange(shape[0]) % 3
@@ -185,7 +185,7 @@ def test_survey(storage, shape):
     assert facts.scatter[1] == 0
 
 
-@pytest.mark.parametrize("storage", ["numpy", "dask_rows", "dask_grid"])
+@pytest.mark.parametrize("storage", ["numpy", "dask_rows", "dask_grid", *DEVICE_STORAGES])
 def test_survey_gives_the_centred_gram_matrix_around_masks(storage):
     values = numbers((60, 6)) + 1e6
     values[:, 2] = values[0] = values[17] = np.nan
@@ -196,7 +196,7 @@ def test_survey_gives_the_centred_gram_matrix_around_masks(storage):
     assert_allclose(gram[np.ix_(keep, keep)], centred.T @ centred, atol=1e-7)
 
 
-@pytest.mark.parametrize("storage", STORAGES)
+@pytest.mark.parametrize("storage", STORAGES | DEVICE_STORAGES)
 def test_recipe_fills_then_shifts(storage):
     values = numbers((20, 6)) + 5
     values[3, 4] = np.nan

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
-from tests.storage import MAIN_STORAGES, CountingSource, stored
+from tests.storage import DEVICES, MAIN_STORAGES, CountingSource, stored
 from xdecomp.labels import open_table, prepare
 from xdecomp.linalg import over_samples
 from xdecomp.matrix import resample
@@ -45,7 +45,7 @@ def check(sample, values, weights, sizes):
 
 
 @pytest.mark.parametrize("trouble", [None, "gaps", 1e13, 9.97e36])
-@pytest.mark.parametrize("storage", MAIN_STORAGES)
+@pytest.mark.parametrize("storage", [*MAIN_STORAGES, *DEVICES])
 def test_samples_depend_on_their_own_rows_alone(streamed, storage, trouble):
     values, sizes = numbers(), np.arange(1.0, 7)
     if trouble == "gaps":
@@ -87,7 +87,7 @@ def test_folds_get_their_statistics_and_gram_matrices_from_one_read(streamed):
 
 
 @pytest.mark.parametrize("rank", [0, 2])
-@pytest.mark.parametrize("storage", [*MAIN_STORAGES, "csc", "dask_columns"])
+@pytest.mark.parametrize("storage", [*MAIN_STORAGES, *DEVICES, "csc", "dask_columns"])
 def test_prepare_with_weights_agrees_with_numpy(streamed, storage, rank):
     values, weights = numbers()[:, [0, 1, 4, 5]], FOLDS[0] * 1e-3
     values[0, 0], values[7] = 1e9, np.nan

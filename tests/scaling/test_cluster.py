@@ -16,7 +16,7 @@ from distributed import Client, LocalCluster
 
 import xdecomp
 from tests.methods import METHODS, assert_same_answer, problem
-from xdecomp.matrix import Matrix, open_store
+from xdecomp.matrix import Matrix, open_store, planner, side_by_side
 from xdecomp.matrix.scheduler import capacity
 from xdecomp.runtime import memory_budget, running
 
@@ -198,3 +198,47 @@ def test_losing_a_worker_that_holds_operands_changes_nothing(client, tmp_path):
     with running("test"):
         assert np.all(Matrix(open_store([data])).T @ np.ones(2_000_000) == 2_000_000)
     assert (tmp_path / "crashed").exists()
+
+
+@pytest.mark.parametrize("lazy", [False, True])
+def test_fits_that_are_themselves_tasks_and_fill_the_workers(client, lazy):
+    def fit(seed):
+        return xdecomp.var_exp(chunked(), 3) if lazy else METHODS["cv_fsa"](VALUES, TARGET)
+
+    expected = xdecomp.var_exp(VALUES, 3) if lazy else fit(0)
+    for future in client.map(fit, range(3), pure=False):
+        assert_same_answer("var_exp" if lazy else "cv_fsa", future.result(timeout=120), expected)
+
+
+def test_a_batch_keeps_large_selections_on_the_workers_from_one_read(client, tmp_path, monkeypatch):
+    def read(block, block_id=None):
+        with (tmp_path / "reads").open("a") as log:
+            log.write(f"{block_id}\n")
+        return block
+
+    def fit(start):
+        part = whole.take(columns=np.arange(start, start + 10))
+        return part.store.in_memory or part.store.is_streamed, part.T @ TARGET
+
+    monkeypatch.setattr(planner, "CLIENT_BYTES", 10**5)
+    with running("test"):
+        whole = Matrix(open_store([chunked().map_blocks(read, meta=np.empty((0, 0)))]))
+        moved, products = zip(*side_by_side(fit, [0, 10, 20, 30], whole), strict=True)
+    assert not any(moved)
+    np.testing.assert_allclose(np.concatenate(products), TARGET @ VALUES)
+    assert len((tmp_path / "reads").read_text().splitlines()) == 12
+    assert_empties(client)
+
+
+def test_a_cluster_with_no_workers_yet():
+    options = {
+        "host": "127.0.0.1",
+        "dashboard_address": "127.0.0.1:0",
+        "protocol": "tcp://",
+        "processes": False,
+    }
+    with LocalCluster(n_workers=0, **options) as cluster, Client(cluster):
+        METHODS["cv_fsa"](VALUES, TARGET)
+        cluster.adapt(minimum=0, maximum=1, interval="50ms")
+        tall = Matrix(open_store([da.ones((400_000, 2), chunks=(100_000, -1))]))
+        assert np.all(tall.T @ np.ones(400_000) == 400_000)

@@ -1,5 +1,8 @@
 """Data over the memory budget: the same answers, in bounded reads and memory, however it is chunked."""
 
+import subprocess
+import sys
+
 import dask
 import dask.array as da
 import numpy as np
@@ -10,6 +13,7 @@ import xarray as xr
 import xdecomp
 from tests.methods import METHODS, assert_same_answer, problem
 from tests.storage import CountingSource, peak_bytes
+from xdecomp.runtime import limited
 
 VALUES, TARGET = problem(4000, 30, density=0.7)
 
@@ -108,3 +112,43 @@ def test_other_schedulers(scheduler):
     with dask.config.set(scheduler=scheduler), xdecomp.set_options(memory_budget="1MB"):
         found = METHODS["var_exp"](da.from_array(VALUES, chunks=(1000, -1)), None)
     assert_same_answer("var_exp", found, METHODS["var_exp"](VALUES, None))
+
+
+@pytest.mark.parametrize("lazy", [False, True])
+@pytest.mark.parametrize("method", ["var_exp", "cur", "gpower", "supsvd", "cv_fsa"])
+def test_the_budget_holds_with_more_threads_than_cores(method, lazy):
+    values, target = problem(8000, 500)
+    data = CountingSource(values, (250, 500)).array if lazy else values
+    METHODS[method](da.from_array(VALUES), TARGET)
+    with limited(64, 32 * 10**6), dask.config.set(num_workers=64), xdecomp.set_options(memory_budget="32MB"):
+        assert peak_bytes(lambda: METHODS[method](data, target)) < 32e6
+
+
+def test_a_chunked_dataset_makes_one_graph_of_all_its_variables():
+    """A graph for each would take time in the square of their number."""
+    optimised = []
+    data = xr.Dataset({f"x{j}": ("row", VALUES[:, j]) for j in range(30)}).chunk(row=2000)
+    with dask.config.set(array_optimize=lambda graph, keys: optimised.append(len(graph)) or graph):
+        found = METHODS["var_exp"](data, None)
+    assert optimised == [60]
+    assert_same_answer("var_exp", found, METHODS["var_exp"](VALUES, None))
+
+
+def test_arrays_under_query_planning():
+    code = """
+import dask
+dask.config.set({"array.query-planning": True})
+import dask.array as da, numpy as np, xdecomp
+from tests.methods import METHODS, assert_same_answer, problem
+values, target = problem(4000, 30)
+data = da.from_array(values / 2, chunks=(1000, 20)) * 2
+with xdecomp.set_options(memory_budget="1MB"):
+    for name in ("cur", "fsa", "gpower"):
+        fit = METHODS[name](data, target)
+        assert_same_answer(name, fit, METHODS[name](values, target))
+    scores, rebuilt = fit.decomp.transform(data), fit.decomp.reconstruct(data)
+assert scores.chunks and rebuilt.chunks
+np.testing.assert_allclose(scores.compute(), fit.scores.transpose(*scores.dims), atol=1e-10)
+np.testing.assert_allclose(rebuilt.compute(), fit.decomp.reconstruct(values), atol=1e-10)
+"""
+    subprocess.run([sys.executable, "-c", code], check=True)

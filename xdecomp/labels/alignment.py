@@ -11,6 +11,7 @@ import xarray as xr
 
 from ..matrix import Array
 from ..matrix.blocks import densify, is_sparse
+from ..matrix.device import to_host
 from ..matrix.opening import is_lazy
 from .axis import Axis, listing
 from .dataframes import as_pandas, table_columns
@@ -98,8 +99,7 @@ def _in_memory(values: Any) -> Any:
         return values.todense() if hasattr(values, "fill_value") else densify(values)
     if isinstance(values, pd.api.extensions.ExtensionArray):
         return values
-    # CuPy refuses to leave its device unasked.
-    return native(values.get() if hasattr(values, "__cuda_array_interface__") else np.asarray(values))
+    return native(np.asarray(to_host(values)))
 
 
 def _from_plain(spec: Any, axis: Axis, argument: str) -> pd.DataFrame:

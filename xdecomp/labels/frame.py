@@ -13,6 +13,7 @@ import xarray as xr
 from xarray.indexes import PandasIndex, PandasMultiIndex
 
 from ..matrix.blocks import is_sparse
+from ..matrix.device import on_device, refuse_sparse_on_device
 from ..matrix.opening import is_lazy
 from .axis import Axis, listing
 from .dataframes import UNLABELLED, as_pandas, is_numeric_column, is_table, row_labels
@@ -116,10 +117,10 @@ class Labelled:
 
 
 def _is_array(data: Any) -> bool:
-    """NumPy's, or any that follows its protocols; SciPy's sparse ones; and dask's."""
-    return (
-        hasattr(data, "__array_function__") or is_sparse(data) or (is_lazy(data) and hasattr(data, "chunks"))
-    )
+    """NumPy's, or any that follows its protocols or the array standard; SciPy's sparse ones; and dask's."""
+    refuse_sparse_on_device(data)
+    is_dense = hasattr(data, "__array_function__") or on_device(data)
+    return is_dense or is_sparse(data) or (is_lazy(data) and hasattr(data, "chunks"))
 
 
 def is_anndata(data: Any) -> bool:

@@ -13,9 +13,11 @@ import pandas as pd
 import xarray as xr
 
 from ..matrix import Array, Partial, Store
-from ..matrix.blocks import Block, densify
+from ..matrix.blocks import Block, cut, densify
 from ..matrix.containers import as_gcxs
+from ..matrix.kernels import times
 from ..matrix.memory import Sparse
+from ..matrix.opening import reshaped
 from ..matrix.store import Recipe
 from ..runtime import memory_budget
 from .axis import Axis, is_positions, listing
@@ -81,7 +83,7 @@ class NewData:
         """Values of shape (observations, ...) as a DataArray; `coords` labels each of the other axes."""
         observations = self.observations
         variable = xr.Variable(
-            (*observations.dims, *coords), values.reshape((*observations.shape, *values.shape[1:]))
+            (*observations.dims, *coords), reshaped(values, (*observations.shape, *values.shape[1:]))
         )
         variable.attrs = {"units": units} if units else {}
         return self.fitted.layout.dataset({"values": variable}, coords, observations)["values"].rename(name)
@@ -112,7 +114,7 @@ def on_axes(
         own = [units.get(label_text(field), "") for field in fields.values]
         coords.setdefault("units", xr.Variable(fields.dims, np.array(own, dtype=object)))
     dims = (*rows.dims, *columns.dims)
-    return xr.DataArray(values.reshape(rows.shape + columns.shape), coords, dims, name, attrs).rename(name)
+    return xr.DataArray(reshaped(values, rows.shape + columns.shape), coords, dims, name, attrs).rename(name)
 
 
 def _describe(features: Axis, needed: Array, columns: Array) -> str:
@@ -125,10 +127,10 @@ def _dense_rows(tile: Block) -> Partial:
 
 def _project_rows(tile: Block, weights: Array, offset: Any, strict: bool, describe: Any) -> Partial:
     with np.errstate(invalid="ignore"):
-        product = tile @ weights + offset
+        product = times(tile, weights) + offset
     suspects = np.flatnonzero(~np.isfinite(product).all(axis=1))
     for start in range(0, len(suspects), 256):
-        values = densify(tile[suspects[start : start + 256]])
+        values = densify(cut(tile, suspects[start : start + 256]))
         if (infinite := np.isinf(values).any(axis=0)).any():
             raise ValueError(f"The data has infinite values in {describe(np.flatnonzero(infinite))}.")
         absent = np.isnan(values)

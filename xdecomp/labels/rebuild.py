@@ -11,7 +11,7 @@ import pandas as pd
 import xarray as xr
 
 from ..matrix import Array
-from ..matrix.opening import is_lazy
+from ..matrix.opening import is_lazy, reshaped
 from ..runtime import blas_threads, memory_budget
 from .axis import Axis
 from .dataframes import is_table, like_table
@@ -122,7 +122,7 @@ def _shaped(new: NewData, name: Hashable, like: Any, grid: dict[Hashable, int], 
     units = units_of_field(new.table.layout.units, name)
     attrs = like.attrs if units is None else {**like.attrs, "units": units}
     variable = xr.Variable(
-        (*rows.dims, *grid), values.reshape(*rows.shape, *grid.values()), attrs, fastpath=bool(rows.dims)
+        (*rows.dims, *grid), reshaped(values, (*rows.shape, *grid.values())), attrs, fastpath=bool(rows.dims)
     )
     return variable if variable.dims == like.dims else variable.transpose(*like.dims)
 

@@ -10,6 +10,7 @@ import numpy as np
 import xarray as xr
 
 from ..matrix import Array, Store, open_store
+from ..matrix.device import namespace, on_device
 from ..matrix.opening import is_lazy
 from ..matrix.store import Recipe
 from .axis import Axis
@@ -117,6 +118,8 @@ def dataset_table(
 def _transposed(values: Any, order: list[int]) -> Any:
     if order == sorted(order):
         return values
+    if on_device(values):
+        return namespace(values).permute_dims(values, tuple(order))
     return values.T if len(order) == 2 else values.transpose(order)
 
 

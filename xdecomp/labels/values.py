@@ -10,6 +10,7 @@ import pandas as pd
 import xarray as xr
 
 from ..matrix import Array
+from ..matrix.device import dtype_of
 from ..matrix.opening import is_lazy
 from ..runtime import memory_budget
 
@@ -71,7 +72,7 @@ def units_of(values: Any, attrs: Mapping[Any, Any], wanted: str | None = None) -
 
 def as_numbers(values: Any, name: object) -> Any:
     """The array with a NumPy dtype and NaN for its gaps, or None for text, dates and categories."""
-    dtype = values.dtype
+    dtype = dtype_of(values)
     if is_real(dtype):
         return values
     if isinstance(dtype, pd.CategoricalDtype):

@@ -8,7 +8,6 @@ from dataclasses import replace
 from functools import partial, reduce
 from typing import Any
 
-import dask.array as da
 import numpy as np
 
 from ..runtime import format_bytes, limited, machine_memory, memory_budget, return_freed_memory
@@ -19,7 +18,7 @@ from .blocks import Array
 from .joined import join
 from .memory import in_memory
 from .products import serve
-from .scheduler import Capacity, Graph, Parcel, active_client, capacity, compute, keep_on_workers
+from .scheduler import Capacity, Graph, Parcel, active_client, capacity, compute, keep_on_workers, lazy_array
 from .store import Partial, Pass, Recipe, Step, Store, add_totals, pick
 
 # For each band, the positions that a store takes from it: in the store, and in the band (None for all of it).
@@ -68,7 +67,7 @@ class Chunked(Store):
         if room.client is None and not (self.is_sparse and self.counts is None):
             # As many threads as keep the bands in flight, their working copies and their totals within the budget.
             totals = sum(8 * sweep.store.shape[1 - axis] * sweep.width for sweep in passes)
-            most = planner.budget_beside(self.example) // (2 * self._band_bytes(axis) + 3 * totals)
+            most = planner.budget_beside(self.example) // (2 * self._band_bytes(axis) + 5 * totals)
             room = room._replace(threads=int(np.clip(most, 1, room.threads)))
         outcomes: dict[int, Any] = {}
         for run, kept in ((self._merged, False), (self._kept, True)):
@@ -162,13 +161,9 @@ class Chunked(Store):
         pieces = _pieces(self, 0, bands)
         keys = self._add_tasks(bands, [Pass(self, 0, step, (), shared, width)], [pieces], room, graph)
         positions = [positions for positions, _ in pieces.values()]
-        # Dask's two array classes are built differently, but both can be rebuilt on the tasks of their chunks.
-        sizes = tuple(map(len, positions)), (width,)
-        like = da.empty((self.shape[0], width), chunks=sizes, name=f"mapped-{graph.token}")
-        for (key,), band in zip(like.__dask_keys__(), pieces, strict=True):
-            graph.tasks[key] = _stack, keys[band]
-        rebuild, arguments = like.__dask_postpersist__()
-        return pick(rebuild(graph.tasks, *arguments), restoring_order(positions))
+        tasks, shape = [(_stack, keys[band]) for band in pieces], (self.shape[0], width)
+        stack = lazy_array(graph.tasks, tasks, shape, tuple(map(len, positions)), float)
+        return pick(stack, restoring_order(positions))
 
     def settle(self) -> Store:
         if self.is_sparse and self.counts is None and self.recipe.is_empty:

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from .blocks import as_block
 from .joined import join
 from .memory import in_memory
@@ -13,6 +15,22 @@ from .store import Store
 
 def is_lazy(array: Any) -> bool:
     return hasattr(array, "__dask_graph__")
+
+
+def reshaped(array: Any, shape: tuple[int, ...]) -> Any:
+    """``array.reshape(shape)``, which dask's arrays lack under query planning."""
+    if hasattr(array, "reshape"):
+        return array.reshape(shape)
+    from dask.core import flatten
+
+    from .scheduler import lazy_array
+
+    shape = np.broadcast_to(0, array.shape).reshape(shape).shape
+    rows = array.chunks[0] if shape[:1] == array.shape[:1] else None
+    array = array.rechunk((rows or -1, *(-1,) * (array.ndim - 1)))
+    target = (-1, *shape[1:]) if shape else ()
+    tasks = [(np.reshape, key, target) for key in flatten(array.__dask_keys__())]
+    return lazy_array(dict(array.__dask_graph__()), tasks, shape, rows, array.dtype)
 
 
 def open_store(fields: Sequence[Any], row_dims: int = 1) -> Store:

@@ -12,10 +12,12 @@ from contextlib import ExitStack, suppress
 from typing import Any, NamedTuple
 
 import dask
+import dask.array as da
 import dask.threaded
 import numpy as np
 from dask.base import get_scheduler
 from dask.callbacks import Callback
+from dask.core import flatten
 from dask.system import CPU_COUNT
 
 from ..runtime import memory_budget, on_finish, report_reading
@@ -75,10 +77,10 @@ class Graph:
 
     def __init__(self, client: Any = None) -> None:
         self.tasks: dict[Any, Any] = {}
-        self.client, self.sent, self._bytes, self.token = client, list[Any](), 0, uuid.uuid4().hex
+        self.client, self.sent, self._bytes, self._token = client, list[Any](), 0, uuid.uuid4().hex
 
     def add(self, function: Callable[..., Any], *arguments: Any) -> Any:
-        key = f"{function.__name__.strip('_')}-{self.token}", len(self.tasks)
+        key = f"{function.__name__.strip('_')}-{self._token}", len(self.tasks)
         self.tasks[key] = function, *arguments
         return key
 
@@ -96,6 +98,19 @@ class Graph:
 
 def _operand(parcel: Parcel) -> Parcel:
     return parcel
+
+
+def lazy_array(graph: dict[Any, Any], tasks: list[Any], shape: tuple[int, ...], rows: Any, dtype: Any) -> Any:
+    """A dask array with a task for each chunk of these `rows`, or with one chunk.
+
+    Under query planning an array cannot be made from a graph, but either kind can be rebuilt on one.
+    """
+    chunks = (rows, *shape[1:]) if rows else -1
+    like = da.empty(shape, chunks=chunks, dtype=dtype)
+    # The random argument gives it keys of its own.
+    like = like.map_blocks(np.add, uuid.uuid4().hex, meta=np.empty((0,) * len(shape), dtype))
+    rebuild, arguments = like.__dask_postpersist__()
+    return rebuild(graph | dict(zip(flatten(like.__dask_keys__()), tasks, strict=True)), *arguments)
 
 
 def compute(build: Callable[[Graph], list[Any]], room: Capacity) -> list[Any]:

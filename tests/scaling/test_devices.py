@@ -1,0 +1,105 @@
+"""Data on a device stays there, and gives the host's answers as NumPy."""
+
+import importlib
+import sys
+import types
+
+import numpy as np
+import pytest
+import xarray as xr
+from numpy.testing import assert_allclose
+
+import xdecomp
+from tests.methods import METHODS, assert_same_answer, problem
+from tests.storage import DEVICE_STORAGES, DEVICES, stored
+from xdecomp.matrix import Matrix, device, kernels, planner
+from xdecomp.runtime import limited
+
+VALUES, TARGET = problem(600, 30)
+
+
+def is_numpy(result):
+    return all(isinstance(variable.data, np.ndarray) for variable in result.variables.values())
+
+
+@pytest.mark.parametrize("storage", DEVICE_STORAGES)
+@pytest.mark.parametrize("method", METHODS)
+def test_every_method(method, storage, streamed):
+    found = METHODS[method](stored(VALUES, storage), stored(TARGET, storage.removeprefix("dask_")))
+    assert_same_answer(method, found, METHODS[method](VALUES, TARGET))
+    assert is_numpy(found)
+
+
+@pytest.mark.parametrize("storage", DEVICE_STORAGES)
+@pytest.mark.parametrize("method", ["var_exp", "cur", "gpower", "supsvd", "fsa"])
+def test_wide_single_precision_data_with_gaps(method, storage):
+    values, target = problem(40, 500)
+    values = (values + 300).astype(np.float32)
+    values[3, 7] = values[:, 20] = np.nan
+    found, expected = (METHODS[method](x, target, missing="mean") for x in (stored(values, storage), values))
+    assert_same_answer(method, found, expected)
+
+
+@pytest.mark.parametrize("move", DEVICES.values(), ids=DEVICES)
+@pytest.mark.parametrize("method", ["cur", "gpower", "fsa"])
+def test_in_a_dataarray_and_a_dataset(method, move):
+    def forms(move):
+        grid = VALUES.reshape(600, 5, 6).transpose(1, 0, 2).copy()
+        yield xr.DataArray(move(grid), dims=("y", "time", "x"))
+        yield xr.Dataset({"a": (("time", "x"), move(VALUES[:, :15])), "b": (("time", "x"), VALUES[:, 15:])})
+
+    for on_device, on_host in zip(forms(move), forms(np.asarray), strict=True):
+        found, expected = (METHODS[method](data, TARGET, dim="time") for data in (on_device, on_host))
+        assert_same_answer(method, found, expected)
+
+
+@pytest.mark.parametrize("storage", DEVICE_STORAGES)
+@pytest.mark.parametrize("method", ["cur", "gpower", "supsvd", "fsa", "cv_fsa"])
+def test_every_verb_that_takes_data(method, storage):
+    verbs = METHODS[method](VALUES, TARGET).decomp
+    offered = importlib.import_module(f"xdecomp.results.{method.removeprefix('cv_')}").__all__
+    # SupSVD predicts from covariates.
+    for name in {"transform", "reconstruct", "score", "predict" * (method != "supsvd")} & set(offered):
+        target = (TARGET,) if name == "score" and method in ("fsa", "cv_fsa", "supsvd") else ()
+        found, expected = (getattr(verbs, name)(data, *target) for data in (stored(VALUES, storage), VALUES))
+        assert_allclose(np.asarray(found), expected, atol=1e-9, err_msg=name)
+
+
+@pytest.mark.parametrize("move", DEVICES.values(), ids=DEVICES)
+@pytest.mark.parametrize("method", METHODS)
+def test_the_data_never_comes_to_the_host(method, move, monkeypatch):
+    values, target = problem(4000, 300)
+    moved, to_host = [], device.to_host
+    monkeypatch.setattr(planner, "TILE_CELLS", 2**14)
+    for module in [module for name, module in sys.modules.items() if name.startswith("xdecomp.")]:
+        if vars(module).get("to_host") is to_host:
+            monkeypatch.setattr(
+                module, "to_host", lambda x: moved.append(x.size * device.on_device(x)) or to_host(x)
+            )
+    METHODS[method](move(values), target)
+    assert 0 < max(moved) <= values.size / 8
+
+
+def test_the_budget_follows_the_free_memory_of_the_device(monkeypatch):
+    pool = types.SimpleNamespace(free_bytes=lambda: 10**9)
+    monkeypatch.setitem(sys.modules, "cupy", types.SimpleNamespace(get_default_memory_pool=lambda: pool))
+    monkeypatch.setattr(device.compat, "is_cupy_array", lambda array: True)
+    array = types.SimpleNamespace(device=types.SimpleNamespace(mem_info=(7 * 10**9, 80 * 10**9)))
+    assert device.budget_beside(array) == 2 * 10**9
+    with xdecomp.set_options(memory_budget=1000), limited(1, 100):
+        assert device.budget_beside(array) == 100
+
+
+def test_running_out_of_device_memory_is_explained(monkeypatch):
+    def fail(*_):
+        raise MemoryError("Out of memory allocating 1 byte")
+
+    monkeypatch.setattr(kernels, "times", fail)
+    with pytest.raises(MemoryError, match=r"device.*memory_budget"):
+        Matrix.of(stored(VALUES, "strict")) @ np.ones(30)
+
+
+def test_sparse_matrices_on_a_gpu_are_refused():
+    like_cupy = type("csr_matrix", (), {"__module__": "cupyx.scipy.sparse._csr", "shape": (3, 3), "ndim": 2})
+    with pytest.raises(TypeError, match=r"Sparse matrices on a GPU.*\.get\(\)"):
+        xdecomp.var_exp(like_cupy(), 1)
