@@ -12,13 +12,10 @@ import xarray as xr
 from numpy.typing import NDArray as Array
 
 from xdecomp.labels import Axis
+from xdecomp.labels.conventions import geographic_kind
 
 from .style import inert, plain, shorten
 
-_GEOGRAPHIC = {
-    "longitude": ({"lon", "long", "longitude", "nav_lon", "xlong"}, "degrees_east"),
-    "latitude": ({"lat", "latitude", "nav_lat", "xlat"}, "degrees_north"),
-}
 _TIMES = {"time", "t", "year", "month", "week", "day", "hour", "step", "lag", "age"}
 _CHARACTERS_ACROSS = 48
 _LEAST_SAVED_DEGREES = 30
@@ -113,22 +110,13 @@ def caption(axis: Axis, name: str) -> str:
 
 def geographic(axis: Axis) -> tuple[str, str] | None:
     """The names of the longitude and latitude coordinates, if there are both."""
-    longitude, latitude = (_named(axis, standard) for standard in _GEOGRAPHIC)
+    longitude, latitude = (_named(axis, standard) for standard in ("longitude", "latitude"))
     return (longitude, latitude) if longitude and latitude else None
 
 
 def _named(axis: Axis, standard: str) -> str | None:
-    names, units = _GEOGRAPHIC[standard]
     matches = (
-        name
-        for name, coord in axis.coords.items()
-        if coord.ndim
-        and coord.dtype.kind in "iuf"
-        and (
-            name.lower() in names
-            or coord.attrs.get("units") == units
-            or coord.attrs.get("standard_name") == standard
-        )
+        name for name, coord in axis.coords.items() if coord.ndim and geographic_kind(name, coord) == standard
     )
     return next(matches, None)
 
