@@ -117,3 +117,18 @@ def test_bins_keep_their_order(tmp_path):
     back = open_sparse(tmp_path).age.data
     assert (back.categories.tolist(), back.ordered) == (["(0, 9]", "(9, 99]", "(99, 999]"], True)
     assert back.codes.tolist() == [1, 0, 2]
+
+
+def test_a_fit_from_a_store_reads_categories_as_the_table_does(tmp_path):
+    rng = np.random.default_rng(0)
+    batch, is_case = np.tile([1, 2, 3], 20), rng.random(60) < 0.5
+    values = rng.normal(size=(60, 6)) + 5 * (batch == 2)[:, None]
+    values[:, 0] = rng.normal(size=60) + 2 * is_case
+    state = pd.Categorical.from_codes(is_case.astype(int), ["control", "case"], ordered=True)
+    obs = pd.DataFrame({"batch": pd.Categorical(batch), "state": state}, map(str, range(60)))
+    to_sparse_zarr(anndata.AnnData(values, obs=obs), tmp_path / "first.zarr")
+    to_sparse_zarr(open_sparse(tmp_path / "first.zarr"), tmp_path / "second.zarr")
+    opened = open_sparse(tmp_path / "second.zarr").decomp
+    # As one number, the batch would explain nothing: its effect is in the middle level.
+    assert opened.supsvd("batch", k=1)["supervised_ratio"].item() > 0.9
+    assert opened.fsa("state", "binomial", k=1)["coef"].sel(variable="0") > 0

@@ -23,6 +23,7 @@ xdecomp.to_sparse_zarr(xdecomp.read_svmlight(text, block_size=1), store)
 for data in (xdecomp.read_svmlight(text, block_size=1), xdecomp.open_sparse(store, block_size=30)):
     assert "_expr" in type(data.data).__module__ and data.data.numblocks[0] > 1
     np.testing.assert_array_equal(data.compute().data.todense(), [[2, 0, 1], [0, 3, 0], [4, 0, 0]])
+    assert data.decomp.cur(k=1, n_columns=1).decomp.selected().index.tolist() == [1]
 assert before == [table.dispatch(sparse.GCXS) for table in tables]
 """
 

@@ -173,6 +173,19 @@ def test_a_malformed_line_is_located(saved, line, cause, ending):
         read_svmlight(saved(gzip.compress(content), "bad.gz"), 5, zero_based=False, block_size=20)
 
 
+def test_a_stray_index_never_costs_memory(saved):
+    path = saved(b"1 1:1 3:2\n0 2:1 %d:3\n1 1:2 4:1\n0 2:2 5:1\n" % 2**24)
+    with pytest.raises(
+        ValueError, match=r"line 2: it has index 16777216.*limit is 4,194,304.*n_features=16777216"
+    ):
+        read_svmlight(path)
+    assert read_svmlight(path, 2**24).data.compute()[1, -1] == 3
+    with pytest.raises(ValueError, match=r"8,589,934,592 features, and .* sets a limit of"):
+        read_svmlight(path, 2**33).decomp.fsa("target", k=1)
+    many = saved(b"1 1:1 2:1 3:1 4:1\n" * 11_000 + b"0 4400000:1\n", "many.svm")
+    assert read_svmlight(many).shape == (11_001, 4_400_000)
+
+
 def test_a_line_far_into_a_block_is_located(saved):
     with pytest.raises(ValueError, match="line 90001: '2:x'"):
         read_svmlight(saved(CLEAN * 30_000 + b"1 2:x\n" + CLEAN + b"1 2:y\n"))

@@ -131,7 +131,7 @@ def test_stacked_dimensions_unstack_again(path):
 
 def test_indices_past_two_to_the_31(tmp_path, path):
     (tmp_path / "wide.svm").write_text("1 3:1 2147483649:2\n0 5000000000:3\n")
-    to_sparse_zarr(read_svmlight(tmp_path / "wide.svm", block_size=1), path)
+    to_sparse_zarr(read_svmlight(tmp_path / "wide.svm", 5_000_000_000, block_size=1), path)
     opened = open_sparse(path, block_size=30)
     assert opened.data.numblocks == (2, 1)
     assert opened.shape == (2, 5_000_000_000)

@@ -22,6 +22,9 @@ from xdecomp.io.parsing import LARGEST_INDEX, MalformedText, Rows, parse
 from xdecomp.io.text import Span, split_lines
 from xdecomp.matrix.blocks import Array, Block
 
+# One stray index must not make a small file cost gigabytes, so a width that nobody asked for has a limit.
+_ALWAYS_INFERRED, _COLUMNS_PER_VALUE = 2**22, 100
+
 
 def read_svmlight(
     paths: PathLike | Iterable[PathLike],
@@ -44,7 +47,8 @@ def read_svmlight(
         The files, whose rows are joined in order. A pattern's matches are sorted by name. A ``.gz``, ``.bz2``
         or ``.xz`` file is decompressed into dask's ``temporary-directory`` until Python exits.
     n_features : int, optional
-        The number of columns. By default the largest index is the last. Neither may exceed 2**33.
+        The number of columns, up to 2**33. By default the largest index is the last, up to 2**22 or 100 times
+        the number of values, whichever is more.
     zero_based : bool, optional
         Whether indices count from 0 and not from 1. By default they do if any index is 0.
     dtype : {"float64", "float32"}
@@ -127,6 +131,7 @@ class _Survey:
 
     span: Span
     n_rows: int
+    n_values: int
     has_index_zero: bool
     largest_index: int
     fields: dict[str, tuple[Array, Array]]
@@ -147,7 +152,9 @@ def _survey(span: Span) -> _Survey:
     fields = {"target": (rows.targets, rows.has_target), "qid": (rows.qids, rows.has_qid)}
     first_blank = int(rows.blank_lines[0]) if rows.blank_lines.size else None
     last_row = int(rows.lines.max(initial=-1))
-    return _Survey(span, n_rows, not rows.matrix.indices.all(), width - 1, fields, first_blank, last_row)
+    return _Survey(
+        span, n_rows, rows.matrix.nnz, not rows.matrix.indices.all(), width - 1, fields, first_blank, last_row
+    )
 
 
 def _survey_all(spans: Sequence[Span]) -> list[_Survey]:
@@ -189,6 +196,13 @@ def _feature_labels(surveys: Sequence[_Survey], n_features: int | None, zero_bas
     if n_features is None:
         if widest.largest_index < 0:
             raise ValueError(f"{widest.span.source} has no index:value entries. Is it a file of labels?")
+        n_values = sum(survey.n_values for survey in surveys)
+        if widest.largest_index > (most := max(_ALWAYS_INFERRED, _COLUMNS_PER_VALUE * n_values)):
+            remedy = (
+                f"but the limit is {most:,} for {n_values:,} values in all, since a fit takes memory for every "
+                f"column, even an empty one. If the index is meant, pass n_features={widest.largest_index + 1 - first}"
+            )
+            raise _index_error(widest.span, widest.largest_index, remedy)
         return range(first, widest.largest_index + 1)
     labels = range(first, first + n_features)
     if widest.largest_index >= labels.stop:

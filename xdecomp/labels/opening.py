@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Collection, Hashable, Sequence
 from dataclasses import replace
 from itertools import compress
@@ -12,7 +13,7 @@ import pandas as pd
 import xarray as xr
 
 from ..matrix import Array
-from ..runtime import reusable
+from ..runtime import format_bytes, machine_memory, reusable
 from .alignment import aligned
 from .axis import Axis, listing
 from .conventions import is_time
@@ -23,6 +24,9 @@ from .frame import Labelled, frame_of, labelled
 from .identifiers import warn_of_identifiers
 from .namesakes import true_targets
 from .table import NOT_NUMBERS, Table, array_table, dataset_table
+
+# Its label, its statistics and its part of the result, at the peak of a fit.
+_BYTES_PER_FEATURE = 100
 
 
 @reusable
@@ -186,6 +190,16 @@ def _choose_columns(
         raise ValueError(
             f"variables needs one feature dimension, but the data has {listing(others)}. Select with .sel "
             "first, or with .where(mask), since what is NaN throughout is left out."
+        )
+    size, most = (
+        math.prod(source.frame.sizes[name] for name in others),
+        machine_memory() // _BYTES_PER_FEATURE,
+    )
+    if size > most:
+        raise ValueError(
+            f"The data has {size:,} features, and {format_bytes(machine_memory())} of memory sets a limit of "
+            f"{most:,}: a fit holds about {_BYTES_PER_FEATURE} bytes for each, even if it is empty. Select "
+            "the features first, or number them without gaps."
         )
     features = source.frame.axis(others)
     if variables is not None:

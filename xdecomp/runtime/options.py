@@ -83,6 +83,9 @@ def machine_memory() -> int:
 
     # A container, such as Binder's, may have far less than its host.
     limits = [path.read_text().strip() for path in map(Path, _CGROUP_LIMITS) if os.access(path, os.R_OK)]
+    if hasattr(psutil, "RLIMIT_AS"):
+        # As `ulimit -v` and batch schedulers set it. No limit reads as -1.
+        limits.append(str(psutil.Process().rlimit(psutil.RLIMIT_AS)[0]))
     return min([int(psutil.virtual_memory().total), *(int(limit) for limit in limits if limit.isdigit())])
 
 
