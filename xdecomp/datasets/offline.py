@@ -93,7 +93,7 @@ def load_ostia() -> xr.Dataset:
         coords={"time": field["time"].values, **places, "soi": ("time", index.values)},
         attrs={
             "title": "OSTIA monthly sea-surface temperature",
-            "credit": "Met Office (OSTIA), British Crown copyright; K. E. Trenberth (1984), NCAR (SOI); iris-sample-data",
+            "credit": "Met Office (OSTIA), British Crown copyright; K. E. Trenberth (SOI); iris-sample-data",
             "license": "Open Government Licence",
         },
     )
