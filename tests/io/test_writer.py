@@ -6,6 +6,7 @@ import anndata
 import dask.array as da
 import numpy as np
 import pandas as pd
+import pint
 import pytest
 import scipy.sparse as sp
 import sparse
@@ -246,3 +247,11 @@ def test_a_datasets_other_variables_become_coordinates(path):
     xr.testing.assert_identical(loaded(path), data.set_coords(others).counts)
     with pytest.raises(ValueError, match=r"drop_vars\(\['price'\]\)"):
         to_sparse_zarr(data.assign(price=("kit", [1, 2])), path, overwrite=True)
+
+
+def test_units_and_masks_are_kept(path):
+    to_sparse_zarr(xr.DataArray(pint.Quantity(np.eye(2), "km")), path)
+    xr.testing.assert_identical(loaded(path), xr.DataArray(np.eye(2), attrs={"units": "kilometer"}))
+    masked = np.ma.masked_equal([[1, -9], [0, 2]], -9)
+    to_sparse_zarr(anndata.AnnData(np.eye(2), layers={"masked": masked}), path, overwrite=True)
+    np.testing.assert_array_equal(open_sparse(path, layer="masked").as_numpy(), [[1, np.nan], [0, 2]])

@@ -18,9 +18,9 @@ import xarray as xr
 from xdecomp.io.annotations import write_labels, write_table
 from xdecomp.io.columns import NOTES
 from xdecomp.io.containers import FORMAT, ArrayWriter, array_settings, encoding, marker_file, write
-from xdecomp.io.lazy import DIMS, PathLike, block_bytes, index_dtype, local_path, sparse_dtype
-from xdecomp.io.reader import open_sparse
+from xdecomp.io.lazy import PathLike, block_bytes, index_dtype, local_path, sparse_dtype
 from xdecomp.labels import as_dataarray
+from xdecomp.labels.values import plain_values, units_of
 from xdecomp.matrix.blocks import Array, as_block, concatenate, is_sparse
 
 # Consecutive lines of a compressed matrix: data, indices and indptr.
@@ -47,11 +47,12 @@ def to_sparse_zarr(data: Any, path: PathLike, *, overwrite: bool = False) -> Non
     import zarr
 
     path, is_anndata = local_path(path).resolve(), type(data).__name__ == "AnnData"
-    matrix = _as_matrix(_anndata_values(data) if is_anndata else data)
+    matrix = _as_matrix(data)
     _check_target(path, overwrite)
     with _workspace(path) as workspace:
         root = zarr.create_group(workspace / "new", zarr_format=3)
         if is_anndata:
+            root.attrs[NOTES] = {"dims": list(matrix.dims)}
             _write_anndata(root, data, workspace)
         else:
             write_labels(root, matrix)
@@ -78,25 +79,10 @@ def _write_matrix(parent: Any, key: str, matrix: xr.DataArray, workspace: Path) 
     )
 
 
-def _anndata_values(adata: Any, raw: bool = False) -> Any:
-    if not adata.isbacked:
-        if (values := adata.raw.X if raw else adata.X) is None:
-            raise ValueError("This AnnData has no X. Set one of its layers as X first.")
-        return values
-    if adata.is_view:
-        raise ValueError("This AnnData is a slice of a file. Load the slice with .to_memory() first.")
-    return open_sparse(Path(adata.filename, "raw/X" if raw else "X")).data
-
-
 def _write_anndata(root: Any, adata: Any, workspace: Path) -> None:
     """Everything but X. What xdecomp does not read is left to anndata to write."""
     write_table(root, "obs", adata.obs)
     write_table(root, "var", adata.var)
-    rows, columns = (
-        index.name if isinstance(index.name, str) else default
-        for index, default in zip((adata.obs_names, adata.var_names), DIMS, strict=True)
-    )
-    root.attrs[NOTES] = {"dims": [rows, columns] if rows != columns else list(DIMS)}
     for key in ("obsm", "varm", "obsp", "varp", "uns"):
         _write_element(root, key, dict(getattr(adata, key)))
     layers = root.create_group("layers", attributes=encoding("dict", "0.1.0"))
@@ -105,7 +91,7 @@ def _write_anndata(root: Any, adata: Any, workspace: Path) -> None:
             continue
         if "/" in name:
             raise ValueError(f"A store cannot hold a layer called {name!r}. Rename it without the slash.")
-        if isinstance(layer, np.ndarray):
+        if isinstance(layer, np.ndarray) and not np.ma.isMaskedArray(layer):
             _write_element(layers, name, layer)
         else:
             _write_matrix(layers, name, _as_matrix(layer), workspace)
@@ -113,7 +99,7 @@ def _write_anndata(root: Any, adata: Any, workspace: Path) -> None:
         raw = root.create_group("raw", attributes=encoding("raw", "0.1.0"))
         write_table(raw, "var", adata.raw.var)
         _write_element(raw, "varm", dict(adata.raw.varm))
-        _write_matrix(raw, "X", _as_matrix(_anndata_values(adata, raw=True)), workspace)
+        _write_matrix(raw, "X", _as_matrix(adata.raw), workspace)
 
 
 def _write_element(group: Any, key: str, element: Any) -> None:
@@ -132,6 +118,8 @@ def _write_element(group: Any, key: str, element: Any) -> None:
 
 def _as_matrix(data: Any) -> xr.DataArray:
     matrix = _dataset_matrix(data) if isinstance(data, xr.Dataset) else as_dataarray(data)
+    if units := units_of(matrix.data, {}):
+        matrix = matrix.copy(data=plain_values(matrix.data)).assign_attrs(units=units)
     if matrix.ndim != 2:
         raise ValueError(f"data must have two dimensions, got {matrix.dims}. Combine some with .stack first.")
     if matrix.dtype.kind not in "biufc":
