@@ -1,7 +1,8 @@
-"""How well the supervised SVD recovers a simulated signal and its rank: ``python -m benchmarks.supsvd_quality``."""
+"""How well the supervised SVD recovers simulated truth: ``python -m benchmarks.supsvd_quality [signal] ...``."""
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable
 
 import numpy as np
@@ -35,28 +36,133 @@ def truncated(values: np.ndarray) -> np.ndarray:
 
 
 def study(draw: Draw, case: str) -> str:
-    errors, converged, ranks = [], 0, []
+    every, converged, ranks = [], 0, []
     for seed in range(RUNS):
         X, Y, signal = (values - values.mean(axis=0) for values in draw(case, seed))
-        fit = xdecomp.supsvd(X, Y, 2)
+        fit = xdecomp.supsvd(X, Y, 2, cv=0)
         estimates = (
             fit.scores.values @ fit.loadings.values,
             truncated(X),
             truncated(Y @ np.linalg.lstsq(Y, X)[0]),
         )
-        errors.append([((estimate - signal) ** 2).mean() for estimate in estimates])
+        every.append([((estimate - signal) ** 2).mean() for estimate in estimates])
         converged += bool(fit.converged)
-        ranks.append(int(xdecomp.supsvd(X, Y, "bic").k))
-    means = " | ".join(f"{error:.4f}" for error in np.mean(errors, axis=0))
-    best = np.count_nonzero(np.argmin(errors, axis=1) == 0)
+        ranks.append(int(xdecomp.supsvd(X, Y, "bic", cv=0).k))
+    means = " | ".join(f"{error:.4f}" for error in np.mean(every, axis=0))
+    best = np.count_nonzero(np.argmin(every, axis=1) == 0)
     return f"| {draw.__name__} | {case} | {means} | {best} | {converged} | {ranks.count(2)} |"
 
 
-if __name__ == "__main__":
-    print(
-        "| setting | case | SupSVD | PCA | regression | SupSVD best | converged | BIC finds 2 |\n|"
-        + " --- |" * 8
-    )
+def errors() -> None:
+    print("| setting | case | SupSVD | PCA | regression | SupSVD best | converged | BIC finds 2 |")
     for setting in (manual, simulator):
         for name in CASES:
             print(study(setting, name), flush=True)
+
+
+def planted(
+    n: int,
+    p: int,
+    q: int,
+    share: float,
+    variance: float,
+    seed: int,
+    count: int | None = None,
+    factors: int = 0,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """X, Y, two loadings, and the mean of X given Y. The scores have `variance` and half of it, over unit noise.
+
+    Y explains `share` of each. With `count`, the loadings have so many non-zeros. With `factors`, the covariates
+    are noisy readings of so many causes of the scores.
+    """
+    rng = np.random.default_rng(seed)
+    Y = causes = rng.standard_normal((n, factors or q))
+    if factors:
+        Y = causes @ rng.standard_normal((factors, q)) + 2 * rng.standard_normal((n, q))
+    size = count or p // 2
+    loadings, coef = np.zeros((2, p)), np.linalg.qr(rng.standard_normal((causes.shape[1], 2)))[0]
+    np.put_along_axis(
+        loadings, rng.choice(p, (2, size), replace=False), rng.choice([-1, 1], (2, size)), axis=1
+    )
+    loadings /= np.sqrt(size)
+    scaled = loadings * np.sqrt([[variance], [variance / 2]])
+    mean = np.sqrt(share) * causes @ coef @ scaled
+    return (
+        mean + np.sqrt(1 - share) * rng.standard_normal((n, 2)) @ scaled + rng.standard_normal((n, p)),
+        Y,
+        loadings,
+        mean,
+    )
+
+
+def recovered(weights: np.ndarray, truth: np.ndarray) -> float:
+    """The share of each true support that one component holds."""
+    return float((((weights != 0) * 1 @ (truth != 0).T).max(axis=0) / np.count_nonzero(truth, axis=1)).mean())
+
+
+def ratios(runs: int = 20) -> None:
+    print("| n | p | q | score variance | true share | held out | fitted rows |")
+    for n, p, q, variance, share in (
+        (50, 450, 10, 100, 0), (60, 200, 40, 100, 0), (50, 450, 10, 0, 0), (200, 100, 4, 20, 0.5),
+        (50, 450, 2, 100, 0.5), (200, 100, 4, 20, 1), (200, 100, 4, 3, 0.5),
+    ):  # fmt: skip
+        draws = [planted(n, p, q, share, variance, seed)[:2] for seed in range(runs)]
+        means = (
+            np.mean([xdecomp.supsvd(*draw, 2, cv=cv).supervised_ratio for draw in draws]) for cv in (None, 0)
+        )
+        print(f"| {n} | {p} | {q} | {variance} | {share} |", " | ".join(f"{mean:.2f}" for mean in means), "|")
+
+
+def sparse(runs: int = 20) -> None:
+    print("| n | p | score variance | share | sparse SupSVD | GPower | dense SupSVD, thresholded |")
+    for n, p, variance, share in (
+        (100, 1000, 6, 0.9), (100, 1000, 6, 0.5), (100, 1000, 6, 0), (60, 3000, 12, 0.9), (300, 500, 2, 0.9),
+        (100, 1000, 20, 0.5),
+    ):  # fmt: skip
+        found = []
+        for seed in range(runs):
+            X, Y, truth, _ = planted(n, p, 3, share, variance, seed, count=10)
+            dense = np.abs(xdecomp.supsvd(X, Y, 2, cv=0).loadings.values)
+            every = (
+                xdecomp.supsvd(X, Y, 2, n_nonzero=10, cv=0).loadings.values,
+                xdecomp.gpower(X, 2, n_nonzero=10).weights.values,
+                dense >= np.sort(dense)[:, [-10]],
+            )
+            found.append([recovered(weights, truth) for weights in every])
+        print(
+            f"| {n} | {p} | {variance} | {share} |",
+            " | ".join(f"{s:.2f}" for s in np.mean(found, axis=0)),
+            "|",
+        )
+
+
+def ridge(runs: int = 10) -> None:
+    """The share of the variance of E[X | Y] that `predict` gets right in new rows."""
+    from sklearn.linear_model import RidgeCV
+
+    print("| n | q | covariates | SupSVD | RidgeCV | least squares |")
+    for n, q, factors in ((60, 40, 3), (60, 200, 3), (60, 2000, 3), (60, 50, 0), (60, 200, 0)):
+        skills = []
+        for seed in range(runs):
+            X, Y, _, mean = planted(n + 200, 100, q, 0.8, 30, seed, factors=factors)
+            X, Y, mean = X - X[:n].mean(axis=0), Y - Y[:n].mean(axis=0), mean[n:] - X[:n].mean(axis=0)
+            predictions = (
+                xdecomp.supsvd(X[:n], Y[:n], 2, cv=0).decomp.predict(Y[n:]).values,
+                RidgeCV(np.logspace(-1, 6, 30)).fit(Y[:n], X[:n]).predict(Y[n:]),
+                Y[n:] @ np.linalg.lstsq(Y[:n], X[:n])[0],
+            )
+            skills.append([1 - ((own - mean) ** 2).sum() / (mean**2).sum() for own in predictions])
+        kind = "correlated" if factors else "independent"
+        print(f"| {n} | {q} | {kind} |", " | ".join(f"{s:.2f}" for s in np.mean(skills, axis=0)), "|")
+
+
+STUDIES: dict[str, Callable[[], None]] = {
+    "signal": errors,
+    "ratios": ratios,
+    "sparse": sparse,
+    "ridge": ridge,
+}
+
+if __name__ == "__main__":
+    for name in sys.argv[1:] or STUDIES:
+        STUDIES[name]()

@@ -60,6 +60,7 @@ class DecompAccessor:
     summary = _Verb()
     selected = _Verb()
     transform = _Verb()
+    inverse_transform = _Verb()
     reconstruct = _Verb()
     predict = _Verb()
     factors = _Verb()

@@ -83,10 +83,7 @@ def test_covariates_match_by_label(table, form, convert):
         (lambda y: y.assign(one=0.1), "constant covariates: 'one'"),
         (lambda y: y.assign(lab="A"), "'lab' is constant"),
         (lambda y: y.assign(name=y.index), "93 covariates, but 90 observations.*'name'.*90 levels"),
-        (
-            lambda y: np.random.default_rng(0).random((90, 120)),
-            "120 covariates, but 90 observations allow at most 89",
-        ),
+        (lambda y: np.ones((90, 120)), "constant covariates"),
         (lambda y: y.assign(day=pd.date_range("2020", periods=90)), "'day' holds dates"),
         (lambda y: y.assign(dose=y.dose.mask(y.index == "s4", np.inf)), "infinite at 's4'"),
         (lambda y: y.assign(site=y.site.mask(y.index == "s4")), r"missing values \(NaN\), at 's4'"),
@@ -103,11 +100,24 @@ def test_bad_covariates_are_named(table, change, message):
 
 
 @pytest.mark.parametrize(
-    ("k", "message"), [(12, "k=12 is too high.*at most 11"), (0, "k must be"), ("aic", "'bic'")]
+    ("call", "message"),
+    [
+        ({"k": 12}, "k=12 is too high.*at most 11"),
+        ({"k": 10**9, "n_nonzero": 2}, "k=1000000000 is too high.*at most 11"),
+        ({"k": 0}, "k must be"),
+        ({"k": "aic"}, "'bic'"),
+        ({"n_nonzero": 13}, "n_nonzero=13 is more than the 12 usable"),
+        ({"n_nonzero": [1, 2, 3]}, "one for each of the k=2"),
+        ({"n_nonzero": [1, 2], "k": "bic"}, "n_nonzero must be one value"),
+        ({"cv": 1}, "cv must be"),
+        ({"cv": False}, "cv must be"),
+        ({"cv": 4, "groups": "site"}, "cv=4 is above the 3 groups"),
+        ({"weights": np.r_[np.nan, np.ones(89)]}, "weights has 1 missing"),
+    ],
 )
-def test_bad_ranks_are_named(table, k, message):
+def test_bad_arguments_are_named(table, call, message):
     with pytest.raises((ValueError, TypeError), match=message):
-        xdecomp.supsvd(table, NAMES, k)
+        xdecomp.supsvd(table, NAMES, **{"k": 2, **call})
 
 
 def test_dropping_observations_with_missing_covariates(table):
@@ -195,7 +205,7 @@ def test_a_masked_field_survives_a_file(tmp_path, kind):
 
 
 def test_selected_ranks_features_by_signal(table):
-    fit = xdecomp.supsvd(genes(table), coded(table), 2)
+    fit = xdecomp.supsvd(genes(table), coded(table), 2, cv=0)
     B, V, Sf, _ = textbook.parameters(fit)
     supervised = pd.Series((coded(table).values @ B @ V.T).var(axis=0), genes(table).columns)
     signal, ranking = (supervised + V**2 @ Sf).sort_values(ascending=False), fit.decomp.selected()

@@ -2,11 +2,14 @@
 
 import numpy as np
 import pytest
+import scipy.stats
 from hypothesis import given
 from hypothesis import strategies as st
 
 import xdecomp
 from tests.data import read_table, reference
+from tests.gpower.textbook import assert_same_up_to_sign
+from tests.storage import MAIN_STORAGES, round_trip, stored
 from tests.supsvd import textbook
 from tests.supsvd.textbook import centred, parameters
 from xdecomp.datasets import make_supervised
@@ -61,7 +64,7 @@ def test_reaches_the_papers_optimum(seed, n, p, q, k, effect, spread):
     Y = rng.standard_normal((n, q))
     U = effect * Y @ rng.standard_normal((q, 2)) + spread * rng.standard_normal((n, 2))
     X = U @ rng.standard_normal((2, p)) + rng.standard_normal((n, p)) + 4
-    fit = xdecomp.supsvd(X, Y + 2, k)
+    fit = xdecomp.supsvd(X, Y + 2, k, cv=0)
     assert_is_an_optimum(fit, X, Y)
     V, X, Y = fit.loadings.values, centred(X), centred(Y)
     np.testing.assert_allclose(V @ V.T, np.eye(k), atol=1e-9)
@@ -91,7 +94,7 @@ def test_recovers_the_signal_as_well_as_the_right_special_case(case, rivals):
     errors = []
     for seed in range(25):
         data = make_supervised(case=case, random_state=seed)
-        fit, X, Y = data.decomp.supsvd("covariates", 2), centred(data.X), centred(data.covariates)
+        fit, X, Y = data.decomp.supsvd("covariates", 2, cv=0), centred(data.X), centred(data.covariates)
         assert fit.converged
         signal = centred(data.true_scores.values @ data.true_loadings.values)
         estimates = (
@@ -137,12 +140,80 @@ def test_faint_noise_is_measured(noise):
     assert float(fit.noise_variance) == pytest.approx(noise**2, rel=0.05)
 
 
-def test_covariates_that_span_the_observations_give_pca():
+def test_noise_covariates_that_span_the_observations_give_pca():
     rng = np.random.default_rng(0)
     X = centred(rng.standard_normal((12, 7)))
     fit = xdecomp.supsvd(X, rng.standard_normal((12, 11)), 3)
     np.testing.assert_allclose(np.abs(fit.loadings), np.abs(np.linalg.svd(X)[2][:3]), atol=1e-8)
-    np.testing.assert_array_equal(fit.supervised_ratio, 1)
+    assert fit.supervised_ratio.max() < 0.05
+
+
+@pytest.mark.parametrize("shape", [(100, 20), (60, 400), (500, 80)])
+@pytest.mark.parametrize("n_nonzero", [None, 5])
+def test_bic_finds_nothing_in_noise(shape, n_nonzero, tmp_path):
+    rng = np.random.default_rng(0)
+    X, Y = rng.standard_normal(shape) + 3, rng.standard_normal((shape[0], 3))
+    fit = round_trip(
+        xdecomp.supsvd(X, Y, "bic", n_nonzero=n_nonzero), tmp_path, "zarr" if n_nonzero else "nc"
+    )
+    assert int(fit.k) == fit.sizes["component"] == int(fit.bic.idxmin()) == 0
+    assert float(fit.log_likelihood) == pytest.approx(
+        scipy.stats.norm(0, centred(X).std()).logpdf(centred(X)).sum()
+    )
+    means = np.broadcast_to(X.mean(axis=0), shape)
+    for estimate in (
+        fit.decomp.predict(Y),
+        fit.decomp.reconstruct(X, Y),
+        fit.decomp.inverse_transform(fit.scores),
+    ):
+        np.testing.assert_allclose(estimate, means)
+    assert fit.decomp.transform(X).shape == (shape[0], 0)
+    assert fit.decomp.selected().empty
+    assert "No component" in fit.decomp.summary()
+
+
+@given(
+    seed=st.integers(0, 10_000),
+    shape=st.sampled_from([(600, 60), (30, 120), (80, 12)]),
+    n_nonzero=st.sampled_from([None, 4]),
+    standardize=st.booleans(),
+)
+def test_the_order_and_sign_of_features_do_not_matter(seed, shape, n_nonzero, standardize):
+    rng, data = np.random.default_rng(seed), make_supervised(*shape, random_state=seed)
+    X, Y, order, signs = (
+        data.X.values,
+        data.covariates.values,
+        rng.permutation(shape[1]),
+        rng.choice([-1, 1], shape[1]),
+    )
+    # The third component lies in the noise, where there are many optima.
+    fit, other = (
+        xdecomp.supsvd(values, Y, 3, n_nonzero=n_nonzero, standardize=standardize)
+        for values in (X, (X * signs)[:, order])
+    )
+    assert_same_up_to_sign(other.loadings.values, (fit.loadings.values * signs)[:, order], 1e-4)
+    np.testing.assert_allclose(other.supervised_ratio, fit.supervised_ratio, atol=1e-4)
+
+
+@pytest.mark.parametrize("storage", MAIN_STORAGES)
+@pytest.mark.parametrize("shape", [(80, 20), (40, 150)])
+def test_whole_weights_are_repeated_rows(storage, shape):
+    data, repeats = make_supervised(*shape, noise=0.3), np.random.default_rng(0).integers(4, size=shape[0])
+    X, Y = data.X.values, data.covariates.values
+    fit = xdecomp.supsvd(stored(X, storage), Y, 2, weights=repeats / 7, cv=0, tol=1e-13)
+    expected = xdecomp.supsvd(X.repeat(repeats, axis=0), Y.repeat(repeats, axis=0), 2, cv=0, tol=1e-13)
+    for name in (
+        "loadings",
+        "coef",
+        "noise_variance",
+        "score_variance",
+        "supervised_ratio",
+        "covariate_center",
+    ):
+        np.testing.assert_allclose(fit[name], expected[name], atol=1e-5)
+    np.testing.assert_allclose(fit.scores, expected.decomp.transform(X, Y), atol=1e-5)
+    effective = repeats.sum() ** 2 / (repeats**2).sum()
+    assert fit.log_likelihood / effective == pytest.approx(expected.log_likelihood.item() / repeats.sum())
 
 
 def test_units_do_not_matter():

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import partial
+from inspect import signature
 from typing import Any
 
 import numpy as np
 
 from ..arguments import check_count, listed
 from ..labels import Prepared, Table
+from ..labels.folds import observation_weights
 from ..matrix import Array
 from ..runtime import check_fits
 
@@ -41,13 +43,18 @@ def check_components_fit(k: int, table: Table) -> None:
     check_fits(8 * k * p, f"A result with k={k:,} components of {p:,} features", "Pass a smaller k")
 
 
-def unknown_weights(weights: Array | None) -> dict[str, Array]:
-    return {} if weights is None else {"weights": np.isnan(weights)}
+def weights_and_gaps(table: Table, spec: Any) -> tuple[Array | None, dict[str, Array]]:
+    """The observations' weights, and where they are missing, as `prepare` takes them."""
+    weights = observation_weights(table, spec)
+    return (None, {}) if weights is None else (np.nan_to_num(weights), {"weights": np.isnan(weights)})
 
 
 def sample_weights(prepared: Prepared) -> Array:
     return np.ones(prepared.matrix.shape[0]) if prepared.row_weights is None else prepared.row_weights
 
 
-def effective_rows(weights: Array) -> float:
-    return float(weights.sum() ** 2 / (weights @ weights))
+def with_defaults(method: Callable[..., Any], data: Any, arguments: dict[str, Any]) -> dict[str, Any]:
+    """Every argument of a call to `method`, but those for its progress."""
+    call = signature(method).bind(data, **arguments)
+    call.apply_defaults()
+    return {name: value for name, value in call.arguments.items() if name not in ("progress", "callback")}

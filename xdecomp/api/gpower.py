@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from inspect import signature
 from typing import Any
 
 import numpy as np
@@ -15,6 +14,7 @@ from ..arguments import listed, shared_arguments
 from ..labels import Dim, Missing, Variables
 from ..matrix import Array
 from ..runtime import Callback, report, running, warn, warn_not_converged
+from .components import with_defaults
 from .gpower_problem import Problem, check_rho, open_problem
 from .selecting import Selecting
 
@@ -205,10 +205,7 @@ def gpower_path(
 
 def selecting(data: Any, groups: Any, **arguments: Any) -> Selecting:
     """`gpower`'s weights on samples of the rows."""
-    call = signature(gpower).bind(data, **arguments)
-    call.apply_defaults()
-    del call.arguments["progress"], call.arguments["callback"]
-    problem = open_problem(**call.arguments, groups=groups)
+    problem = open_problem(**with_defaults(gpower, data, arguments), groups=groups)
     return Selecting(problem.prepared, problem.sampling, problem.select, components=True)
 
 

@@ -22,17 +22,16 @@ from ..arguments import (
 )
 from ..labels import Dim, Missing, Prepared, Table, Variables, names_in, open_table, prepare
 from ..labels.feature_sets import feature_positions
-from ..labels.folds import Sampling, observation_weights
+from ..labels.folds import Sampling
 from ..linalg import Covariance, over_samples
-from ..matrix import Array, Sample, planner
+from ..matrix import Array, Sample, effective_rows, planner
 from ..runtime import warn
 from .components import (
     check_components_fit,
     checked_counts,
-    effective_rows,
     per_component,
     sample_weights,
-    unknown_weights,
+    weights_and_gaps,
 )
 
 check_rho = partial(
@@ -132,7 +131,7 @@ def open_problem(
     excluded = feature_positions(table.layout.features, "exclude", exclude)
 
     products = n_fits * n_products(k, is_counted=rho is None)
-    row_weights = observation_weights(table, weights)
+    row_weights, gaps = weights_and_gaps(table, weights)
     prepared = prepare(
         table,
         center=center,
@@ -140,7 +139,7 @@ def open_problem(
         missing=missing,
         feature_weights=feature_weights,
         weights=row_weights,
-        targets=unknown_weights(row_weights),
+        targets=gaps,
         rank=partial(planner.prefers_gram, n_products=products),
     )
     check_rank_fits(k, prepared.matrix.shape)

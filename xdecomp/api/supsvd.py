@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
-from functools import partial
+from collections.abc import Sequence
 from typing import Any, Literal
 
 import numpy as np
 import xarray as xr
 
-from ..algorithms.supsvd.fit import SupervisedSvd, supervised_svd, wants_gram
-from ..arguments import check_count, check_flag, check_number, check_seed, plain, shared_arguments
-from ..labels import Dim, Missing, Prepared, Variables, names_in, observation_values, open_table, prepare
-from ..labels.covariates import Coding, factorised
-from ..matrix import Array
+from ..algorithms.supsvd.fit import SupervisedSvd
+from ..arguments import shared_arguments
+from ..labels import Dim, Missing, Variables
 from ..runtime import Callback, running, warn, warn_not_converged
+from .components import sample_weights, with_defaults
+from .selecting import Selecting
+from .supsvd_problem import Problem, open_problem
 
 
 @shared_arguments
@@ -22,6 +23,10 @@ def supsvd(
     y: Any,
     k: int | Literal["bic"],
     *,
+    n_nonzero: int | Sequence[int] | None = None,
+    weights: Any = None,
+    cv: Any = None,
+    groups: Any = None,
     standardize: bool = False,
     max_iter: int = 10_000,
     tol: float = 1e-8,
@@ -42,9 +47,19 @@ def supsvd(
     ----------
     y : str, list of str, labelled object or array
         The covariates. Labelled ones are matched to the observations by label. Text and categorical ones
-        are dummy-coded against their first level.
+        are dummy-coded against their first level. If they number over half the observations, B gets a
+        ridge, which is chosen from the data.
     k : int or "bic"
-        The rank, or "bic" for the one with the least Bayesian information criterion.
+        The rank, or "bic" for the one with the least Bayesian information criterion, which may be 0.
+    n_nonzero : int or sequence of int, optional
+        Sparse loadings, with this many non-zeros: one value, or one for each component.
+    weights : str or array, optional
+        The observations' weights. Only their proportions matter.
+    cv : int or scikit-learn splitter, optional
+        The folds for `supervised_ratio`. The default is 5, as contiguous blocks along time. 0 measures it
+        on the fitted rows.
+    groups : str or array, optional
+        Observations that are held out together, such as "subject" or "time.year".
     max_iter : int
         The most steps.
     tol : float
@@ -54,10 +69,10 @@ def supsvd(
     -------
     xarray.Dataset
         `loadings` (V), `scores` (U), `coef` (B), `noise_variance` (of E), `score_variance` (of F),
-        `supervised_ratio` (the share of each score's variance that y explains),
+        `supervised_ratio` (the share of each score's variance that y explains in held-out rows),
         `explained_variance_ratio`, `log_likelihood`, `log_likelihood_trace`, `converged`, `n_iter` and,
         with ``k="bic"``, `bic`. Its accessor has `summary`, `selected`, `transform`, `predict`,
-        `reconstruct` and `plot`.
+        `inverse_transform`, `reconstruct`, `score` and `plot`.
 
     Examples
     --------
@@ -65,81 +80,67 @@ def supsvd(
     >>> fit = data.decomp.supsvd("diagnosis", k=2, standardize=True)
     >>> fit.supervised_ratio
     """
-    k = plain(k)
-    rank = None if isinstance(k, str) and k == "bic" else check_count("k", k, hint="Or pass k='bic'.")
-    standardize, seed = check_flag("standardize", standardize), check_seed(random_state)
-    max_iter, tol = check_count("max_iter", max_iter), check_number("tol", tol, "[0, inf)")
-    if y is None or (isinstance(y, list | tuple) and not y):
-        raise ValueError(
-            f"y must name or hold at least one covariate, not {y!r}. For plain PCA, use var_exp."
-        )
     with running("supsvd", progress, callback):
-        table = open_table(data, dim, variables, names_in(y))
-        values = observation_values(table, y, "y")
-        unknown = values.isna().to_numpy().any(axis=1)
-        prepared = prepare(
-            table,
-            center=True,
+        problem = open_problem(
+            data,
+            y=y,
+            k=k,
+            n_nonzero=n_nonzero,
+            weights=weights,
+            cv=cv,
+            groups=groups,
             standardize=standardize,
+            max_iter=max_iter,
+            tol=tol,
+            dim=dim,
+            variables=variables,
             missing=missing,
             feature_weights=feature_weights,
-            targets={"y": unknown},
-            rank=partial(wants_gram, k=rank),
-            ignored=unknown if missing == "drop" and not unknown.all() else None,
+            random_state=random_state,
         )
-        observations = prepared.layout.observations
-        _check_rank(rank, *prepared.matrix.shape)
-        if observations.kept is not None:
-            values = values.iloc[observations.kept]
-        coding = Coding.learn(values, [name for name in names_in(y) if name in _variable_names(data, y)])
-        kept = observations if observations.kept is None else observations.subset(observations.kept, "point")
-        means, basis, triangle = factorised(coding.encode(values, kept), coding.names)
-        fit = supervised_svd(prepared.matrix, basis, triangle, rank, max_iter, tol, seed)
+        fit = problem.fit()
     if not fit.converged:
-        warn_not_converged("supsvd", max_iter, "Raise max_iter or tol, or lower k.")
+        warn_not_converged("supsvd", problem.settings.max_iter, "Raise max_iter or tol, or lower k.")
     if fit.is_noise_free:
         warn(
             f"The data is noise-free at k={len(fit.loadings)}: the components leave under 1e-12 of its variance, "
             "so noise_variance and log_likelihood are held at that floor. If the features' units differ by many "
             "orders of magnitude, pass standardize=True."
         )
-    return _result(prepared, fit, coding, means, standardize)
+    return _result(problem, fit)
 
 
-def _variable_names(data: Any, y: Any) -> Any:
-    """The names under which a Dataset of new observations would hold the covariates."""
-    if isinstance(y, xr.Dataset):
-        return y.variables
-    return data.variables if isinstance(data, xr.Dataset) else getattr(data, "coords", ())
-
-
-def _check_rank(k: int | None, n: int, p: int) -> None:
-    most = min(n - 1, p - 1)
-    if not most:
-        raise ValueError("The data has one usable feature, but a supervised SVD needs at least two.")
-    if k is not None and k > most:
+def selecting(data: Any, groups: Any, **arguments: Any) -> Selecting:
+    """`supsvd`'s sparse loadings on samples of the rows."""
+    given = with_defaults(supsvd, data, arguments)
+    if given["n_nonzero"] is None or isinstance(given["k"], str):
         raise ValueError(
-            f"k={k} is too high a rank: it must be below both the {n:,} observations and the {p:,} usable "
-            f"features, so that some noise is left. Pass a k of at most {most:,}, or k='bic'."
+            "The stability of supsvd needs n_nonzero, since dense loadings select every feature, and a number as k."
         )
+    problem = open_problem(**given | {"groups": groups})
+    return Selecting(problem.prepared, problem.sampling, problem.select, components=True)
 
 
-def _result(
-    prepared: Prepared, fit: SupervisedSvd, coding: Coding, means: Array, standardize: bool
-) -> xr.Dataset:
+def _result(problem: Problem, fit: SupervisedSvd) -> xr.Dataset:
+    prepared, coding, weights = problem.prepared, problem.coding, sample_weights(problem.prepared)
     layout, components = prepared.layout, np.arange(1, len(fit.loadings) + 1)
-    supervised = fit.supervised_covariance.diagonal()
-    total = supervised + fit.score_variance
+    means = np.average(problem.covariates, axis=0, weights=weights)
+    squares = weights @ (problem.covariates - means) ** 2
     variables = {
         "loadings": layout.features.wrap(fit.loadings, "component"),
         "scores": layout.observations.wrap(fit.scores, "component", first=True),
         "coef": (("covariate", "component"), fit.coef),
         "noise_variance": fit.noise_variance,
-        "score_variance": ("component", fit.score_variance),
-        "supervised_ratio": ("component", supervised / np.where(total > 0, total, 1)),
+        "score_variance": ("component", fit.score_covariance.diagonal().copy()),
+        "supervised_ratio": ("component", fit.supervised_ratio),
         "supervised_covariance": (("component", "other_component"), fit.supervised_covariance),
         "explained_variance_ratio": ("component", fit.explained),
         "covariate_center": ("covariate", means),
+        "covariate_scale": (
+            "covariate",
+            np.sqrt(squares / (weights.sum() - weights @ weights / weights.sum())),
+        ),
+        "ridge": fit.ridge,
         "log_likelihood": fit.trace[-1],
         "log_likelihood_trace": ("iteration", fit.trace),
         "converged": fit.converged,
@@ -151,8 +152,11 @@ def _result(
         "other_component": components,
         "covariate": np.array(coding.names, dtype=object),
         "iteration": np.arange(len(fit.trace)),
-        "standardize": standardize,
+        "standardize": problem.standardize,
     }
+    if problem.settings.counts is not None:
+        variables["n_nonzero"] = "component", np.count_nonzero(fit.loadings, axis=1)
+        variables["score_covariance"] = ("component", "other_component"), fit.score_covariance
     if fit.bic:
         variables["bic"], coords["candidate_k"] = ("candidate_k", list(fit.bic.values())), list(fit.bic)
     return prepared.result("supsvd", variables, coords, covariate_coding=coding.to_json())

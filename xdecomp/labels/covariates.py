@@ -35,7 +35,8 @@ class Coding:
     sources: Sequence[str]
 
     @classmethod
-    def learn(cls, values: pd.DataFrame, sources: Sequence[Any]) -> Coding:
+    def learn(cls, values: pd.DataFrame, sources: Sequence[Any], any_number: bool = False) -> Coding:
+        """With `any_number`, the covariates may outnumber the observations, unless one just names them."""
         names = [label_text(name) for name in values.columns]
         if not names:
             raise ValueError("y holds no covariates. Pass at least one, or use var_exp for plain PCA.")
@@ -45,14 +46,14 @@ class Coding:
             [name for name in sources if isinstance(name, str)],
         )
         _check_distinct(coding.names)
-        coding._check_size(len(values))
+        coding._check_size(len(values), any_number)
         return coding
 
-    def _check_size(self, n: int) -> None:
+    def _check_size(self, n: int, any_number: bool) -> None:
         count = len(self.names)
         name, levels = max(self.levels.items(), key=lambda item: len(item[1] or ()))
         cause = f" {name!r} holds text or categories, and has {len(levels):,} levels." if levels else ""
-        if count >= n:
+        if count >= n and not (any_number and len(levels or ()) < n):
             raise ValueError(
                 f"y has {count:,} covariates, but {n:,} observations allow at most {n - 1:,}.{cause} "
                 "Pass fewer covariates, or their leading principal components."
@@ -183,19 +184,25 @@ def _levels(column: pd.Series, name: str) -> list[str] | None:
     return levels_of(column, f"The covariate {name!r}", "y")
 
 
-def factorised(covariates: Array, names: Sequence[str]) -> tuple[Array, Array, Array]:
-    """The means, and Q and R of the centred covariates. Constant and dependent ones are errors."""
+def centred(covariates: Array, names: Sequence[str]) -> tuple[Array, Array, Array]:
+    """The means, the covariates less those, and their lengths. Constant ones are an error."""
     means = covariates.mean(axis=0)
     # The second pass removes what rounding left of a mean that dwarfs the spread.
-    centred = np.subtract(covariates, means, order="F")
-    centred -= centred.mean(axis=0)
-    lengths = np.sqrt(np.einsum("ij,ij->j", centred, centred))
-    if (flat := np.flatnonzero(lengths <= 1e-15 * np.abs(means) * np.sqrt(len(centred)))).size:
+    values = np.subtract(covariates, means, order="F")
+    values -= values.mean(axis=0)
+    lengths = np.sqrt(np.einsum("ij,ij->j", values, values))
+    if (flat := np.flatnonzero(lengths <= 1e-15 * np.abs(means) * np.sqrt(len(values)))).size:
         raise ValueError(
             f"y has constant covariates: {listing(names[j] for j in flat.tolist())}. Leave them out; the fit centres "
             "X and y, so it needs no intercept."
         )
-    basis, triangle = scipy.linalg.qr(centred, overwrite_a=True, mode="economic", check_finite=False)
+    return means, values, lengths
+
+
+def factorised(covariates: Array, names: Sequence[str]) -> tuple[Array, Array, Array]:
+    """The means, and Q and R of the centred covariates. Constant and dependent ones are errors."""
+    means, values, lengths = centred(covariates, names)
+    basis, triangle = scipy.linalg.qr(values, overwrite_a=True, mode="economic", check_finite=False)
     unit = triangle / lengths
     if (dependent := np.flatnonzero(np.abs(unit.diagonal()) < _INDEPENDENT_SHARE)).size:
         raise ValueError(_describe_dependence(unit, names, int(dependent[0])))

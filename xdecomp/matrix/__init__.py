@@ -7,7 +7,7 @@ from .batch import side_by_side
 from .blocks import Array
 from .opening import open_store
 from .products import Response
-from .sample import Sample, resample
+from .sample import Sample, effective_rows, resample
 from .store import Partial, Store
 from .survey import Survey, survey
 from .view import Matrix
@@ -20,6 +20,7 @@ __all__ = [
     "Sample",
     "Store",
     "Survey",
+    "effective_rows",
     "open_store",
     "planner",
     "resample",

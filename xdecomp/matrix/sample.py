@@ -38,6 +38,11 @@ class Sample:
     number: int = 0
 
 
+def effective_rows(weights: Array) -> float:
+    """``(Σw)² / Σw²``: the number of equally weighted rows that carry as much information."""
+    return float(weights.sum() ** 2 / (weights @ weights))
+
+
 def shifts(store: Store, mean: Array, scatter: Array, weight: float, limit: float = CENTRING_LIMIT) -> Array:
     """What to subtract from each column as it is read: the mean, where centring within a product would cancel."""
     cancels = weight * mean**2 > limit**2 * scatter

@@ -8,8 +8,11 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from ..labels import Fitted, NewData, listing
+from ..labels import Fitted, NewData, in_fitted_form, listing
+from ..labels.frame import frame_of
 from ..matrix import Array
+from ..matrix.opening import is_lazy, reshaped
+from ..runtime import running
 from .summary import describe_scaling
 
 _NAMED_FEATURES = 3
@@ -20,7 +23,7 @@ def read(fit: xr.Dataset) -> Fitted:
     if "component" in fit.dims or "component" not in fit.coords:
         return Fitted(fit)
     names = {"weights", "loadings", "scores", "coef", "explained_variance_ratio", "n_nonzero"}
-    names |= {"score_variance", "supervised_ratio", "supervised_covariance"}
+    names |= {"score_variance", "supervised_ratio", "supervised_covariance", "score_covariance"}
     lifted = {name: fit[name].expand_dims("component") for name in names if name in fit.data_vars}
     return Fitted(fit.drop_vars([*lifted, "component"]).assign(lifted))
 
@@ -56,6 +59,46 @@ def as_scores(new: NewData, scores: Any) -> xr.DataArray:
     return new.wrap(scores, {"component": new.fitted.result["component"].values}, "scores")
 
 
+def inverse_transform(fit: xr.Dataset, scores: Any) -> xr.DataArray:
+    """Scores times loadings, over the fitted features and in the data's units. Lazy for dask input.
+
+    `scores` is a DataArray with a `component` dimension, or a DataFrame with a column for each component. Both
+    are matched by the components' numbers. A plain array has the components along its last axis.
+    """
+    fitted = read(fit)
+    numbers, dims = fitted.result["component"].values, fitted.observations.dims
+    if isinstance(scores, pd.DataFrame):
+        rows = scores.index.name or (dims[0] if len(dims) == 1 else "observation")
+        scores = xr.DataArray(scores, dims=(rows, "component"))
+    elif not isinstance(scores, xr.DataArray):
+        scores = (
+            scores if is_lazy(scores) else np.atleast_1d(np.ma.filled(np.ma.asarray(scores, float), np.nan))
+        )
+        count = scores.ndim - 1
+        names = (
+            dims if count == len(dims) else ["observation", *(f"observation_{j}" for j in range(1, count))]
+        )
+        scores = xr.DataArray(scores, dims=(*names[:count], "component"))
+    if "component" in scores.coords and "component" not in scores.dims:
+        scores = scores.expand_dims("component")
+    found = scores["component"].values if "component" in scores.coords else None
+    if scores.sizes.get("component") != len(numbers) or (found is not None and set(found) != set(numbers)):
+        has = (
+            f"dimensions {dict(scores.sizes)}"
+            if found is None
+            else f"the components {listing(found.tolist())}"
+        )
+        raise ValueError(
+            f"scores must have a 'component' dimension with {listing(numbers.tolist())}, but it has {has}. "
+            "To use some of the components, select them in the result too, with .sel(component=...)."
+        )
+    scores = (scores if found is None else scores.sel(component=numbers)).transpose(..., "component")
+    observations = frame_of(scores).axis(list(scores.dims[:-1]))
+    flat = reshaped(scores.data, (observations.size, len(numbers)))
+    with running("inverse_transform"):
+        return in_fitted_form(fitted, observations, flat, by_component(fitted, "loadings"))
+
+
 def ranked(fitted: Fitted, name: str, order: Array, columns: dict[str, Array]) -> pd.DataFrame:
     """A table of the features in `order`, with these columns and then each component's entry."""
     values, numbers = by_component(fitted, name), fitted.result["component"].values
@@ -67,7 +110,12 @@ def ranked(fitted: Fitted, name: str, order: Array, columns: dict[str, Array]) -
 
 def describe_data(fitted: Fitted, centered: bool) -> str:
     fit = fitted.result
-    n = int(fit["scores"].count()) * fitted.observations.size // fit["scores"].size
+    scores = fit["scores"]
+    n = (
+        int(scores.count()) * fitted.observations.size // scores.size
+        if scores.size
+        else fitted.observations.size
+    )
     p = np.count_nonzero(~np.isnan(fitted.center))
     return f"{n:,} observations × {p:,} features, {describe_scaling(centered, bool(fit['standardize']))}"
 

@@ -12,10 +12,10 @@ from ..arguments import check_axis
 from ..labels import in_own_form, listing
 from ..runtime import running
 from . import components
-from .components import by_component, project, read
+from .components import by_component, inverse_transform, project, read
 from .summary import Summary
 
-__all__ = ["reconstruct", "selected", "summary", "transform"]
+__all__ = ["inverse_transform", "reconstruct", "selected", "summary", "transform"]
 
 
 def selected(fit: xr.Dataset, axis: str = "columns") -> pd.DataFrame:
@@ -60,7 +60,7 @@ def summary(fit: xr.Dataset) -> Summary:
     if "rho" in fit.coords:
         penalty = f"{fit['reg'].item()}, rho = {listing(np.atleast_1d(fit['rho'].values).tolist())}"
     facts |= {
-        "penalty": penalty,
+        "penalty": penalty + (", non-negative" if "sign" in fit.coords and fit["sign"] else ""),
         "explained variance": f"{float(shares.sum()):.1%}",
         "sparsity": f"{float(fit['sparsity']):.1%} of the weights are zero",
         "converged": components.describe_convergence(fit),

@@ -16,23 +16,28 @@ from ..labels.covariates import Coding
 from ..matrix import Array
 from ..runtime import running
 from . import components
-from .components import by_component, project, read
+from .components import by_component, inverse_transform, project, read
 from .summary import Summary
 
-__all__ = ["predict", "reconstruct", "selected", "summary", "transform"]
+__all__ = ["inverse_transform", "predict", "reconstruct", "selected", "summary", "transform"]
 
 
 def selected(fit: xr.Dataset, axis: str = "columns") -> pd.DataFrame:
     """Every feature that varies, by label, with its loadings. Those with the most signal come first.
 
     `signal_variance` is a feature's variance under the model, less the noise. `supervised_ratio` is the
-    share of it that the covariates explain.
+    share of it that the covariates explain, with each score's part scaled to its own `supervised_ratio`.
     """
     check_axis(axis)
     fitted = read(fit)
-    loadings, (covariance, variances) = np.nan_to_num(by_component(fitted, "loadings")), _variances(fitted)
-    supervised = np.maximum(np.einsum("aj,aj->j", covariance @ loadings, loadings), 0)
-    signal = supervised + variances @ loadings**2
+    loadings, (covariance, random) = np.nan_to_num(by_component(fitted, "loadings")), _covariances(fitted)
+    signal, fitted_part = (
+        np.einsum("aj,aj->j", (covariance + random) @ loadings, loadings),
+        covariance.diagonal(),
+    )
+    held_out = fitted.result["supervised_ratio"].values * (fitted_part + random.diagonal())
+    scaled = loadings * np.sqrt(held_out / np.where(fitted_part > 0, fitted_part, np.inf))[:, None]
+    supervised = np.clip(np.einsum("aj,aj->j", covariance @ scaled, scaled), 0, signal)
     used = np.flatnonzero(loadings.any(axis=0))
     columns = {"signal_variance": signal, "supervised_ratio": supervised / np.where(signal > 0, signal, 1)}
     return components.ranked(fitted, "loadings", used[np.argsort(-signal[used], kind="stable")], columns)
@@ -46,13 +51,17 @@ def summary(fit: xr.Dataset) -> Summary:
         "data": components.describe_data(fitted, True),
         "covariates": listing(fit["covariate"].values.tolist()),
         "k": f"{int(fit['k'])}{', by the BIC' if 'bic' in fit.data_vars else ''}",
+        **({"ridge on B": f"{float(fit['ridge']):.3g}"} if fit.get("ridge", 0) else {}),
         "explained variance": f"{float(fit['explained_variance_ratio'].sum()):.1%}",
         "noise variance": f"{float(fit['noise_variance']):.4g}",
         "log-likelihood": f"{float(fit['log_likelihood']):,.2f}",
         "converged": components.describe_convergence(fit),
     }
+    if not len(loadings):
+        return Summary("Supervised SVD", facts, notes=["No component stands out from the noise."])
     table = pd.DataFrame(
         {
+            **({"n_nonzero": fit["n_nonzero"].values} if "n_nonzero" in fit.data_vars else {}),
             "explained variance": fit["explained_variance_ratio"].values,
             "supervised ratio": fit["supervised_ratio"].values,
             "leading features": components.leading_features(fitted, loadings),
@@ -62,10 +71,15 @@ def summary(fit: xr.Dataset) -> Summary:
     return Summary("Supervised SVD", facts, table)
 
 
-def _variances(fitted: Fitted) -> tuple[Array, Array]:
-    """The covariance of the scores' supervised part, and the variances of their random part."""
-    fit, variances = fitted.result, fitted.single("score_variance", "component").values
-    return fit["supervised_covariance"].sel(other_component=fit["component"].values).values, variances
+def _covariances(fitted: Fitted) -> tuple[Array, Array]:
+    """Of the scores' supervised part Y B, and of their random part F, which is diagonal for dense loadings."""
+    variances = fitted.single("score_variance", "component").values
+    own = fitted.result.sel(other_component=fitted.result["component"].values)
+    supervised, random = (
+        own[name].transpose("component", "other_component").values if name in own else np.diag(variances)
+        for name in ("supervised_covariance", "score_covariance")
+    )
+    return supervised, random
 
 
 def _coding(fitted: Fitted) -> Coding:
@@ -88,16 +102,27 @@ def _expected_scores(fitted: Fitted, covariates: Array, observations: Axis) -> A
     ).values
 
 
-def _scores(fitted: Fitted, data: Any, y: Any, whole: bool) -> tuple[NewData, Any]:
-    loadings, (covariance, variances) = by_component(fitted, "loadings"), _variances(fitted)
+def _posterior(fitted: Fitted, knows_y: bool) -> tuple[Array, Array]:
+    """W (k, features) and M (k, k) of ``E[U] = X Wᵀ + Y B M``, where ``W = P (VᵀV P + se2 I)⁻¹ Vᵀ``.
+
+    P is the covariance of what is unknown in the scores: Sf, and without Y that of Y B too.
+    """
+    loadings, (supervised, random) = np.nan_to_num(by_component(fitted, "loadings")), _covariances(fitted)
+    prior, identity = random if knows_y else supervised + random, np.eye(len(random))
     noise = float(fitted.result["noise_variance"])
-    if y is None:
-        # With Y unknown, its effect is one more random part of the scores.
-        prior = covariance + np.diag(variances)
-        shrinkage = np.linalg.solve(prior + noise * np.eye(len(prior)), prior)
-        return project(fitted, data, shrinkage @ loadings, whole)
-    reliability, coding = variances / (variances + noise), _coding(fitted)
-    new, projections = project(fitted, data, loadings, whole)
+    weights = np.linalg.solve(prior @ (loadings @ loadings.T) + noise * identity, prior) @ loadings
+    return weights, identity - loadings @ weights.T
+
+
+def _scores(fitted: Fitted, data: Any, y: Any, whole: bool) -> tuple[NewData, Any]:
+    weights, shrinkage = _posterior(fitted, y is not None)
+    new, scores = project(fitted, data, weights, whole)
+    return new, scores if y is None else scores + _expected_in(new, data, y) @ shrinkage
+
+
+def _expected_in(new: NewData, data: Any, y: Any) -> Array:
+    """Y B for the observations of `data`."""
+    coding = _coding(new.fitted)
     if isinstance(y, xr.Dataset):
         covariates = coding.covariates_in(y, new.observations)
     else:
@@ -105,8 +130,7 @@ def _scores(fitted: Fitted, data: Any, y: Any, whole: bool) -> tuple[NewData, An
             replace(new.table, source=data) if isinstance(data, xr.Dataset) else new.table, y, "y"
         )
         covariates = coding.encode(coding.pick(values), new.observations)
-    expected = _expected_scores(fitted, covariates, new.observations)
-    return new, projections * reliability + expected * (1 - reliability)
+    return _expected_scores(new.fitted, covariates, new.observations)
 
 
 def transform(fit: xr.Dataset, data: Any, y: Any = None) -> xr.DataArray:

@@ -1,194 +1,258 @@
-"""From the data and the covariates to small summaries, and from their optimum to the model's parameters."""
+"""From the data and the covariates to their statistics, and from the optimum to the model's parameters."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cache, partial
+from operator import call
+from typing import Any
 
 import numpy as np
-import scipy.linalg
 
-from ...linalg import prefers_gram
-from ...linalg.route import gram_bytes
+from ...linalg import Covariance
+from ...linalg.selection import best_first, leading_signs
 from ...linalg.symmetric import eigenpairs
-from ...linalg.ties import leading_signs
-from ...matrix import Array, Matrix
-from ...runtime import check_fits, memory_budget
+from ...matrix import Array, Matrix, Sample, effective_rows, planner, side_by_side
 from .likelihood import NOISE_FLOOR
-from .search import Moments, Optimum, basis_limit, maximise
+from .rank import Criterion
+from .regression import Regression, needs_ridge
+from .search import ROUGH_TOL, Optimum, maximise
+from .sparse import maximise_sparse
+from .statistics import Statistics
+from .validation import Fold, matched, needs_refit, supervised_ratio
 
-_BIC_NEIGHBOURS = 2
-# The BIC is compared to about this precision, so the ranks that lose need not converge further.
-_BIC_PRECISION = 0.01
-_BIC_GRAM_SIDE = 2048
-_BIC_TYPICAL_RANK = 10
+_TYPICAL_RANK = 10
+
+# The training and test rows of each fold, given a number from each row's own values to deal them by.
+Splitter = Callable[[Array], Sequence[tuple[Array, Array]]]
+
+
+@dataclass(frozen=True)
+class Settings:
+    """With no `k`, the BIC picks it. `counts` has one entry, or one for each component."""
+
+    k: int | None
+    counts: Array | None
+    max_iter: int
+    tol: float
+    seed: int
+
+    @property
+    def n_products(self) -> float:
+        """About how many narrow products with the covariance the fit takes."""
+        return 10 * _TYPICAL_RANK if self.k is None else 3 * self.k + 12
+
+    def maximise(self, statistics: Statistics, k: int, least_tol: float = 0) -> Optimum:
+        tol = max(self.tol, least_tol)
+        if self.counts is None or not k:
+            return maximise(statistics, k, self.max_iter, tol)
+        return maximise_sparse(statistics, np.resize(self.counts, k), self.max_iter, tol)
 
 
 @dataclass(frozen=True)
 class SupervisedSvd:
-    """`loadings` is V (k, features), `scores` U and `coef` B. `supervised_covariance` is that of Y B."""
+    """`loadings` is V (k, features), `scores` U and `coef` B. The covariances are those of F and of Y B."""
 
     loadings: Array
     scores: Array
     coef: Array
+    ridge: float
     noise_variance: float
-    score_variance: Array
+    score_covariance: Array
     supervised_covariance: Array
+    supervised_ratio: Array
     explained: Array
     trace: Array
     converged: bool
-    is_noise_free: bool
     bic: dict[int, float]
 
-
-def wants_gram(matrix: Matrix, k: int | None) -> bool:
-    """Whether to work on the Gram matrix of the shorter side. It spares streamed data all further reads."""
-    tall = matrix if matrix.shape[0] >= matrix.shape[1] else matrix.T
-    if not (matrix.in_memory or tall.fuses):
-        # Across the chunks, the Gram matrix takes many reads. It is left for a basis that would not fit.
-        return _basis_bytes(matrix.shape[1], k or _BIC_TYPICAL_RANK) > memory_budget() >= gram_bytes(matrix)
-    if gram_bytes(matrix) <= memory_budget() and (
-        matrix.is_streamed or (k is None and min(matrix.shape) <= _BIC_GRAM_SIDE)
-    ):
-        return True
-    return prefers_gram(matrix, k or _BIC_TYPICAL_RANK)
-
-
-def _basis_bytes(size: int, k: int) -> int:
-    """The search's vectors and their images."""
-    return 16 * size * min(basis_limit(k), size)
-
-
-class _Summaries:
-    """The data as the search sees it. The same numbers come out whichever Gram matrix is used, or none."""
-
-    def __init__(self, matrix: Matrix, covariates: Array, k: int | None, seed: int) -> None:
-        self.matrix, self.covariates, self.seed, (self.n, self.p) = matrix, covariates, seed, matrix.shape
-        self.total = matrix.squared_norm()
-        self.gram: Array | None = None
-        self.spectrum: Array | None = None
-        # For wide data: the observations' coordinates in an orthonormal basis of their span.
-        self.compressed: Array | None = None
-        # Probes drawn over the observations mean the same in any coordinates of the features. Very tall
-        # data has one set of coordinates, and is spared their memory.
-        operand, q = covariates, covariates.shape[1]
-        if self.n < 8 * self.p:
-            probes = np.random.default_rng(seed).random((self.n, (k or _BIC_TYPICAL_RANK) + 2)) - 0.5
-            operand = np.hstack([covariates, probes])
-        if wants_gram(matrix, k) and self.n < self.p:
-            values, vectors = eigenpairs(matrix.T.gram() / self.total, self.n)
-            self.spectrum = np.maximum(values, 0)
-            self.compressed = vectors * np.sqrt(self.spectrum)
-            product = self.compressed.T @ operand * np.sqrt(self.total)
-        elif wants_gram(matrix, k):
-            self.gram, product = matrix.gram_and_product(operand)
-        else:
-            product = matrix.T @ operand
-        self.cross, self.probes = np.hsplit(product / np.sqrt(self.total), [q])
-
-    def times(self, vectors: Array) -> Array:
-        if self.spectrum is not None:
-            return self.spectrum[:, None] * vectors
-        return (self.matrix.normal(vectors) if self.gram is None else self.gram @ vectors) / self.total
-
-    def maximise(self, k: int, max_iter: int, tol: float) -> Optimum:
-        size = len(self.cross)
-        check_fits(
-            _basis_bytes(size, k),
-            f"A supervised SVD of rank {k} on {self.p:,} features",
-            "Pass a smaller k",
-        )
-        lacking = max(k + 2 - self.probes.shape[1], 0)
-        probes = np.hstack([self.probes, np.random.default_rng(self.seed).standard_normal((size, lacking))])
-        return maximise(Moments(self.times, self.cross, probes, self.p), k, max_iter, tol)
-
-    def loadings_and_projections(self, loadings: Array) -> tuple[Array, Array]:
-        """V over the features, and X V: one read."""
-        if self.compressed is None or self.spectrum is None:
-            return loadings, self.matrix @ loadings
-        inverse = 1 / np.where(self.spectrum > 1e-15, self.spectrum, np.inf)
-        root = np.sqrt(self.total)
-        dual = self.compressed @ (loadings * inverse[:, None]) / root
-        return self.matrix.T @ dual, root * self.compressed @ loadings
-
-    def log_likelihood(self, values: Array | float) -> Array:
-        return self.n * (np.asarray(values) - self.p / 2 * np.log(2 * np.pi * self.total / self.n))
-
-    def bic(self, k: Array | int, values: Array | float) -> Array:
-        parameters = k * (self.p - (k + 1) / 2) + k * (self.covariates.shape[1] + 1) + 1
-        return -2 * self.log_likelihood(values) + parameters * np.log(self.n)
-
-    def likely_rank(self, most: int) -> int:
-        """The rank that probabilistic PCA's BIC picks, where the whole spectrum is at hand."""
-        spectrum = self.spectrum
-        if spectrum is None and self.gram is not None and len(self.gram) <= _BIC_GRAM_SIDE:
-            spectrum = np.linalg.eigvalsh(self.gram)[::-1] / self.total
-        if spectrum is None:
-            return 1
-        leading = spectrum[:most][spectrum[:most] > NOISE_FLOOR]
-        ranks = np.arange(1, len(leading) + 1)
-        noise = np.maximum(1 - leading.cumsum(), NOISE_FLOOR) / (self.p - ranks)
-        values = -(np.log(leading).cumsum() + (self.p - ranks) * np.log(noise)) / 2
-        return int(ranks[self.bic(ranks, values).argmin()])
+    @property
+    def is_noise_free(self) -> bool:
+        return bool(1 - self.explained.sum() <= NOISE_FLOOR)
 
 
 def supervised_svd(
-    matrix: Matrix, basis: Array, triangle: Array, k: int | None, max_iter: int, tol: float, seed: int
+    matrix: Matrix,
+    weighted: Matrix,
+    weights: Array,
+    covariates: Array,
+    splitter: Splitter | None,
+    settings: Settings,
 ) -> SupervisedSvd:
-    """Fit centred data, given centred covariates ``Y = basis @ triangle``. With no k, the BIC picks it."""
-    summaries, bic = _Summaries(matrix, basis, k, seed), dict[int, float]()
+    """Fit a centred matrix, which `weighted` has times the roots of the row weights.
+
+    With no `splitter`, `supervised_ratio` is that of the fitted rows.
+    """
+    data, to_features = _in_row_space(matrix, settings)
+    weighted = weighted if data is matrix else data.T.scaled(np.sqrt(weights)).T
+    covariance = partial(Covariance.of, weighted, settings.n_products)
+    study, keys = _Study.open(
+        data, covariance, matrix.shape[1], covariates, weights, settings, splitter is not None
+    )
+    splits = None if splitter is None else splitter(keys)
+    statistics, n, total = study.statistics, effective_rows(weights), weights.sum()
+    count = None if settings.counts is None else int(settings.counts[0])
+    criterion = Criterion(statistics, n, statistics.total / total, study.regression.freedom, count)
+    k, bic = settings.k, dict[int, float]()
     if k is None:
-        bic = _search_ranks(summaries, max_iter, tol)
+        # The BIC is compared to about 0.01, so the ranks that lose need not converge further.
+        bic = criterion.search(partial(settings.maximise, statistics, least_tol=0.01 / n))
         k = min(bic, key=bic.__getitem__)
-    optimum = summaries.maximise(k, max_iter, tol)
-    if (rank := _rank(optimum)) < k:
-        raise ValueError(
-            f"k={k} is above the rank of the centred data: nothing but rounding is left after {rank} "
-            f"component{'s' * (rank != 1)}. Pass a k of at most {rank}, or standardize=True if the features' "
-            "units differ by many orders of magnitude."
+    optimum = study.optimum(k)
+    estimate, loadings = optimum.estimate, _ordered_loadings(optimum, settings)
+    # The estimate's axes, in which Sf is diagonal, are ``loadings @ mixing``.
+    mixing = np.linalg.solve(loadings.T @ loadings, loadings.T @ estimate.loadings)
+    projections, sums = study.project(optimum, mixing, splits or [], needs_refit(statistics, optimum, n))
+    loadings = to_features(loadings)
+    mixing = mixing * (signs := leading_signs(loadings.T))[:, None]
+
+    design, reliability = study.regression.design(covariates), estimate.reliability
+    coef = design.T @ (projections * weights[:, None])
+    fitted, noise = design @ coef @ mixing.T, estimate.noise_variance * criterion.variance
+    supervised = (fitted.T * weights) @ fitted / total
+    random = (mixing * estimate.score_variance * criterion.variance) @ mixing.T
+    if splits is None:
+        ratio = supervised.diagonal() / np.maximum((supervised + random).diagonal(), np.finfo(float).tiny)
+    else:
+        ratio = (
+            supervised_ratio(np.sum(sums, axis=0), noise * np.vecdot(mixing, mixing))
+            if sums
+            else np.full(k, np.nan)
         )
-    estimate, unit = optimum.estimate, summaries.total / summaries.n
-    rotation = np.eye(k)
-    if len(fixed := np.flatnonzero(estimate.score_variance == 0)) > 1:
-        # Components with no random part can rotate freely, so they take their principal axes.
-        rotation[np.ix_(fixed, fixed)] = np.linalg.eigh(optimum.projected[np.ix_(fixed, fixed)])[1]
-    explained = np.vecdot(rotation.T, rotation.T @ optimum.projected)
-    order = np.argsort(-explained, kind="stable")
-    loadings, projections = summaries.loadings_and_projections(estimate.loadings @ rotation[:, order])
-    signs = leading_signs(loadings.T)
-    projections = projections * signs
-    regression, reliability = basis.T @ projections, estimate.reliability[order]
+    # Each loading is credited with what it adds to the span of the earlier ones.
+    nested = np.linalg.qr(np.linalg.inv(mixing))[0]
     return SupervisedSvd(
-        loadings=(loadings * signs).T,
-        scores=projections * reliability + basis @ (regression * (1 - reliability)),
-        coef=scipy.linalg.solve_triangular(triangle, regression),
-        noise_variance=estimate.noise_variance * unit,
-        score_variance=estimate.score_variance[order] * unit,
-        supervised_covariance=regression.T @ regression / summaries.n,
-        explained=explained[order],
-        trace=summaries.log_likelihood(np.array(optimum.trace)),
+        loadings=(loadings * signs).T + 0.0,
+        scores=fitted + ((projections - design @ coef) * reliability) @ mixing.T,
+        coef=study.regression.transform @ coef @ mixing.T,
+        ridge=study.regression.ridge,
+        noise_variance=noise,
+        score_covariance=random,
+        supervised_covariance=supervised,
+        supervised_ratio=ratio,
+        explained=np.vecdot(nested.T, nested.T @ optimum.projected),
+        trace=criterion.log_likelihood(np.array(optimum.trace)),
         converged=optimum.converged,
-        is_noise_free=bool(1 - explained.sum() <= NOISE_FLOOR),
-        bic=bic and bic | {k: float(summaries.bic(k, estimate.value))},
+        bic=bic and bic | {k: float(criterion.bic(k, estimate.value))},
     )
 
 
-def _rank(optimum: Optimum) -> int:
-    return int(np.count_nonzero(np.linalg.eigvalsh(optimum.projected) > NOISE_FLOOR))
+def sample_loadings(sample: Sample, covariance: Covariance, covariates: Array, settings: Settings) -> Array:
+    """The loadings (k, features) that `supervised_svd` finds on the sample's rows."""
+    assert settings.k is not None
+    n_features = int(np.count_nonzero(sample.varies))
+    study = _Study.open(sample.matrix, lambda: covariance, n_features, covariates, sample.weights, settings)[
+        0
+    ]
+    loadings = _ordered_loadings(study.optimum(settings.k), settings).T
+    return loadings * leading_signs(loadings)[:, None]
 
 
-def _search_ranks(summaries: _Summaries, max_iter: int, tol: float) -> dict[int, float]:
-    """Fit the ranks around the best so far, until none of them beats it."""
-    # Near the number of observations the noise variance collapses, and the BIC with it.
-    most = max(min(summaries.p - 1, (summaries.n - 1) // 2), 1)
-    best, bic = summaries.likely_rank(most), dict[int, float]()
-    while True:
-        window = range(max(best - _BIC_NEIGHBOURS, 1), min(best + _BIC_NEIGHBOURS, most) + 1)
-        if (k := next((k for k in window if k not in bic), None)) is None:
-            return dict(sorted(bic.items()))
-        optimum = summaries.maximise(k, max_iter, max(tol, _BIC_PRECISION / summaries.n))
-        if _rank(optimum) < k:
-            most, best = k - 1, min(best, k - 1)
-            continue
-        bic[k] = float(summaries.bic(k, optimum.estimate.value))
-        if best in bic:
-            best = min(bic, key=bic.__getitem__)
+@dataclass(frozen=True, eq=False)
+class _Study:
+    """`modes` are the principal scores, where they are needed to choose a ridge."""
+
+    matrix: Matrix
+    covariates: Array
+    weights: Array
+    settings: Settings
+    modes: Array | None
+    regression: Regression
+    statistics: Statistics
+
+    @classmethod
+    def open(
+        cls,
+        matrix: Matrix,
+        covariance: Callable[[], Covariance],
+        n_features: int,
+        covariates: Array,
+        weights: Array,
+        settings: Settings,
+        with_keys: bool = False,
+    ) -> tuple[_Study, Array]:
+        """The study, and each row's sum of squares if that is asked for. Least squares takes one read."""
+        k, modes, covariance = settings.k or _TYPICAL_RANK, None, cache(covariance)
+        if needs_ridge(covariates.shape[1], weights):
+            modes = matrix @ covariance().leading(k, settings.seed)[1]
+        regression, probes = Regression.of(covariates, weights, modes), np.zeros((len(weights), k + 2))
+        probes[weights > 0] = (
+            np.random.default_rng(settings.seed).random((np.count_nonzero(weights), k + 2)) - 0.5
+        )
+        operand = np.hstack([regression.design(covariates) * weights[:, None], probes])
+        passes: list[Callable[[], Any]] = [
+            covariance,
+            lambda: matrix.T @ operand,
+            matrix.T.column_squares if with_keys else list,
+        ]
+        held, product, keys = side_by_side(call, passes, matrix)
+        total = float(held.squares.sum())
+        cross, probes = np.hsplit(product / np.sqrt(total), [-k - 2])
+        statistics = Statistics(held, total, cross, probes, n_features)
+        return cls(matrix, covariates, weights, settings, modes, regression, statistics), keys
+
+    def optimum(self, k: int) -> Optimum:
+        if (rank := (optimum := self.settings.maximise(self.statistics, k)).rank) < k:
+            raise ValueError(
+                f"k={k} is above the rank of the centred data: nothing but rounding is left after {rank} "
+                f"component{'s' * (rank != 1)}. Pass a k of at most {rank}, or standardize=True if the features' "
+                "units differ by many orders of magnitude."
+            )
+        return optimum
+
+    def project(
+        self, optimum: Optimum, mixing: Array, splits: Sequence[tuple[Array, Array]], refit: bool
+    ) -> tuple[Array, list[Array]]:
+        """The data on the estimate's axes, and each fold's `sums`. The projections and the folds share a read.
+
+        A fold's fit sees all of X, but only its training rows' covariates, so all folds share one covariance.
+        """
+        axes, statistics = optimum.estimate.loadings, self.statistics
+        if not axes.size:
+            return np.empty((len(self.weights), 0)), []
+        usable = [split for split in splits if all(self.weights[rows].any() for rows in split)]
+        folds = (Fold.of(split, self.covariates, self.weights, self.modes) for split in usable)
+
+        def refitted(fold: Fold) -> tuple[Fold, Array]:
+            products = self.matrix.T @ fold.operand()
+            cross = products[:, : fold.design.shape[1] - 1] / np.sqrt(statistics.total)
+            own = self.settings.maximise(
+                replace(statistics, cross=cross), len(mixing), ROUGH_TOL
+            ).estimate.loadings
+            return fold, products.T @ matched(own, axes) @ mixing.T
+
+        passes: list[Callable[[], Any]] = [
+            lambda: self.matrix @ axes,
+            *(partial(refitted, fold) for fold in (folds if refit else ())),
+        ]
+        projections, *products = side_by_side(call, passes, self.matrix)
+        scores = projections @ mixing.T
+        pairs = products if refit else ((fold, fold.operand().T @ scores) for fold in folds)
+        return projections, [fold.sums(own, scores) for fold, own in pairs]
+
+
+def _in_row_space(matrix: Matrix, settings: Settings) -> tuple[Matrix, Callable[[Array], Array]]:
+    """Wide data in an orthonormal basis of its rows, where that is cheaper, and the way back for loadings."""
+    n, p = matrix.shape
+    if n >= p or settings.counts is not None or not planner.svd_by_gram(matrix, settings.k or _TYPICAL_RANK):
+        return matrix, lambda loadings: loadings
+    values, vectors = eigenpairs(matrix.T.gram(), n)
+    roots = np.sqrt(np.where(values > 1e-15 * values.sum(), values, 0))
+    dual = vectors / np.where(roots > 0, roots, np.inf)
+    return Matrix.of(
+        vectors * roots
+    ), lambda loadings: matrix.T @ (dual @ loadings) if loadings.size else np.empty((p, 0))
+
+
+def _ordered_loadings(optimum: Optimum, settings: Settings) -> Array:
+    """By the variance of X v, unless the components have counts of their own."""
+    loadings, estimate = optimum.loadings, optimum.estimate
+    if settings.counts is not None and np.ptp(settings.counts):
+        return loadings
+    if settings.counts is None and len(fixed := np.flatnonzero(estimate.score_variance == 0)) > 1:
+        # Components with no random part can rotate freely, so they take their principal axes.
+        loadings = loadings.copy()
+        loadings[:, fixed] = loadings[:, fixed] @ np.linalg.eigh(optimum.projected[np.ix_(fixed, fixed)])[1]
+    axes = loadings.T @ estimate.loadings
+    return loadings[:, best_first(np.vecdot(axes @ optimum.projected, axes))]

@@ -17,7 +17,7 @@ from ...matrix import Array
 # The noise is a difference of sums of squares. Under this share of the total, it cannot be told from zero.
 NOISE_FLOOR = 1e-12
 # Breaks the tie for a component that has neither a random part nor a supervised one.
-_LEAST_RELIABILITY = 1e-9
+LEAST_RELIABILITY = 1e-9
 
 
 @dataclass(frozen=True)
@@ -43,6 +43,10 @@ class Likelihood:
     residual: Array
     n_features: int
 
+    @property
+    def total(self) -> Array:
+        return self.supervised + self.residual
+
     def at(self, loadings: Array) -> Estimate:
         """The best estimate whose loadings span these orthonormal columns."""
         k, p = loadings.shape[1], self.n_features
@@ -66,7 +70,7 @@ class Likelihood:
         eigenvalues, but a strong covariate that is spread over several loadings pins them all. So the
         loadings are first rotated to put it in one. If that fails to gain, the plain sweep cannot lose.
         """
-        loadings, weights = estimate.loadings, np.diag(np.maximum(estimate.reliability, _LEAST_RELIABILITY))
+        loadings, weights = estimate.loadings, np.diag(np.maximum(estimate.reliability, LEAST_RELIABILITY))
         stiffness = loadings.T @ (self.supervised @ loadings + self.residual @ loadings @ weights)
         rotation = np.linalg.eigh(stiffness)[1][:, ::-1]
         following = self._sweep(loadings @ rotation, rotation.T @ weights @ rotation)

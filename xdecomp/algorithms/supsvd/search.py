@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from ...linalg.orthogonal import orthonormalize
 from ...matrix import Array
-from ...runtime import report
+from ...runtime import check_fits, report
 from .likelihood import NOISE_FLOOR, Estimate, Likelihood
+from .statistics import Statistics
 
 # The ends of the model's range, PCA and reduced-rank regression, each have an optimum near them.
 _STARTS = (1.0, 1e-3)
@@ -18,60 +18,53 @@ _STEPS_PER_BASIS = 8
 _WHOLE_SPACE = 48
 _ROUNDING = 1e-15
 _NEW_SHARE = 1e-8
-_EXPLORED = 1e-4
-
-
-@dataclass(frozen=True)
-class Moments:
-    """The data's covariance S as a product, scaled to a trace of 1, and ``H = cross @ cross.T``.
-
-    `probes` are random combinations of the observations, from which the search finds what Y does not show.
-    """
-
-    times: Callable[[Array], Array]
-    cross: Array
-    probes: Array
-    n_features: int
+# Enough for a start, or for a fold.
+ROUGH_TOL = 1e-4
 
 
 @dataclass(frozen=True)
 class Optimum:
-    """`projected` is ``V.T @ S @ V``. The trace holds the estimate's value at the start and after each step."""
+    """`loadings` span the estimate's axes Q, and `projected` is ``Q.T @ S @ Q``.
+
+    The trace holds the estimate's value at the start and after each step.
+    """
 
     estimate: Estimate
+    loadings: Array
     projected: Array
     trace: list[float]
     converged: bool
 
+    @property
+    def rank(self) -> int:
+        return int(np.count_nonzero(np.linalg.eigvalsh(self.projected) > NOISE_FLOOR))
 
-def basis_limit(k: int) -> int:
+
+def _basis_limit(k: int) -> int:
     return max(9 * k, _WHOLE_SPACE)
 
 
 class _Basis:
     """Orthonormal vectors, S times them, and the likelihood within their span."""
 
-    def __init__(self, moments: Moments, vectors: Array, images: Array) -> None:
-        self.moments, self.vectors, self.images = moments, vectors, images
-        self.cross, total = vectors.T @ moments.cross, vectors.T @ images
-        self.total, supervised = (total + total.T) / 2, self.cross @ self.cross.T
-        self.likelihood = Likelihood(supervised, self.total - supervised, moments.n_features)
+    def __init__(self, statistics: Statistics, vectors: Array, images: Array) -> None:
+        self.statistics, self.vectors, self.images = statistics, vectors, images
+        self.likelihood = statistics.within(vectors, images)
+        self.total = self.likelihood.total
 
     def extended(self, candidates: Array) -> _Basis:
         """With the part of these vectors that is new: one product with the data."""
         fresh = _beyond(self.vectors, candidates)
         if not fresh.size:
             return self
-        images = np.hstack([self.images, self.moments.times(fresh)])
-        return _Basis(self.moments, np.hstack([self.vectors, fresh]), images)
+        images = np.hstack([self.images, self.statistics.times(fresh)])
+        return _Basis(self.statistics, np.hstack([self.vectors, fresh]), images)
 
     def gradients(self, estimate: Estimate, principal: Array) -> Array:
         """Where the loadings want to go, and where the principal directions do."""
-        loadings, reliability = estimate.loadings, estimate.reliability
-        supervised = self.moments.cross @ (self.cross.T @ loadings)
-        images = self.images @ np.hstack([loadings * reliability, principal])
-        images[:, : len(reliability)] += supervised * (1 - reliability)
-        return images
+        axes = estimate.loadings
+        gradient = self.statistics.gradient(self.vectors @ axes, self.images @ axes, estimate.reliability)
+        return np.hstack([gradient, self.images @ principal])
 
 
 def _beyond(known: Array, candidates: Array) -> Array:
@@ -87,9 +80,16 @@ def _beyond(known: Array, candidates: Array) -> Array:
     return orthonormalize(fresh - known @ (known.T @ fresh)) if kept.size else fresh
 
 
-def maximise(moments: Moments, k: int, max_iter: int, tol: float) -> Optimum:
+def maximise(statistics: Statistics, k: int, max_iter: int, tol: float) -> Optimum:
     """Stop once a new basis raises the log-likelihood per observation by less than `tol`."""
-    basis, trace = _first_basis(moments, k), list[float]()
+    size = statistics.covariance.size
+    if not k:
+        none = np.empty((size, 0))
+        estimate = statistics.within(none, none).at(none[:0])
+        return Optimum(replace(estimate, loadings=none), none, none[:0], [estimate.value], True)
+    what = f"A supervised SVD of rank {k} on {statistics.n_features:,} features"
+    check_fits(16 * size * min(_basis_limit(k), size), what, "Pass a smaller k")
+    basis, trace = _first_basis(statistics, k), list[float]()
     estimate = max(
         (basis.likelihood.at(basis.likelihood.directions(start)[:, :k]) for start in _STARTS),
         key=lambda candidate: round(candidate.value, 7),
@@ -107,7 +107,7 @@ def maximise(moments: Moments, k: int, max_iter: int, tol: float) -> Optimum:
         principal = basis.likelihood.directions(1)
         captured = np.vdot(principal[:, :k], basis.total @ principal[:, :k])
         # An optimum near the regression settles at once, before the basis can show one near PCA.
-        is_explored = captured - captured_before <= max(least, _EXPLORED) * estimate.noise_variance
+        is_explored = captured - captured_before <= max(least, ROUGH_TOL) * estimate.noise_variance
         if is_explored and estimate.value - before <= least:
             rival = _best_restart(basis.likelihood, k, least)
             if converged := rival.value <= estimate.value + 100 * least:
@@ -115,26 +115,30 @@ def maximise(moments: Moments, k: int, max_iter: int, tol: float) -> Optimum:
             estimate = rival
             trace[-1] = estimate.value
         candidates, loadings = basis.gradients(estimate, principal[:, :k]), estimate.loadings
-        if len(basis.total) + 2 * k > basis_limit(k) and len(basis.total) < len(basis.vectors):
+        if len(basis.total) + 2 * k > _basis_limit(k) and len(basis.total) < len(basis.vectors):
             keep = [previous, principal[:, : 2 * k], basis.likelihood.directions(_STARTS[1])[:, :k]]
             kept = np.hstack([loadings, _beyond(loadings, np.hstack(keep))])
-            basis, loadings = _Basis(moments, basis.vectors @ kept, basis.images @ kept), kept.T @ loadings
+            basis, loadings = _Basis(statistics, basis.vectors @ kept, basis.images @ kept), kept.T @ loadings
         basis = basis.extended(candidates)
         previous = np.vstack([loadings, np.zeros((len(basis.total) - len(loadings), k))])
         estimate = replace(estimate, loadings=previous)
     loadings = estimate.loadings
     projected = loadings.T @ basis.total @ loadings
-    return Optimum(replace(estimate, loadings=basis.vectors @ loadings), projected, trace, converged)
+    loadings = basis.vectors @ loadings
+    return Optimum(replace(estimate, loadings=loadings), loadings, projected, trace, converged)
 
 
-def _first_basis(moments: Moments, k: int) -> _Basis:
-    size, cross = len(moments.cross), moments.cross
-    if size <= basis_limit(k):
-        return _Basis(moments, np.eye(size), moments.times(np.eye(size)))
+def _first_basis(statistics: Statistics, k: int) -> _Basis:
+    size, cross = len(statistics.cross), statistics.cross
+    if size <= _basis_limit(k):
+        return _Basis(statistics, np.eye(size), statistics.times(np.eye(size)))
     values, rotation = np.linalg.eigh(cross.T @ cross)
     regression = cross @ rotation[:, values > NOISE_FLOOR][:, ::-1][:, :k]
-    vectors = orthonormalize(np.hstack([regression, moments.probes[:, : k + 2]]))
-    return _Basis(moments, vectors, moments.times(vectors))
+    # A search over ranks may pass the one that the probes were drawn for. Their images then make up the number.
+    vectors = orthonormalize(np.hstack([regression, statistics.probes[:, : k + 2]]))
+    while (lacking := k + 2 - vectors.shape[1]) > 0:
+        vectors = orthonormalize(np.hstack([vectors, statistics.times(vectors[:, -lacking:])]))
+    return _Basis(statistics, vectors, statistics.times(vectors))
 
 
 def _climb(

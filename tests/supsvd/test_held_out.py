@@ -1,0 +1,83 @@
+"""What the covariates explain in rows that the fit did not see, and the ridge for many of them."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import xarray as xr
+from sklearn.linear_model import LinearRegression, Ridge
+from sklearn.model_selection import KFold, TimeSeriesSplit, cross_val_predict
+
+import xdecomp
+from benchmarks.supsvd_quality import planted
+from tests.storage import MAIN_STORAGES, stored
+from tests.supsvd.textbook import centred
+
+
+@pytest.mark.parametrize(("n", "p", "q"), [(50, 450, 10), (60, 200, 40), (60, 100, 200), (200, 30, 20)])
+@pytest.mark.parametrize("variance", [0, 100])
+def test_noise_covariates_explain_nothing(n, p, q, variance):
+    fits = [xdecomp.supsvd(*planted(n, p, q, 0, variance, seed)[:2], 2) for seed in range(3)]
+    assert np.mean([fit.supervised_ratio for fit in fits]) < 0.04
+    assert np.mean([fit.decomp.selected().supervised_ratio for fit in fits]) < 0.04
+
+
+@pytest.mark.parametrize("share", [0.3, 0.7, 1])
+def test_a_true_share_is_found(share):
+    fit = xdecomp.supsvd(*planted(2000, 40, 4, share, 10, 0)[:2], 2)
+    np.testing.assert_allclose(fit.supervised_ratio, share, atol=0.05)
+
+
+def test_clear_components_get_the_cross_validated_regression_of_their_scores():
+    X, Y, *_ = planted(200, 30, 5, 0.5, 200, 0)
+    fit = xdecomp.supsvd(X, Y, 2, cv=KFold(4))
+    scores = centred(X) @ fit.loadings.values.T
+    errors = ((scores - cross_val_predict(LinearRegression(), Y, scores, cv=KFold(4))) ** 2).sum(axis=0)
+    null = (scores**2).sum(axis=0)
+    np.testing.assert_allclose(
+        fit.supervised_ratio, (null - errors) / (null - 200 * fit.noise_variance.item())
+    )
+
+
+def test_the_order_of_the_rows_does_not_deal_the_folds():
+    X, Y, *_ = planted(80, 30, 2, 0.6, 20, 0)
+    rows, classes = np.random.default_rng(0).permutation(80), Y > 0
+    fit, other = xdecomp.supsvd(X, classes, 2), xdecomp.supsvd(X[rows], classes[rows], 2)
+    np.testing.assert_allclose(other.supervised_ratio, fit.supervised_ratio, atol=1e-3)
+
+
+def test_groups_are_held_out_whole():
+    rng, subject = np.random.default_rng(0), np.arange(200) // 10
+    X, Y = (values[subject] for values in planted(20, 40, 15, 0, 100, 0)[:2])
+    X = X + rng.standard_normal(X.shape)
+    assert xdecomp.supsvd(X, Y, 2).supervised_ratio.min() > 0.5
+    assert xdecomp.supsvd(X, Y, 2, groups=subject).supervised_ratio.max() < 0.1
+
+
+def test_smooth_series_are_held_out_in_blocks():
+    rng, ratios = np.random.default_rng(0), []
+    for _ in range(8):
+        scores, Y = np.split(rng.standard_normal((200, 10)).cumsum(axis=0), [2], axis=1)
+        X = scores @ rng.standard_normal((2, 30)) + rng.standard_normal((200, 30))
+        field = xr.DataArray(X, {"time": pd.date_range("2000", periods=200)}, ("time", "cell"))
+        folds = None, TimeSeriesSplit(3), KFold(5, shuffle=True, random_state=0)
+        ratios.append([field.decomp.supsvd(Y, 2, cv=cv).supervised_ratio.mean() for cv in folds])
+    blocks, forward, shuffled = np.mean(ratios, axis=0)
+    assert max(blocks, forward) < shuffled / 2
+
+
+@pytest.mark.parametrize("q", [45, 300])
+@pytest.mark.parametrize("storage", MAIN_STORAGES)
+def test_many_covariates_get_a_ridge_that_predicts(q, storage):
+    X, Y, _, mean = planted(260, 50, q, 0.8, 30, 0, factors=3)
+    Y = Y * np.geomspace(1e-3, 1e3, q) + 5
+    fit = xdecomp.supsvd(stored(X[:60], storage), Y[:60], 2)
+    scale = Y[:60].std(axis=0)
+    ridge = Ridge(60 * fit.ridge.item()).fit(Y[:60] / scale, X[:60] @ fit.loadings.values.T)
+    np.testing.assert_allclose(fit.coef.values * scale[:, None], ridge.coef_.T, atol=1e-8)
+    np.testing.assert_allclose(fit.covariate_scale, Y[:60].std(axis=0, ddof=1))
+    np.testing.assert_allclose(fit.decomp.transform(X[:60], Y[:60]), fit.scores, atol=1e-8)
+    errors, null = (
+        ((own - mean[60:]) ** 2).sum() for own in (fit.decomp.predict(Y[60:]), X[:60].mean(axis=0))
+    )
+    assert errors < null / 2
+    assert fit.supervised_ratio.min() > 0.3
