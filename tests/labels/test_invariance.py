@@ -1,0 +1,127 @@
+"""Reordering or relabelling the data, its target or new data changes no answer, in any method."""
+
+from functools import cache
+
+import anndata
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+import scipy.sparse as sp
+import xarray as xr
+from hypothesis import example, given, settings
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose
+
+import xdecomp
+from tests.methods import ANSWERS, METHODS, problem
+from tests.storage import stored
+
+N, P = 40, 12
+X, Y = problem(N, P, density=0.8)
+NEW = problem(N + 5, P)[0][:5]
+# Each turns an identity, from 0, into a label that sorts in another order.
+LABELS = {
+    "text": lambda ids: np.array([f"n{(7 * i) % 41}" for i in ids], dtype=object),
+    "integers": lambda ids: 3 + (11 * ids) % 41,
+    "floats": lambda ids: -0.1 * ids,
+    "positions": lambda ids: ids,
+}
+
+
+def array(values, rows, columns, storage="numpy"):
+    return xdecomp.as_dataarray(stored(values, storage)).assign_coords(observation=rows, variable=columns)
+
+
+def curvilinear(values, rows, columns):
+    """Each feature lies anywhere on the grid, and only its place tells which it is."""
+    place = pd.Index(np.sort(columns)).get_indexer(columns).reshape(3, 4)
+    coords = {
+        "observation": rows,
+        "lat": (("y", "x"), 1.0 * (place // 2)),
+        "lon": (("y", "x"), 1.0 * (place % 2)),
+    }
+    return xr.DataArray(values.reshape(-1, 3, 4), coords, ("observation", "y", "x"))
+
+
+def auxiliary(values, rows, columns):
+    return xr.DataArray(
+        values, {"row": ("observation", rows), "name": ("site", columns)}, ("observation", "site")
+    )
+
+
+KINDS = {
+    "table": pd.DataFrame,
+    "renumbered table": lambda values, rows, columns: pd.DataFrame(values, columns=columns),
+    "dataset": lambda *parts: array(*parts).to_dataset("variable"),
+    "dense": array,
+    "sparse": lambda *parts: array(*parts, "csr"),
+    "dask": lambda *parts: array(*parts, "dask_grid"),
+    "auxiliary": auxiliary,
+    "set_xindex": lambda *parts: auxiliary(*parts).set_xindex("row").set_xindex("name"),
+    "curvilinear": curvilinear,
+    "anndata": lambda values, rows, columns: anndata.AnnData(
+        sp.csr_matrix(values), pd.DataFrame(index=rows.astype(str)), pd.DataFrame(index=columns.astype(str))
+    ),
+    "polars": lambda values, rows, columns: pl.DataFrame(values, list(map(str, columns)), orient="row"),
+}
+
+
+def fitted(method, data, y, folds):
+    # Folds that are dealt at random may follow the order of the rows, so they are given.
+    return xdecomp.cv_fsa(data, y, k=[3, 2], foldid=folds) if method == "cv_fsa" else METHODS[method](data, y)
+
+
+@cache
+def expected_fit(method):
+    return fitted(method, X, Y, np.arange(N) % 3)
+
+
+def by_identity(fit, name, rows, columns):
+    """A variable with its observations and features flattened, last, and back in their first order."""
+    variable, layout = fit[name].variable, xdecomp.labels.Layout.of_result(fit) if "center" in fit else None
+    for axis, ids in ((layout.observations, rows), (layout.features, columns)) if layout else ():
+        if set(axis.dims) <= set(variable.dims):
+            return axis.flatten(variable)[..., np.argsort(ids)]
+    return variable.values
+
+
+@pytest.mark.parametrize("method", METHODS)
+@settings(max_examples=12)
+@given(
+    kind=st.sampled_from(list(KINDS)),
+    labels=st.tuples(*[st.sampled_from(list(LABELS))] * 2),
+    seed=st.integers(0, 2**16),
+)
+def test_any_order_and_any_labels_give_the_same_answer_or_an_error(method, kind, labels, seed):
+    rng, (row_label, column_label) = np.random.default_rng(seed), map(LABELS.get, labels)
+    rows, columns, target_rows, new_columns = map(rng.permutation, (N, P, N, P))
+    data = KINDS[kind](X[rows][:, columns], row_label(rows), column_label(columns))
+    index = pd.Index(row_label(target_rows), name="row")
+    index = index.astype(str) if kind == "anndata" else index
+    y, folds = (pd.Series(values[target_rows], index) for values in (Y, np.arange(N) % 3))
+    if kind == "renumbered table" and method in ("supsvd", "fsa", "cv_fsa"):
+        with pytest.raises(ValueError, match=r"lacks|default RangeIndex"):
+            fitted(method, data, y, folds)
+    if kind in ("renumbered table", "polars"):
+        y, folds = Y[rows], rows % 3
+    fit, expected = fitted(method, data, y, folds), expected_fit(method)
+    for name in ANSWERS[method]:
+        assert_allclose(
+            by_identity(fit, name, rows, columns),
+            by_identity(expected, name, np.arange(N), np.arange(P)),
+            rtol=1e-4,
+            atol=1e-5,
+            err_msg=name,
+        )
+    if method in ("cur", "gpower", "supsvd", "fsa", "cv_fsa"):
+        new = KINDS[kind](NEW[:, new_columns], row_label(np.arange(5)), column_label(new_columns))
+        assert_allclose(fit.decomp.transform(new), expected.decomp.transform(NEW), rtol=1e-4, atol=1e-5)
+
+
+# Every method meets every kind at least once, whatever is drawn.
+for number, kind in enumerate(KINDS):
+    labels = (list(LABELS)[number % 4], list(LABELS)[number // 3])
+    example(kind=kind, labels=labels, seed=number)(
+        test_any_order_and_any_labels_give_the_same_answer_or_an_error
+    )
