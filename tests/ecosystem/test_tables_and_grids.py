@@ -1,5 +1,7 @@
 """Tables and grids as people bring them give, in every method, the answer of the plain array."""
 
+import io
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -157,3 +159,22 @@ def test_duplicate_rows_cannot_match_a_reordered_target():
     table = TABLES["duplicate rows"]
     with pytest.raises(ValueError, match="duplicated"):
         xdecomp.fsa(table, pd.Series(TARGET, table.index[::-1]), k=2)
+
+
+@pytest.mark.parametrize("form", [lambda table: table, xr.Dataset.from_dataframe])
+def test_what_a_spreadsheet_adds_is_named(form):
+    def read(table, **options):
+        return form(pd.read_csv(io.StringIO(table.to_csv(index=False, **options))))
+
+    with pytest.raises(ValueError, match=r"last observation, 48.*row of totals"):
+        xdecomp.cur(read(pd.concat([PLAIN, PLAIN.sum().round(4).to_frame().T])), 2)
+    for cell in ("#DIV/0!", "1,200.5", "−3.1"):
+        table = PLAIN.assign(b=PLAIN["b"].astype(object).mask(PLAIN.index == 40, cell), who="x")
+        with pytest.warns(
+            UserWarning, match=f"'who'. 'b' seems to be numbers, but holds the text '{cell}'. Con"
+        ):
+            xdecomp.cur(read(table), 2)
+    with pytest.raises(TypeError, match="check the separator"):
+        xdecomp.cur(read(PLAIN, sep=";"), 2)
+    with pytest.raises(ValueError, match="Did you mean 'a'"):
+        xdecomp.fsa(read(PLAIN), "A", k=2)

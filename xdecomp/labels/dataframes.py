@@ -12,8 +12,6 @@ import scipy.sparse as sp
 from narwhals import dependencies
 
 from ..matrix.opening import is_lazy
-from ..runtime import warn
-from .axis import listing
 from .values import as_numbers, column_array, is_real, native
 
 
@@ -140,11 +138,3 @@ def _sparse_numbers(
     order = pd.Index([*sparse, *numeric]).get_indexer(pd.Index(positions))
     both = sp.hstack([values.tocsc(), sp.csc_matrix(dense.astype(np.float64))], format="csc")
     return both[:, order[order >= 0]], np.asarray(positions)[order >= 0].tolist()
-
-
-def warn_left_out(names: Sequence[Any]) -> None:
-    if len(names):
-        warn(
-            f"Left out because they hold text, categories or dates: {listing(names, most=20)}. Convert any "
-            "that should be numbers (pandas.to_numeric), or choose the features with `variables`."
-        )

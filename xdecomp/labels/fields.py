@@ -38,7 +38,8 @@ def observation_dims(dim: Dim, available: Sequence[Hashable]) -> tuple[Hashable,
 
 def unknown_names(argument: str, names: Sequence[Any], known: Iterable[Any]) -> ValueError:
     known = list(known)
-    close = difflib.get_close_matches(str(names[0]), map(str, known[:20_000]), n=1)
+    spellings = {str(name).casefold(): str(name) for name in known[:20_000]}
+    close = [spellings[name] for name in difflib.get_close_matches(str(names[0]).casefold(), spellings, n=1)]
     hint = (
         f"Did you mean {close[0]!r}?" if close and close[0] != str(names[0]) else f"It has {listing(known)}."
     )
@@ -98,10 +99,11 @@ def locate(variables: Iterable[Hashable] | slice, labels: pd.Index, argument: st
     return positions
 
 
-def not_numeric(names: Sequence[Any]) -> TypeError:
+def not_numeric(names: Sequence[Any], any_numbers: bool = True) -> TypeError:
+    misread = " If it was read from a file, check the separator, the decimal mark and the header rows."
     return TypeError(
         f"Only numbers can be features, but {listing(names)} holds text, categories or dates. Convert it "
-        "(pandas.to_numeric, pandas.get_dummies), or leave it out of `variables`."
+        f"(pandas.to_numeric, pandas.get_dummies), or leave it out of `variables`.{'' if any_numbers else misread}"
     )
 
 
@@ -149,7 +151,7 @@ def choose_fields(
             f"{listing(lacking)} cannot be features: they lack the observation dimension {listing(dims)}. Check `dim`."
         )
     if not fields:
-        raise not_numeric(other)
+        raise not_numeric(other, any_numbers=False)
     return dims, fields, other
 
 

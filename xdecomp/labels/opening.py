@@ -17,12 +17,12 @@ from ..runtime import format_bytes, machine_memory, reusable
 from .alignment import aligned
 from .axis import Axis, listing
 from .conventions import is_time
-from .dataframes import as_pandas, is_numeric_column, is_table, warn_left_out
+from .dataframes import as_pandas, is_numeric_column, is_table
 from .dummy_coding import SOURCE, learn_coding, with_dummies
 from .fields import Dim, Variables, choose_fields, locate, observation_dims
 from .frame import Labelled, frame_of, labelled
-from .identifiers import warn_of_identifiers
 from .namesakes import true_targets
+from .spreadsheets import refuse_totals, warn_left_out, warn_of_identifiers
 from .table import NOT_NUMBERS, Table, array_table, dataset_table
 
 # Its label, its statistics and its part of the result, at the peak of a fit.
@@ -59,8 +59,11 @@ def open_table(
         table = _choose_columns(source, dim, variables, reserved, mask)
     if dim is None:
         _refuse_dates_as_features(table)
-    if variables is None and (table.layout.form == "stacked" or is_table(getattr(source, "values", None))):
-        warn_of_identifiers(table.store, table.layout.features)
+    is_frame = isinstance(source, Labelled) and is_table(source.values)
+    if is_frame or (table.layout.form == "stacked" and len(table.layout.features.dims) == 1):
+        refuse_totals(table.store, table.layout.observations)
+        if variables is None:
+            warn_of_identifiers(table.store, table.layout.features)
     if coding is not None:
         features = table.layout.features
         coords = {**features.coords, SOURCE: coding.sources(features)}
@@ -166,7 +169,9 @@ def _masked(
 
 def _choose_fields(data: xr.Dataset, dim: Dim, variables: Variables, reserved: Collection[Hashable]) -> Table:
     dims, fields, others = choose_fields(data, dim, variables, reserved)
-    warn_left_out(others)
+    warn_left_out(
+        {name: data.variables[name].data if data.variables[name].ndim == 1 else None for name in others}
+    )
     targets = 0 if variables is not None else sum(name in data.data_vars for name in reserved)
     return _counting(dataset_table(data, dims, fields), targets, {NOT_NUMBERS: len(others)})
 

@@ -14,11 +14,12 @@ from ..matrix.device import namespace, on_device
 from ..matrix.opening import is_lazy
 from ..matrix.store import Recipe
 from .axis import Axis
-from .dataframes import is_table, table_numbers, warn_left_out
+from .dataframes import is_table, table_numbers
 from .dummy_coding import SOURCE
 from .fields import feature_axis, not_numeric
 from .frame import Labelled, frame_of
 from .layout import Layout, Units, units_of_field
+from .spreadsheets import warn_left_out
 from .values import array_of, as_numbers, is_real, label_text, plain_values, units_of
 
 NOT_NUMBERS = "of text, categories or dates"
@@ -66,11 +67,11 @@ def array_table(
             values = values.to_numpy()
         else:
             chosen = list(range(len(values.columns))) if positions is None else positions.tolist()
-            names, (values, numeric) = values.columns, table_numbers(values, chosen)
-            left_out = list(names[sorted(set(chosen).difference(numeric))])
+            table, (values, numeric) = values, table_numbers(values, chosen)
+            left_out = sorted(set(chosen).difference(numeric))
             if left_out and (strict or not numeric):
-                raise not_numeric(left_out)
-            warn_left_out(left_out)
+                raise not_numeric(list(table.columns[left_out]), any_numbers=strict)
+            warn_left_out({table.columns[j]: None if is_lazy(table) else table.iloc[:, j] for j in left_out})
             positions, pending = np.array(numeric, dtype=np.intp), None
     elif (values := as_numbers(values, source.name or "data")) is None:
         raise not_numeric([source.name or "data"])
