@@ -20,6 +20,7 @@ from sklearn.base import (
     TransformerMixin,
 )
 from sklearn.feature_selection import SelectorMixin
+from sklearn.model_selection import check_cv
 from sklearn.utils import Tags
 from sklearn.utils.extmath import safe_sparse_dot
 from sklearn.utils.metaestimators import available_if
@@ -129,7 +130,7 @@ class _Components(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _Estimator)
     def inverse_transform(self, X: Any) -> Array:
         """The approximation that these scores give, in the data's units."""
         check_is_fitted(self)
-        return check_array(X) @ (self.result_["loadings"].values * self.result_["scale"].values) + self.mean_
+        return self.result_.decomp.inverse_transform(check_array(X, ensure_min_features=0)).values
 
 
 @dataclass(repr=False, eq=False)
@@ -153,14 +154,16 @@ class GPowerPCA(_Components):
     reg: str = "l1"
     block: bool = False
     mu: Any = 1
+    sign: int | None = None
+    exclude: Any = None
     center: bool = True
     standardize: bool = False
     max_iter: int = 1000
     tol: float = 1e-4
     random_state: int = 0
 
-    def fit(self, X: Any, y: Any = None) -> Self:
-        options = self.get_params()
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        options = self.get_params() | {"weights": _checked_weights(sample_weight)}
         if self.rho is None and self.n_nonzero is None and self.sparsity is None:
             options["sparsity"] = 0.5
         return self._keep(gpower(self._training_data(X, ensure_min_features=2)[0], **options), "weights")
@@ -183,6 +186,8 @@ class SupSVD(_Components):
 
     k: int | str = 1
     _: KW_ONLY
+    n_nonzero: Any = None
+    cv: Any = None
     standardize: bool = False
     max_iter: int = 10_000
     tol: float = 1e-8
@@ -193,14 +198,21 @@ class SupSVD(_Components):
         tags.target_tags.required = tags.target_tags.multi_output = True
         return tags
 
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         data, covariates = self._training_data(X, y, multi_output=True, ensure_min_features=2)
         if isinstance(y, pd.Series | pd.DataFrame):
             # An array has lost their names, and would make numbers of numbered categories.
             covariates = y.reset_index(drop=True)
         # Listing the features keeps one that shares its name with a covariate.
         variables = getattr(self, "feature_names_in_", None)
-        self._keep(supsvd(data, covariates, variables=variables, **self.get_params()), "loadings")
+        options = self.get_params(deep=False) | {
+            "cv": check_cv(self.cv) if isinstance(self.cv, list) else self.cv
+        }
+        by_row = {
+            "weights": _checked_weights(sample_weight),
+            "groups": None if groups is None else np.asarray(groups),
+        }
+        self._keep(supsvd(data, covariates, variables=variables, **by_row, **options), "loadings")
         self.coef_, self.noise_variance_ = self.result_["coef"].values, float(self.result_["noise_variance"])
         return self
 

@@ -31,6 +31,8 @@ _EXTRA_FACTORS = 35
 _RIDGE = 0.1
 _ELIMINATION_STEPS = 16
 _LEAST_CANDIDATES = 4096
+# So few chance correlations do no harm, however short the data.
+_FEW_FEATURES = 50
 
 
 @dataclass(frozen=True, eq=False)
@@ -204,7 +206,8 @@ def _relevance(modes: Array, squares: Array, n_rows: float) -> Array:
     explained = np.vecdot(modes, modes)
     chance = (k + np.log(size)) * np.maximum(squares - explained, 0) / max(n_rows - k, 1)
     shares = np.maximum(explained - chance, 0) / np.where(explained > 0, explained, 1)
-    return np.maximum(shares, np.clip((np.maximum(np.count_nonzero(shares), n_rows) / size) ** 2, 1e-3, 1))
+    harmless = max(int(np.count_nonzero(shares)), n_rows, _FEW_FEATURES)
+    return np.maximum(shares, np.clip((harmless / size) ** 2, 1e-3, 1))
 
 
 def _screened(model: FactorModel, columns: Array, k: int, size: int) -> Array:
