@@ -168,6 +168,9 @@ def test_what_a_spreadsheet_adds_is_named(form):
 
     with pytest.raises(ValueError, match=r"last observation, 48.*row of totals"):
         xdecomp.cur(read(pd.concat([PLAIN, PLAIN.sum().round(4).to_frame().T])), 2)
+    long = pd.concat([PLAIN + 1] * 10)
+    with pytest.raises(ValueError, match="row of totals"):
+        xdecomp.cur(read(pd.concat([long, long.sum().to_frame().T])), 2)
     for cell in ("#DIV/0!", "1,200.5", "−3.1"):
         table = PLAIN.assign(b=PLAIN["b"].astype(object).mask(PLAIN.index == 40, cell), who="x")
         with pytest.warns(

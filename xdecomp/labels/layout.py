@@ -17,11 +17,11 @@ from .frame import Frame, frame_of
 from .record import FORMAT, layout_record, recorded, restored
 from .values import label_text
 
-Units: TypeAlias = str | Mapping[str, str] | None
+Units: TypeAlias = str | dict[str, str] | None
 
 
 def units_of_field(units: Units, name: Any) -> str | None:
-    return units.get(label_text(name)) if isinstance(units, Mapping) else units
+    return units.get(label_text(name)) if isinstance(units, dict) else units
 
 
 @dataclass(frozen=True, eq=False)

@@ -54,6 +54,13 @@ def refuse_totals(store: Store, observations: Axis) -> None:
     if rows < _FEWEST_ROWS or not store.in_memory or store.is_sparse:
         return
     matrix = Matrix(store).select(columns=np.arange(min(columns, _PROBED_COLUMNS)))
+    if rows > _PROBED_ROWS:
+        # The total of so many rows exceeds any of the first few, which spares reading the rest.
+        sizes = np.abs(
+            np.nan_to_num(matrix.select(rows=np.append(np.arange(_PROBED_ROWS), rows - 1)).to_dense())
+        )
+        if np.count_nonzero(sizes[-1] > sizes[:-1].max(axis=0)) < 2:
+            return
     values = np.nan_to_num(matrix.to_dense(), posinf=0, neginf=0)
     with np.errstate(over="ignore", invalid="ignore"):
         adds_up = np.isclose(values[:-1].sum(axis=0), values[-1], rtol=1e-4, atol=0) & (values[-1] != 0)

@@ -109,9 +109,13 @@ def dataset_table(
     for key, variable in fields.items():
         values, wanted = array_of(variable, len(fields)), units_of_field(units, key)
         arrays.append(_transposed(plain_values(values, wanted), orders[variable.dims][1]))
-        own_units[label_text(key)] = units_of(values, variable.attrs, wanted)
+        own_units[key] = units_of(values, variable.attrs, wanted)
     distinct = set(own_units.values())
-    units = distinct.pop() if len(distinct) == 1 else {key: unit for key, unit in own_units.items() if unit}
+    units = (
+        distinct.pop()
+        if len(distinct) == 1
+        else {label_text(key): unit for key, unit in own_units.items() if unit}
+    )
     layout = Layout(frame.axis(dims, scalars=True), features, form, name, units)
     return Table(_open(arrays, layout), layout, data, field_dims)
 

@@ -33,6 +33,8 @@ def _is_quantity(values: Any) -> bool:
 
 def plain_values(values: Any, units: str | None = None) -> Any:
     """An array less what wraps it: masked entries become gaps, and a pint quantity its magnitude in `units`."""
+    if type(values) is np.ndarray:
+        return values
     if _is_quantity(values):
         values = (values if units is None else values.to(units)).magnitude
     if is_lazy(values) and isinstance(getattr(values, "_meta", None), np.ma.MaskedArray):
@@ -65,7 +67,7 @@ def native(values: Any) -> Any:
 
 def units_of(values: Any, attrs: Mapping[Any, Any], wanted: str | None = None) -> str | None:
     """The units of what `plain_values` gives: a pint quantity's, or those that the attributes name."""
-    if _is_quantity(values):
+    if type(values) is not np.ndarray and _is_quantity(values):
         return wanted or str(values.units)
     return attrs["units"] if isinstance(attrs.get("units"), str) else None
 
