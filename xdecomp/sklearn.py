@@ -208,11 +208,11 @@ class SupSVD(_Components):
         options = self.get_params(deep=False) | {
             "cv": check_cv(self.cv) if isinstance(self.cv, list) else self.cv
         }
-        by_row = {
+        options |= {
             "weights": _checked_weights(sample_weight),
-            "groups": None if groups is None else np.asarray(groups),
+            "groups": groups if groups is None else np.asarray(groups),
         }
-        self._keep(supsvd(data, covariates, variables=variables, **by_row, **options), "loadings")
+        self._keep(supsvd(data, covariates, variables=variables, **options), "loadings")
         self.coef_, self.noise_variance_ = self.result_["coef"].values, float(self.result_["noise_variance"])
         return self
 
