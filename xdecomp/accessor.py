@@ -63,6 +63,7 @@ class DecompAccessor:
     inverse_transform = _Verb()
     reconstruct = _Verb()
     predict = _Verb()
+    score = _Verb()
     factors = _Verb()
     optimal_stage = _Verb()
     refit = _Verb()

@@ -64,13 +64,15 @@ def listed(name: str, value: Any) -> list[Any]:
     return values
 
 
-def check_count(name: str, value: Any, least: int = 1, hint: str = "") -> int:
+def check_count(name: str, value: Any, least: int = 1, hint: str = "", most: float = math.inf) -> int:
     value = plain(value)
     problem = f"{name} must be a whole number of at least {least}, not {value!r}.{hint and ' ' + hint}"
     if isinstance(value, bool) or not isinstance(value, Real):
         raise TypeError(problem)
     if not (isinstance(value, Integral) or float(value).is_integer()) or value < least:
         raise ValueError(problem)
+    if most < float(value):
+        raise ValueError(f"{name}={value!r} is above the limit of {most:,}.")
     return int(value) if isinstance(value, Integral) else int(float(value))
 
 

@@ -32,8 +32,10 @@ from .api.fsa import fsa
 from .api.gpower import gpower
 from .api.supsvd import supsvd
 from .arguments import check_choice
+from .labels.feature_sets import feature_positions
 from .labels.frame import Frame, Labelled
 from .matrix import Array
+from .matrix.blocks import densify
 
 __all__ = ["CURSelector", "FSAClassifier", "FSARegressor", "GPowerPCA", "SupSVD"]
 
@@ -225,7 +227,8 @@ def _checked_weights(weights: Any) -> Array | None:
 class _FSA(_Estimator):
     k: int | None = None
     _: KW_ONLY
-    s: float = 0
+    s: float | None = None
+    cv: Any = None
     niter: int = 500
     mu: float = 300
     eta: float | None = None
@@ -234,22 +237,42 @@ class _FSA(_Estimator):
     schedule: str = "inverse"
     standardize: bool = True
     intercept: bool = True
+    adjust: Any = None
     include: Any = None
     exclude: Any = None
+    feature_groups: Any = None
+    sign: Any = None
     exchange: bool = True
     random_state: int = 0
 
-    def _fit(self, data: Labelled, y: Array, family: str, weights: Array | None) -> None:
+    def _fit(self, data: Labelled, y: Array, family: str, weights: Array | None, groups: Any) -> None:
         if np.asarray(self.k).ndim:
             raise TypeError(
                 f"k must be one size, not {self.k!r}. Search over sizes with GridSearchCV or cv_fsa."
             )
-        rows, columns = data.values.shape
-        k = min(_DEFAULT_SIZE, columns, max(rows - 2, 1)) if self.k is None else self.k
-        self.result_ = fsa(data, y, **(self.get_params() | {"family": family, "k": k}), weights=weights)
-        self.coef_ = self.result_["coef"].transpose(..., "variable").values
+        (rows, columns), features = data.values.shape, data.frame.axis(["variable"])
+        covariates, excluded = (
+            feature_positions(features, name, getattr(self, name)) for name in ("adjust", "exclude")
+        )
+        unused = np.isin(np.arange(columns), np.append(covariates, excluded))
+        options = self.get_params(deep=False) | {"family": family, "exclude": unused, "adjust": None}
+        if covariates.size:
+            options["adjust"] = pd.DataFrame(
+                densify(data.values[:, covariates]), columns=features.labels(covariates)
+            )
+        if self.k is None:
+            options["k"] = min(_DEFAULT_SIZE, columns - int(unused.sum()), max(rows - 2, 1))
+        self.result_ = fsa(
+            data, y, **options, weights=weights, groups=None if groups is None else np.asarray(groups)
+        )
+        self.coef_ = self.result_["coef"].transpose(..., "variable").values.copy()
         self.intercept_ = self.result_["intercept"].values[()]
         self.support_ = self.result_["support"].values > 0
+        if covariates.size:
+            self.coef_[..., covariates], self.support_[covariates] = (
+                self.result_["adjust_coef"].values.T,
+                True,
+            )
         self.n_iter_ = int(self.result_["n_iter"])
 
     def _link(self, X: Any) -> Array:
@@ -262,6 +285,7 @@ class FSARegressor(RegressorMixin, _FSA):
     """A linear or Poisson model of exactly k features, by `xdecomp.fsa`. The parameters are described there.
 
     `k=None` means 5, or fewer if the data is smaller. Several columns in y share one set of features.
+    `adjust` names columns of X, whose coefficients join `coef_`.
 
     Attributes
     ----------
@@ -279,10 +303,10 @@ class FSARegressor(RegressorMixin, _FSA):
         tags.target_tags.positive_only = self.family == "poisson"
         return tags
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         family = check_choice("family", self.family, ("gaussian", "poisson"))
         data, y = self._training_data(X, y, y_numeric=True, multi_output=family == "gaussian")
-        self._fit(data, y, "mgaussian" if y.ndim == 2 else family, _checked_weights(sample_weight))
+        self._fit(data, y, "mgaussian" if y.ndim == 2 else family, _checked_weights(sample_weight), groups)
         return self
 
     def predict(self, X: Any) -> Array:
@@ -295,6 +319,7 @@ class FSAClassifier(ClassifierMixin, _FSA):
     """A binomial or multinomial model of exactly k features, by `xdecomp.fsa`. The parameters are described there.
 
     `k=None` means 5, or fewer if the data is smaller. Only the logistic loss has `predict_proba`.
+    `adjust` names columns of X, whose coefficients join `coef_`.
 
     Attributes
     ----------
@@ -315,7 +340,7 @@ class FSAClassifier(ClassifierMixin, _FSA):
     def _is_logistic(self) -> bool:
         return self.loss in (None, "logistic")
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         data, y = self._training_data(X, y)
         check_classification_targets(y)
         # A class whose every member has weight 0 is not fitted.
@@ -326,7 +351,7 @@ class FSAClassifier(ClassifierMixin, _FSA):
             raise ValueError(
                 f"Only binary classification is supported. loss={self.loss!r} has no multinomial form."
             )
-        self._fit(data, y, "binomial" if is_binary else "multinomial", weights)
+        self._fit(data, y, "binomial" if is_binary else "multinomial", weights, groups)
         self.classes_ = self.result_["classes" if is_binary else "response"].values.astype(y.dtype)
         self.coef_, self.intercept_ = np.atleast_2d(self.coef_), np.atleast_1d(self.intercept_)
         return self

@@ -19,7 +19,13 @@ CLASSES = np.array(["low", "middle", "high"])[np.digitize(TARGET, np.quantile(TA
 ESTIMATORS = [CURSelector(), GPowerPCA(), SupSVD(), FSARegressor(), FSAClassifier()]
 
 
-@estimator_checks.parametrize_with_checks(ESTIMATORS)
+def expected_failures(estimator):
+    reason = "Only the weights' proportions matter, so they hold less evidence than repeated rows do."
+    kinds = ("dense", "sparse") if isinstance(estimator, FSARegressor | FSAClassifier) else ()
+    return {f"check_sample_weight_equivalence_on_{kind}_data": reason for kind in kinds}
+
+
+@estimator_checks.parametrize_with_checks(ESTIMATORS, expected_failed_checks=expected_failures)
 def test_estimator_checks(estimator, check):
     check(estimator)
 

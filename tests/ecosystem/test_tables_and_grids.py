@@ -8,6 +8,7 @@ import pytest
 import sparse
 import xarray as xr
 from numpy.testing import assert_allclose
+from sklearn.model_selection import KFold
 
 import xdecomp
 from tests.methods import METHODS, assert_same_answer, problem
@@ -17,6 +18,9 @@ RAW, TARGET = problem(48, 8)
 VALUES = np.column_stack([np.round(RAW[:, 0]), RAW[:, 1], RAW[:, 2] > 0, RAW[:, 3:]])
 PLAIN = pd.DataFrame(VALUES, columns=list("abcdefgh"))
 PAIRS = pd.MultiIndex.from_product([["north", "south"], range(24)], names=["site", "visit"])
+
+# Folds along time are blocks, where other folds are random.
+SAME_FOLDS = {"cv_fsa": {"cv": KFold(3)}, "fsa": {"cv": KFold(3)}}
 
 TABLES = {
     "nullable": PLAIN.astype({"a": "Int64", "b": "Float64", "c": "boolean"}),
@@ -105,10 +109,9 @@ def check_verbs(method, fit, data, tmp_path):
 @pytest.mark.parametrize("name", TABLES)
 def test_tables(tmp_path, name, method):
     data = TABLES[name]
-    fit = METHODS[method](
-        data, TARGET, **({"dim": ["site", "visit"]} if name.endswith("rows as a Dataset") else {})
-    )
-    assert_same_answer(method, fit, METHODS[method](VALUES, TARGET))
+    dim = ["site", "visit"] if name.endswith("rows as a Dataset") else None
+    fit = METHODS[method](data, TARGET, dim=dim, **SAME_FOLDS.get(method, {}))
+    assert_same_answer(method, fit, METHODS[method](VALUES, TARGET, **SAME_FOLDS.get(method, {})))
     check_verbs(method, fit, data, tmp_path)
 
 
@@ -118,11 +121,11 @@ def test_tables(tmp_path, name, method):
 def test_grids(tmp_path, storage, name, method):
     grid, dim = GRIDS[name]
     data = HOLDERS[storage](grid)
-    fit = METHODS[method](data, TARGET, dim=dim)
+    fit = METHODS[method](data, TARGET, dim=dim, **SAME_FOLDS.get(method, {}))
     comparable = fit
     if name == "different masks" and "cell" in fit.dims:
         comparable = fit.stack(point=["variable", "cell"]).isel(point=[1, 2, 3, 4, 5, 6, 7, 9])
-    assert_same_answer(method, comparable, METHODS[method](VALUES, TARGET))
+    assert_same_answer(method, comparable, METHODS[method](VALUES, TARGET, **SAME_FOLDS.get(method, {})))
     check_verbs(method, fit, data, tmp_path)
 
 

@@ -1,5 +1,7 @@
 """Small problems of every family, with planted features."""
 
+from functools import partial
+
 import numpy as np
 
 import xdecomp
@@ -7,6 +9,9 @@ import xdecomp
 FAMILIES = ["gaussian", "binomial", "poisson", "multinomial", "mgaussian", "cox"]
 LOSSES = ["logistic", "lorenz", "svm", "hinge"]
 PLANTED = [1, 4, 6]
+
+# Without the ridge that the default chooses, so that coefficients are those of the ordinary model.
+fsa, cv_fsa = partial(xdecomp.fsa, s=0), partial(xdecomp.cv_fsa, s=0)
 
 
 def planted(family, n=300, p=40, seed=0, density=1.0, strength=1.0):
@@ -35,7 +40,7 @@ def support(fit):
 
 
 def traced(X, target, **options):
-    return xdecomp.fsa(X, **target, **{"k": 3, "keep_trace": True} | options)
+    return fsa(X, **target, **{"k": 3, "keep_trace": True} | options)
 
 
 def assert_same_fit(first, second, tolerance=1e-7):

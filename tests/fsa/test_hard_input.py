@@ -6,9 +6,8 @@ import pytest
 import statsmodels.api as sm
 from scipy.linalg import orth
 
-import xdecomp
 from tests.data import read_table
-from tests.fsa.cases import FAMILIES, LOSSES, PLANTED, assert_same_fit, on_rows, planted, support
+from tests.fsa.cases import FAMILIES, LOSSES, PLANTED, assert_same_fit, fsa, on_rows, planted, support
 from tests.storage import stored
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -18,12 +17,12 @@ pytestmark = pytest.mark.filterwarnings("error")
 def test_separable_classes_get_finite_coefficients_that_predict_well(loss):
     X, _ = planted("gaussian", n=2200)
     y = X[:, 1] - X[:, 4] > 0
-    fit = xdecomp.fsa(X[:200], y[:200], "binomial", k=[10, 2, 1], loss=loss)
+    fit = fsa(X[:200], y[:200], "binomial", k=[10, 2, 1], loss=loss)
     assert fit.separated.values.tolist() == [True, True, False]
     assert np.abs(fit.coef).max() < 100
     assert (fit.decomp.predict(X[200:], k=2, type="class") == y[200:]).mean() > 0.98
     assert "separate" in fit.decomp.summary()
-    assert not xdecomp.fsa(X[:200], y[:200], "binomial", k=2, loss=loss, s=1e-3).separated
+    assert not fsa(X[:200], y[:200], "binomial", k=2, loss=loss, s=1e-3).separated
 
 
 @pytest.mark.parametrize("family", ["binomial", "poisson", "cox", "multinomial"])
@@ -32,7 +31,7 @@ def test_partial_separation_is_flagged_and_spares_the_other_coefficients(family)
     marked = np.arange(len(X)) < 15
     X[:, 7] = marked
     target["event" if family == "cox" else "y"][marked] = 0
-    fit, rest = xdecomp.fsa(X, **target, k=8), xdecomp.fsa(X[~marked, :7], **on_rows(target, ~marked), k=7)
+    fit, rest = fsa(X, **target, k=8), fsa(X[~marked, :7], **on_rows(target, ~marked), k=7)
     assert fit.separated
     assert not rest.separated
     np.testing.assert_allclose(fit.coef[:7], rest.coef, atol=0.01)
@@ -40,7 +39,7 @@ def test_partial_separation_is_flagged_and_spares_the_other_coefficients(family)
 
 def test_perfectly_ordered_survival_times():
     X, _ = planted("gaussian", n=80)
-    fit = xdecomp.fsa(X, np.exp(-X[:, 2]), "cox", event=np.ones(80), k=1)
+    fit = fsa(X, np.exp(-X[:, 2]), "cox", event=np.ones(80), k=1)
     assert (support(fit), bool(fit.separated)) == ([2], True)
     assert 0 < fit.coef[2] < 500
 
@@ -51,7 +50,7 @@ def test_a_rare_class_keeps_its_share(family, members):
     X, target = planted("binomial")
     y = np.zeros(len(X), int) if family == "binomial" else target["y"]
     y[:members] = 2
-    fit = xdecomp.fsa(X, y, family, k=[5, 1])
+    fit = fsa(X, y, family, k=[5, 1])
     rare = fit.fitted if family == "binomial" else fit.fitted.sel(response=2)
     assert np.isfinite(fit.coef).all()
     np.testing.assert_allclose(rare.sum("observation"), members, rtol=1e-4)
@@ -61,7 +60,7 @@ def test_a_rare_class_keeps_its_share(family, members):
 def test_huge_counts(size):
     X, _ = planted("gaussian")
     y = np.random.default_rng(0).poisson(size * np.exp(X[:, PLANTED] @ [1.5, -1, 0.5]))
-    fit = xdecomp.fsa(X, y, "poisson", k=3)
+    fit = fsa(X, y, "poisson", k=3)
     np.testing.assert_allclose(fit.coef[PLANTED], [1.5, -1, 0.5], atol=0.01)
     assert not fit.separated
 
@@ -69,7 +68,7 @@ def test_huge_counts(size):
 def test_one_wild_count():
     X, target = planted("poisson", p=8)
     target["y"][0] = 10**7
-    fit = xdecomp.fsa(X, **target, k=3)
+    fit = fsa(X, **target, k=3)
     design = sm.add_constant(X[:, support(fit)])
     np.testing.assert_allclose(design.T @ (target["y"] - fit.fitted.values), 0, atol=0.1)
 
@@ -80,8 +79,8 @@ def test_rows_of_weight_zero_take_no_part_but_are_predicted(family):
     kept, clean = np.arange(len(X)) >= 20, X.copy()
     X[:5] *= 1e15
     X[5, 0] = np.nan
-    fit = xdecomp.fsa(X, **target, k=5, weights=kept * 1.0)
-    expected = xdecomp.fsa(X[kept], **on_rows(target, kept), k=5)
+    fit = fsa(X, **target, k=5, weights=kept * 1.0)
+    expected = fsa(X[kept], **on_rows(target, kept), k=5)
     assert_same_fit(fit, expected)
     np.testing.assert_allclose(fit.fitted[6:], expected.decomp.predict(clean[6:], type="response"), rtol=1e-6)
 
@@ -93,9 +92,9 @@ def test_missing_targets(family):
         np.arange(300) < 4
     )
     with pytest.raises(ValueError, match=r"y has 4 missing values.*missing='drop'"):
-        xdecomp.fsa(X, y, family, k=3)
-    fit = xdecomp.fsa(X, y, family, k=3, missing="drop")
-    assert_same_fit(fit, xdecomp.fsa(X[4:], y.to_numpy()[4:], family, k=3))
+        fsa(X, y, family, k=3)
+    fit = fsa(X, y, family, k=3, missing="drop")
+    assert_same_fit(fit, fsa(X[4:], y.to_numpy()[4:], family, k=3))
     assert fit.fitted[:4].isnull().all()
 
 
@@ -103,10 +102,10 @@ def test_missing_targets(family):
 def test_constants_are_never_selected_and_duplicates_waste_no_place(family):
     X, target = planted(family)
     X[:, 0], X[:, 20], X[:, 21], X[:, 22] = 7, X[:, 1], -3 * X[:, 1], X[:, 4]
-    assert support(xdecomp.fsa(X, **target, k=3)) == PLANTED
+    assert support(fsa(X, **target, k=3)) == PLANTED
     whole, distinct = (
-        xdecomp.fsa(X, **target, k=39),
-        xdecomp.fsa(np.delete(X, [0, 20, 21, 22], 1), **target, k=36),
+        fsa(X, **target, k=39),
+        fsa(np.delete(X, [0, 20, 21, 22], 1), **target, k=36),
     )
     np.testing.assert_allclose(whole.fitted, distinct.fitted, rtol=1e-5, atol=1e-7)
     np.testing.assert_allclose(whole.coef[4], whole.coef[22], rtol=1e-3)
@@ -114,7 +113,7 @@ def test_constants_are_never_selected_and_duplicates_waste_no_place(family):
 
 def test_a_fully_dummy_coded_table():
     table = read_table("physician")
-    fit = xdecomp.fsa(table, "ofp", "poisson", k=table.shape[1] - 1)
+    fit = fsa(table, "ofp", "poisson", k=table.shape[1] - 1)
     basis = orth(sm.add_constant(table.drop(columns="ofp")))
     assert basis.shape[1] < fit.k
     expected = sm.GLM(table.ofp, basis, sm.families.Poisson()).fit()
@@ -126,31 +125,31 @@ def test_a_fully_dummy_coded_table():
 def test_scales_that_differ_by_1e12(family, standardize):
     X, target = planted(family)
     scales = np.geomspace(1e-6, 1e6, 40)[np.random.default_rng(0).permutation(40)]
-    fit = xdecomp.fsa((X + 1e4) * scales, **target, k=3, standardize=standardize)
-    np.testing.assert_allclose(fit.coef.T * scales, xdecomp.fsa(X, **target, k=3).coef.T, rtol=1e-6)
+    fit = fsa((X + 1e4) * scales, **target, k=3, standardize=standardize)
+    np.testing.assert_allclose(fit.coef.T * scales, fsa(X, **target, k=3).coef.T, rtol=1e-6)
     assert np.isfinite(fit.fitted).all()
 
 
 @pytest.mark.parametrize(("scale", "level"), [(1e-60, 0), (1e60, 0), (1, 1e9)])
 def test_the_targets_units_do_not_matter(scale, level):
     X, target = planted("gaussian")
-    fit, plain = xdecomp.fsa(X, target["y"] * scale + level, k=8), xdecomp.fsa(X, **target, k=8)
+    fit, plain = fsa(X, target["y"] * scale + level, k=8), fsa(X, **target, k=8)
     np.testing.assert_allclose(fit.coef / scale, plain.coef, atol=1e-6)
 
 
 def test_an_exact_fit_and_more_features_than_rows():
     X, _ = planted("gaussian", n=30, p=60)
-    exact = xdecomp.fsa(X, X[:, 1] - X[:, 4], k=[30, 29, 5, 2])
+    exact = fsa(X, X[:, 1] - X[:, 4], k=[30, 29, 5, 2])
     assert exact.deviance.max() < 1e-15
     assert support(exact.sel(k=2)) == [1, 4]
-    assert xdecomp.fsa(X, X[:, 1], k=50, s=0.1).support.sum() == 50
+    assert fsa(X, X[:, 1], k=50, s=0.1).support.sum() == 50
 
 
 def test_a_status_coded_one_and_two():
     lung = read_table("lung")[["time", "status", "age", "sex"]]
     with pytest.raises(ValueError, match=r"holds 1, 2.*status == 2"):
-        xdecomp.fsa(lung, "time", "cox", event="status", k=2)
-    fit = xdecomp.fsa(lung, "time", "cox", event=lung.status == 2, k=2)
+        fsa(lung, "time", "cox", event="status", k=2)
+    fit = fsa(lung, "time", "cox", event=lung.status == 2, k=2)
     expected = sm.PHReg(lung.time, lung[["age", "sex"]], lung.status == 2).fit()
     np.testing.assert_allclose(fit.coef, expected.params, rtol=1e-6)
 
@@ -185,7 +184,7 @@ ONES = np.ones(300)
         ("gaussian", {"k": 41}, "k=41 is above the 40 usable features"),
         ("gaussian", {"k": 40, "exclude": [0]}, "39 usable features .1 of the 40"),
         ("gaussian", {"k": 20, "weights": np.arange(300) < 10}, "above the 10 observations"),
-        ("gaussian", {"k": 0}, "k must be"),
+        ("gaussian", {"k": -1}, "k must be"),
         ("gaussian", {"k": 2.5}, "k must be"),
         ("gaussian", {"k": []}, "k must hold"),
         ("gaussian", {"k": 1, "include": [1, 2]}, "count toward k"),
@@ -197,13 +196,27 @@ ONES = np.ones(300)
         ("gaussian", {"eta": np.nan}, "eta must be"),
         ("gaussian", {"mom": 1}, "mom must be"),
         ("gaussian", {"s": [0, 1]}, "cv_fsa"),
-        ("gaussian", {"niter": 10**9, "keep_trace": True}, "keep_trace=True needs"),
+        (
+            "mgaussian",
+            {"niter": 10**6, "y": np.eye(300)[:, :200], "keep_trace": True},
+            "keep_trace=True needs",
+        ),
+        ("gaussian", {"niter": 10**9}, "niter=1000000000 is above the limit of 1,000,000"),
+        ("gaussian", {"nwarm": 10**9}, "above the limit of 1,000,000"),
+        ("gaussian", {"nk": 10**9}, "above the limit of 1,000,000"),
+        ("gaussian", {"cv": 1}, "cv must be.*splitter"),
+        ("gaussian", {"strata": ONES}, "strata is only for family='cox'"),
+        ("cox", {"start": 1e9 * ONES}, "start is not before"),
+        ("gaussian", {"sign": 2}, "sign must be -1, 0 or 1"),
+        ("multinomial", {"sign": 1}, "sum to 0"),
+        ("binomial", {"y": np.linspace(0, 1, 300), "loss": "hinge"}, "need the logistic loss"),
+        ("gaussian", {"feature_groups": np.arange(40) // 20}, "k=3 is above the 2 usable feature groups"),
     ],
 )
 def test_errors_name_the_cause(family, options, message):
     X, target = planted(family)
     with pytest.raises((ValueError, TypeError), match=message):
-        xdecomp.fsa(X, **{**target, "k": 3, **options})
+        fsa(X, **{**target, "k": 3, **options})
 
 
 @pytest.mark.parametrize("storage", ["numpy", "csr", "dask_grid"])
@@ -214,8 +227,8 @@ def test_gaps_and_infinities_in_excluded_features_change_nothing(storage, missin
     if missing != "raise":
         X[7, 12] = np.nan
     options = target | {"k": 3, "missing": missing, "weights": np.arange(300) % 50}
-    expected = xdecomp.fsa(X[:, :37], **options)
+    expected = fsa(X[:, :37], **options)
     X[::3, 37], X[9, 38] = np.nan, np.inf
-    fit = xdecomp.fsa(stored(X, storage), **options, exclude=[37, 38, 39])
+    fit = fsa(stored(X, storage), **options, exclude=[37, 38, 39])
     assert_same_fit(fit.isel(variable=slice(37)), expected)
     np.testing.assert_array_equal(fit.coef[37:], [np.nan, np.nan, 0])

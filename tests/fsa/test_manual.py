@@ -68,7 +68,7 @@ def test_what_the_schedule_plot_draws():
 
 
 def test_what_the_trace_plot_draws():
-    fit = xdecomp.fsa(*example(200, 200, {9: 2, 49: -2, 119: 1.5}), k=3, niter=120, keep_trace=True)
+    fit = xdecomp.fsa(*example(200, 200, {9: 2, 49: -2, 119: 1.5}), k=3, s=0, niter=120, keep_trace=True)
     np.testing.assert_array_equal(fit.coef_trace.count("variable"), fit.size_trace)
     np.testing.assert_allclose(fit.coef_trace[-1, [9, 49, 119]], fit.coef[[9, 49, 119]], atol=0.01)
 

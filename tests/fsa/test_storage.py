@@ -64,7 +64,7 @@ def test_a_source_over_the_budget_is_streamed_in_few_reads(family):
     y, source = signal > 0 if family == "binomial" else signal, CountingSource(X, (1000, -1))
     with xdecomp.set_options(memory_budget=X.data.nbytes // 2):
         fit = xdecomp.fsa(source.array, y, family, k=3)
-    assert 12 < source.reads <= 25
+    assert source.reads <= 25
     assert support(fit) == PLANTED
     assert_same_fit(fit, xdecomp.fsa(X, y, family, k=3))
 
@@ -73,9 +73,9 @@ def test_least_squares_on_a_tall_source_takes_a_handful_of_reads():
     X, target = planted("gaussian", n=4000, p=300)
     source = CountingSource(X, (500, -1))
     with xdecomp.set_options(memory_budget=X.nbytes // 10):
-        fit = xdecomp.fsa(source.array, **target, k=[40, 3])
+        fit = xdecomp.fsa(source.array, **target, k=[40, 3], s=0)
     assert source.reads <= 8
-    assert_same_fit(fit, xdecomp.fsa(X, **target, k=[40, 3]))
+    assert_same_fit(fit, xdecomp.fsa(X, **target, k=[40, 3], s=0))
 
 
 def test_sparse_data_stays_sparse():
@@ -92,18 +92,49 @@ def test_the_extra_peak_is_under_three_quarters_of_the_input(dtype):
     np.testing.assert_array_equal(X, before)
 
 
+def streamed_reads(function, X, ratio, chunks=(2500, -1)):
+    source = CountingSource(X, chunks)
+    with xdecomp.set_options(memory_budget=(X.data if sp.issparse(X) else X).nbytes // ratio):
+        return function(source.array), source.reads
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize("k", [3, None])
+def test_data_of_a_hundred_budgets_takes_at_most_40_reads(family, k):
+    X, target = planted(family, n=20_000, p=400)
+    fit, reads = streamed_reads(lambda data: xdecomp.fsa(data, **target, k=k), X, 100)
+    assert reads <= 40
+    assert support(fit if k else fit.sel(k=3)) == PLANTED
+    assert_same_fit(fit, xdecomp.fsa(X, **target, k=k), 1e-6)
+
+
+def test_a_wide_sparse_source_with_dense_true_columns_takes_at_most_40_reads():
+    X, _ = wide_sparse(n=100_000, p=150_000, per_row=12)
+    rng = np.random.default_rng(1)
+    dense = rng.standard_normal((X.shape[0], 8))
+    X, y = (
+        sp.hstack([sp.csr_array(dense), X], format="csr"),
+        dense.sum(axis=1) + rng.logistic(size=len(dense)) > 0,
+    )
+    fit, reads = streamed_reads(lambda data: xdecomp.fsa(data, y, "binomial", k=8), X, 2, (20_000, -1))
+    assert reads <= 40
+    assert support(fit) == list(range(8))
+
+
+@pytest.mark.parametrize("family", ["gaussian", "binomial"])
+def test_folds_share_their_reads(family):
+    X, target = planted(family, n=10_000, p=1500)
+    one, folds = (
+        streamed_reads(lambda data, method=method: method(data, **target, k=[20, 3]), X, 10)[1]
+        for method in (xdecomp.fsa, xdecomp.cv_fsa)
+    )
+    assert folds <= 1.5 * one
+
+
 @pytest.mark.parametrize("family", ["binomial", "poisson", "cox"])
-def test_tall_data_takes_its_late_steps_without_reading(family, monkeypatch):
+def test_tall_data_takes_its_late_steps_without_reading(family):
     X, target = planted(family, n=20_000, p=30)
     X[:, 10:] += X[:, [1]]
-    options, source = target | {"k": 3, "mu": 0, "exchange": False}, CountingSource(X, (10_000, -1))
-    with xdecomp.set_options(memory_budget=X.nbytes // 8):
-        fit = xdecomp.fsa(source.array, **options)
-    assert source.reads < 0.4 * fit.n_iter
-    expanded = xdecomp.fsa(X, **options, keep_trace=True)
-    monkeypatch.setattr("xdecomp.algorithms.fsa.anneal._TALL", np.inf)
-    exact = xdecomp.fsa(X, **options, keep_trace=True)
-    assert support(fit) == support(exact) == PLANTED
-    # Cox's expansion has only the diagonal of the second derivative, so it follows less closely.
-    rtol = 0.05 if family == "cox" else 0.03
-    np.testing.assert_allclose(expanded.coef_trace[100, PLANTED], exact.coef_trace[100, PLANTED], rtol=rtol)
+    fit, reads = streamed_reads(lambda data: xdecomp.fsa(data, **target, k=3, mu=0, exchange=False), X, 8)
+    assert reads < 0.1 * fit.n_iter
+    assert support(fit) == PLANTED

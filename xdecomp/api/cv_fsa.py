@@ -2,25 +2,22 @@
 
 from __future__ import annotations
 
-import inspect
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
-from ..algorithms.fsa.crossval import Trial, cross_validate, split
-from ..algorithms.fsa.families import CLASSIFIERS
-from ..algorithms.fsa.measures import MEASURES
+from ..algorithms.fsa.crossval import CrossValidation, Validation
+from ..algorithms.fsa.measures import measures_of
 from ..arguments import check_count, check_flag, check_number, listed, shared_arguments
 from ..labels import Dim, Missing, Variables, listing
+from ..labels.folds import Split, splits_of
 from ..matrix import Array
-from ..runtime import Callback, report, running
-from .fsa import fsa
+from ..runtime import Callback, running
+from .fsa import check_cv, records_of
 from .fsa_problem import FsaProblem
-from .fsa_result import by_observation, path_result
-
-_FSA_DEFAULTS = {name: parameter.default for name, parameter in inspect.signature(fsa).parameters.items()}
+from .fsa_result import by_feature, by_observation, path_result
 
 
 @shared_arguments
@@ -30,9 +27,10 @@ def cv_fsa(
     family: str = "gaussian",
     *,
     k: int | Sequence[int] | None = None,
-    s: float | Sequence[float] = 0,
+    s: float | Sequence[float] | None = None,
     measure: str = "default",
     nfolds: int = 10,
+    cv: Any = None,
     foldid: Any = None,
     groups: Any = None,
     keep: bool = False,
@@ -46,24 +44,27 @@ def cv_fsa(
 ) -> xr.Dataset:
     """Choose the model size of `fsa`, and its ridge penalty, by cross-validation.
 
-    Each fold standardises, selects and fits on its own training rows. Folds run on the active dask
-    scheduler, and share the data.
+    Each fold fills gaps, standardises, selects and fits on its own training rows. The folds share their reads.
 
     Parameters
     ----------
-    y, family, k
+    y, family
         As in `fsa`.
-    s : float or sequence of float
-        The ridge penalties to compare.
+    k : int or sequence of int, optional
+        The sizes to compare. The default is `fsa`'s path and 0, with more sizes next to the best of them.
+    s : float or sequence of float, optional
+        The ridge penalties to compare. By default each size gets its own, from the same folds.
     measure : {"default", "deviance", "mse", "mae", "class", "auc", "C"}
         The default is the deviance, which for the Gaussian families is the mean squared error. "class" is the
         share misclassified, "auc" is for two classes, and "C" is Harrell's concordance for Cox models.
     nfolds : int
-        The number of folds. They are stratified by class, or by event.
+        The number of folds: contiguous blocks along time, and otherwise random ones, stratified by class or event.
+    cv : int or scikit-learn splitter, optional
+        In place of `nfolds`, such as ``TimeSeriesSplit(5)``.
     foldid : name, labelled object or array, optional
-        Each observation's fold, in place of random ones.
+        Each observation's fold, in place of both.
     groups : name, labelled object or array, optional
-        Observations with the same value, such as a patient's, are held out together.
+        Observations with the same value, such as a patient's or ``"time.year"``, are held out together.
     keep : bool
         Keep each observation's held-out linear predictor, and its fold.
     **options
@@ -72,102 +73,106 @@ def cv_fsa(
     Returns
     -------
     xarray.Dataset
-        The result of `fsa` on all the data at the best penalty, `s_min`. Along k, at that penalty: `cv_mean`,
-        its standard error `cv_sd`, `cv_lower` and `cv_upper`. `cv_surface` (k, s). `k_min`, the best size, and
-        `k_1se`, the smallest within one standard error of it. With `keep`, `prevalidated` and `foldid`.
+        The path on all the data. Along k: `cv_mean`, its standard error `cv_sd`, `cv_lower` and `cv_upper`, and
+        `frequency`, the share of the folds that selected each feature. `cv_null` scores the model with no feature.
+        `k_min` is the best size, `s_min` its ridge, and `k_1se` the smallest size within one standard error of
+        it. `cv_surface` has every size and ridge. With `keep`, also `prevalidated` and `foldid`.
     """
-    given = dict(locals())
-    if unknown := sorted(options.keys() - _FSA_DEFAULTS.keys()):
-        raise TypeError(f"cv_fsa() got an unexpected keyword argument {unknown[0]!r}.")
-    ridges = list(dict.fromkeys(check_number("s", value, "[0, inf)") for value in listed("s", s)))
+    ridges = (
+        None if s is None else list(dict.fromkeys(check_number("s", v, "[0, inf)") for v in listed("s", s)))
+    )
+    own = {"data": data, "y": y, "family": family, "k": k, "s": ridges and min(ridges), "groups": groups}
+    shared = {"dim": dim, "variables": variables, "missing": missing, "random_state": random_state}
+    study, settings = records_of("cv_fsa", options | own | shared, foldid)
     nfolds, keep = check_count("nfolds", nfolds, least=2), check_flag("keep", keep)
-    if foldid is not None and groups is not None:
+    check_cv(cv)
+    if foldid is not None and (other := "groups" if groups is not None else "cv" if cv is not None else None):
         raise ValueError(
-            "foldid and groups were both given, but foldid already fixes the folds. Pass one of them."
+            f"foldid and {other} were both given, but foldid already fixes the folds. Pass one of them."
         )
     with running("cv_fsa", progress, callback):
-        problem = FsaProblem({**_FSA_DEFAULTS, **given, **options, "s": min(ridges)})
-        measure = _measure(measure, problem.family)
-        folds, fold_labels = _folds(problem, nfolds)
-        report("folds", 0, len(fold_labels))
-        products = problem.products(len(ridges) * len(fold_labels) + 1)
-        trial = Trial(
-            problem.family,
-            measure,
-            problem.loss,
-            problem.sizes,
-            problem.roles,
-            problem.settings,
-            products,
-            folds,
+        problem = FsaProblem(study, settings, nfolds)
+        measure = _measure(measure, problem)
+        splits, fold_labels = _splits(problem, nfolds, cv)
+        sizes = problem.sizes + [0] * (k is None and not problem.n_kept)
+        validation = CrossValidation(problem.task, family, measure, splits, keep).run(
+            sizes, ridges or [0], problem.positions, refine=k is None
         )
-        validation = cross_validate(problem.matrix, trial, ridges)
-        report("folds", len(fold_labels), len(fold_labels))
-        mean, error = validation.mean[:, validation.best_ridge], validation.error[:, validation.best_ridge]
-        outcome = {
-            "cv_mean": ("k", mean),
-            "cv_sd": ("k", error),
-            "cv_lower": ("k", mean - error),
-            "cv_upper": ("k", mean + error),
-            "cv_surface": (("k", "s"), validation.mean),
-            "k_min": problem.sizes[validation.best],
-            "k_1se": problem.sizes[validation.within_one_error],
-            "s_min": ridges[validation.best_ridge],
-        }
+        ridge_dim = "candidate_s" if ridges is None else "s"
+        outcome = _scores(problem, validation, ridge_dim)
         if keep:
-            outcome["prevalidated"] = by_observation(problem, problem.loss.shifted(validation.predictor))
-            idle = {"O": "", "f": np.nan, "i": -1}.get(fold_labels.dtype.kind, 0)
-            outcome["foldid"] = problem.observations.wrap(fold_labels[folds], idle=idle)
-        coords = {"s": np.array(ridges), "measure": measure, "nfolds": len(fold_labels)}
-        path = problem.fit(ridges[validation.best_ridge], products)
-        return path_result(problem, "cv_fsa", path, outcome, coords)
+            outcome |= _held_out(problem, validation, splits, fold_labels)
+        coords = {ridge_dim: validation.ridges, "measure": measure, "nfolds": len(splits)}
+        return path_result(problem, "cv_fsa", validation.path, outcome, coords)
 
 
-def _measure(measure: Any, family: str) -> str:
-    choices = MEASURES[family]
+def _measure(measure: Any, problem: FsaProblem) -> str:
+    choices = measures_of(problem.family, problem.targets.loss)
     if not isinstance(measure, str) or measure not in ("default", *choices):
-        raise ValueError(f"measure must be one of {listing(choices)} for family={family!r}, not {measure!r}.")
+        loss = f" with this y and loss={problem.loss_name!r}" * (problem.family == "binomial")
+        raise ValueError(
+            f"measure must be one of {listing(choices)} for family={problem.family!r}{loss}, not {measure!r}."
+        )
     return choices[0] if measure == "default" else measure
 
 
-def _folds(problem: FsaProblem, nfolds: int) -> tuple[Array, Array]:
-    """Each row's fold, numbered from 0, and the folds' labels."""
-    given, rows, y = problem.given, problem.observations.positions, problem.targets.y
-    strata = y if problem.family in CLASSIFIERS else y[1].astype(np.intp) if problem.family == "cox" else None
-    if "foldid" in given.values:
-        folds, labels = given.codes("foldid", rows)
+def _splits(problem: FsaProblem, nfolds: int, cv: Any) -> tuple[list[Split], Array]:
+    """The folds, and their labels."""
+    if "foldid" in problem.given.values:
+        folds, labels = problem.given.codes("foldid", problem.observations.positions)
         if len(labels) < 2:
             raise ValueError(
                 f"foldid must name at least two folds, but it is {listing(labels.tolist())} throughout."
             )
+        splits = splits_of(folds)
     else:
-        groups = given.codes("groups", rows)[0] if "groups" in given.values else None
-        units, unit = (len(rows), "observations") if groups is None else (groups.max() + 1, "groups")
-        if nfolds > units:
+        argument, count = ("nfolds", nfolds) if cv is None else ("cv", cv)
+        splits = problem.sampling().splits(count, problem.settings.random_state, argument)
+        labels = np.arange(1, len(splits) + 1)
+    for split in splits:
+        if lacking := problem.lacking(split.train):
             raise ValueError(
-                f"nfolds={nfolds} is above the {units:,} {unit}. Pass an nfolds of at most {units:,}."
+                f"One fold holds {lacking}, so its training rows have none. Cross-validation needs them in at "
+                "least two folds: change the folds, or merge or drop a rare class."
             )
-        folds = split(len(rows), nfolds, strata, groups, problem.settings.random_state)
-        labels = np.arange(1, folds.max() + 2)
-    _check_training_sets(problem, folds)
-    return folds, labels
+    return splits, labels
 
 
-def _check_training_sets(problem: FsaProblem, folds: Array) -> None:
-    """What a fit cannot do without must lie in at least two folds."""
-    y, labels = problem.targets.y, problem.targets.labels
-    needed = {}
-    if problem.family == "cox":
-        needed["every event"] = y[1] > 0
-    elif problem.family == "poisson":
-        needed["every count above 0"] = y > 0
-    elif problem.family in CLASSIFIERS and labels is not None:
-        needed = {
-            f"every member of the class {label!r}": y == code for code, label in enumerate(labels.tolist())
-        }
-    for what, rows in needed.items():
-        if np.ptp(folds[rows]) == 0:
-            raise ValueError(
-                f"One fold holds {what} ({rows.sum():,} in all), so its training rows have none. Cross-validation "
-                "needs them in at least two folds: change the folds, or merge or drop a rare class."
-            )
+def _scores(problem: FsaProblem, validation: Validation, ridge_dim: str) -> dict[str, Any]:
+    mean, error, sizes, folds = validation.mean, validation.error, validation.sizes, validation.folds
+    count = validation.path.problem.whole.columns.n_fixed
+    chosen = [
+        np.concatenate([fold.supports[size].positions[count:] for fold in folds]) - count for size in sizes
+    ]
+    columns = np.unique(chosen[0])
+    counts = np.array([np.bincount(columns.searchsorted(own), minlength=len(columns)) for own in chosen])
+    return {
+        "cv_mean": ("k", mean),
+        "cv_sd": ("k", error),
+        "cv_lower": ("k", mean - error),
+        "cv_upper": ("k", mean + error),
+        "cv_null": validation.null,
+        "cv_surface": (("k", ridge_dim), validation.surface),
+        "frequency": by_feature(problem, counts / len(folds), columns),
+        "k_min": sizes[validation.best],
+        "k_1se": sizes[validation.within_one_error],
+        "s_min": float(validation.path.ridges[sizes[validation.best]]),
+    }
+
+
+def _held_out(
+    problem: FsaProblem, validation: Validation, splits: Sequence[Split], labels: Array
+) -> dict[str, Any]:
+    """A row that several splits hold out has the last one's values."""
+    loss, idle = problem.targets.loss, {"O": "", "f": np.nan, "i": -1}.get(labels.dtype.kind, 0)
+    predictor = np.full((len(validation.sizes), *loss.responses, len(loss.weights)), np.nan)
+    foldid = np.full(len(loss.weights), idle, labels.dtype)
+    for (_, test), fold, label in zip(splits, validation.folds, labels, strict=True):
+        predictor[..., test] = [
+            fold.predictors[k][j] for k, j in zip(validation.sizes, validation.chosen, strict=True)
+        ]
+        foldid[test] = label
+    return {
+        "prevalidated": by_observation(problem, loss.shifted(predictor)),
+        "foldid": problem.observations.wrap(foldid, idle=idle),
+    }

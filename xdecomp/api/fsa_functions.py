@@ -8,7 +8,7 @@ import numpy as np
 import xarray as xr
 
 from ..algorithms.fsa.margins import MARGIN_LOSSES, margin_loss
-from ..algorithms.fsa.schedule import SCHEDULES, model_sizes
+from ..algorithms.fsa.schedule import Schedule
 from ..arguments import check_choice, check_count, check_number
 
 
@@ -37,15 +37,6 @@ def fsa_losses(u: Any, loss: str = "logistic", h: float = 0.1) -> Any:
     with np.errstate(over="ignore"):
         values = margin.value(margins.astype(np.float64))
     return xr.DataArray(values, u.coords, u.dims, name=loss) if isinstance(u, xr.DataArray) else values[()]
-
-
-def check_schedule(niter: Any, mu: Any, schedule: Any, perc_exp: Any) -> dict[str, Any]:
-    return {
-        "niter": check_count("niter", niter),
-        "mu": check_number("mu", mu, "[0, inf)"),
-        "schedule": check_choice("schedule", schedule, SCHEDULES),
-        "perc_exp": check_number("perc_exp", perc_exp, "(0, 1)"),
-    }
 
 
 def fsa_schedule(
@@ -80,5 +71,5 @@ def fsa_schedule(
     n_features, k = check_count("n_features", n_features), check_count("k", k)
     if k > n_features:
         raise ValueError(f"k={k} is above n_features={n_features}. Pass a k of at most {n_features}.")
-    sizes = model_sizes(n_features, k, **check_schedule(niter, mu, schedule, perc_exp))
+    sizes = Schedule(niter, mu, schedule, perc_exp).sizes(n_features, k)
     return xr.DataArray(sizes, {"iteration": np.arange(1, len(sizes) + 1)}, "iteration", name="model_size")

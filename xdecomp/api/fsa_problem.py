@@ -1,199 +1,227 @@
-"""What `fsa` and `cv_fsa` share: checking the arguments, reading the data and fitting the path."""
+"""What `fsa`, `cv_fsa` and `stability` share: from their arguments and the data to a task for the algorithm."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Mapping, Sized
-from dataclasses import replace
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from ..algorithms.fsa.families import FAMILIES, family_loss
+from ..algorithms.fsa.families import FAMILIES
 from ..algorithms.fsa.margins import MARGIN_LOSSES
-from ..algorithms.fsa.path import Path, fit_path
-from ..algorithms.fsa.problem import Roles
-from ..algorithms.fsa.products import Products
+from ..algorithms.fsa.path import Path
+from ..algorithms.fsa.problem import Features, Task, wants_gram
+from ..algorithms.fsa.schedule import MOST_ITERATIONS
 from ..algorithms.fsa.settings import Settings
-from ..arguments import check_choice, check_count, check_flag, check_number, check_seed, listed, plain
-from ..labels import Axis, Prepared, aligned, locate, names_in, open_table, prepare
+from ..arguments import check_choice, check_count, listed, plain
+from ..labels import Dim, Missing, Variables, names_in, open_table, prepare
+from ..labels.covariates import Coding, factorised
+from ..labels.folds import Sampling, Split
 from ..matrix import Array
 from ..matrix.store import pick
 from ..runtime import ConvergenceWarning, check_fits, warn
-from .fsa_functions import check_schedule
+from .fsa_constraints import Constraints
 from .fsa_targets import GivenTargets
 
-_FLAGS = ("nesterov", "standardize", "intercept", "adapt", "cap", "balance", "exchange", "keep_trace")
-_PER_OBSERVATION = ("y", "event", "weights", "offset", "groups", "foldid")
 _LARGEST_DEFAULT_K = 100
 
 
-def _settings(arguments: Mapping[str, Any]) -> Settings:
-    flags: dict[str, Any] = {name: check_flag(name, arguments[name]) for name in _FLAGS}
-    eta = arguments["eta"]
-    return Settings(
-        s=check_number("s", arguments["s"], "[0, inf)", "To compare several, use cv_fsa."),
-        eta=None if eta is None else check_number("eta", eta, "(0, inf)", "None chooses it."),
-        mom=check_number("mom", arguments["mom"], "[0, 1)"),
-        minibatch=check_count("minibatch", arguments["minibatch"], least=0, hint="0 means all the rows."),
-        nwarm=check_count("nwarm", arguments["nwarm"], least=0),
-        random_state=check_seed(arguments["random_state"]),
-        **check_schedule(*(arguments[name] for name in ("niter", "mu", "schedule", "perc_exp"))),
-        **flags,
-    )
+@dataclass(frozen=True, kw_only=True)
+class Study:
+    """The arguments of `fsa` that say what to fit, as they were given."""
 
+    data: Any
+    y: Any
+    family: str
+    loss: str | None
+    k: int | Sequence[int] | None
+    nk: int
+    weights: Any
+    offset: Any
+    adjust: Any
+    event: Any
+    strata: Any
+    start: Any
+    include: Any
+    exclude: Any
+    feature_groups: Any
+    sign: Any
+    groups: Any
+    dim: Dim
+    variables: Variables
+    missing: Missing
+    foldid: Any = None
 
-def _loss_name(family: str, loss: Any) -> str:
-    if family == "binomial":
-        return "logistic" if loss is None else check_choice("loss", loss, MARGIN_LOSSES)
-    if loss is not None:
-        raise ValueError(f"loss={loss!r} is only for family='binomial', not {family!r}. Leave it as None.")
-    return family
+    def by_observation(self) -> dict[str, Any]:
+        names = "y", "event", "strata", "start", "weights", "offset", "adjust", "groups", "foldid"
+        return {name: getattr(self, name) for name in names}
 
-
-def _rescaled(prepared: Prepared) -> Prepared:
-    """Standardised with the divisor n, as weights need. The statistics behind the old view are let go."""
-    rows, columns = prepared.matrix.shape
-    ratio = math.sqrt(rows / (rows - 1))
-    matrix = prepared.matrix.scaled(np.broadcast_to(ratio, columns))
-    return replace(
-        prepared, matrix=matrix, scale=prepared.scale / ratio, unweighted=lambda standardized: matrix
-    )
-
-
-def _positions(features: Axis, name: str, spec: Any) -> Array:
-    """The flat positions of features given by label, or by a boolean mask."""
-    if spec is None:
-        return np.empty(0, np.intp)
-    if isinstance(spec, list) and spec and all(isinstance(entry, bool | np.bool_) for entry in spec):
-        spec = np.array(spec)
-    if getattr(spec, "dtype", None) == "bool":
-        return np.flatnonzero(aligned(spec, features, name).iloc[:, 0])
-    if isinstance(spec := plain(spec), Sized) and not isinstance(spec, str) and not len(spec):
-        return np.empty(0, np.intp)
-    labels = features.labels()
-    is_point = isinstance(spec, tuple) and labels.nlevels > 1 and not isinstance(spec[0], tuple)
-    return np.unique(locate([spec] if is_point else spec, labels, name))
+    def margin(self) -> str:
+        if self.family == "binomial":
+            return "logistic" if self.loss is None else check_choice("loss", self.loss, MARGIN_LOSSES)
+        if self.loss is not None:
+            raise ValueError(
+                f"loss={self.loss!r} is only for family='binomial', not {self.family!r}. Leave it as None."
+            )
+        return self.family
 
 
 class FsaProblem:
-    """`arguments` holds every argument of `fsa` by name, and perhaps `groups` and `foldid`."""
+    """`positions` are the flat features that make the columns of the task's matrix. `sizes` fall."""
 
-    def __init__(self, arguments: Mapping[str, Any]) -> None:
-        self.family = family = check_choice("family", arguments["family"], FAMILIES)
-        self.loss_name, self.settings = _loss_name(family, arguments["loss"]), _settings(arguments)
-        k, nk = plain(arguments["k"]), check_count("nk", arguments["nk"])
+    def __init__(self, study: Study, settings: Settings, n_fits: int = 1) -> None:
+        self.study, self.settings = study, settings
+        self.family, self.loss_name = check_choice("family", study.family, FAMILIES), study.margin()
+        k, nk = plain(study.k), check_count("nk", study.nk, most=MOST_ITERATIONS)
         self.one_size = k is not None and not isinstance(k, Iterable)
         sizes = (
-            None if k is None else sorted({check_count("k", size) for size in listed("k", k)}, reverse=True)
+            [] if k is None else sorted({check_count("k", size, least=0) for size in listed("k", k)})[::-1]
         )
+        if self.family == "multinomial" and study.sign is not None:
+            raise ValueError(
+                "sign cannot hold for family='multinomial', whose coefficients sum to 0 over the classes."
+            )
 
-        self.specs = {name: arguments.get(name) for name in _PER_OBSERVATION}
+        specs = study.by_observation()
         self.table = table = open_table(
-            arguments["data"], arguments["dim"], arguments["variables"], names_in(*self.specs.values())
+            study.data, study.dim, study.variables, names_in(*specs.values()), dummy_code=True
         )
-        self.given = GivenTargets(table, family, self.specs)
-        included, excluded = (
-            _positions(table.layout.features, name, arguments[name]) for name in ("include", "exclude")
+        self.given = given = GivenTargets(table, self.family, specs)
+        self.constraints = Constraints.of(
+            table, study.include, study.exclude, study.sign, study.feature_groups
         )
-        centred = self.settings.intercept or family == "cox"
-        prepared = prepare(
+        is_centred = settings.intercept or self.family == "cox" or settings.standardize
+        is_least_squares = self.family.endswith("gaussian") and n_fits == 1
+        self.prepared = prepared = prepare(
             table,
-            standardize=centred or self.settings.standardize,
-            missing=arguments["missing"],
-            targets=self.given.gaps(),
-            ignored=self.given.weights == 0,
-            unused=excluded,
+            standardize=is_centred,
+            missing=study.missing,
+            weights=given.weights,
+            targets=given.gaps(),
+            rank=partial(wants_gram, is_least_squares=is_least_squares, settings=settings, n_fits=1),
+            ignored=None if given.weights is None else given.weights == 0,
+            unused=self.constraints.excluded,
         )
-        self.prepared = prepared = _rescaled(prepared) if centred else prepared
         self.observations, self.features = prepared.layout.observations, prepared.layout.features
-        self.targets = targets = self.given.on(self.observations.positions)
-        self.loss = family_loss(family, self.loss_name, targets.y, targets.weights, targets.offset)
-        self._choose_candidates(included, excluded, centred)
+        self.targets = given.on(self.observations.positions, self.loss_name)
+        self.response_dims = ("response",) * len(self.targets.loss.responses)
+        self.coding, covariates = self._covariates()
+        self.task = self._task(is_centred, covariates)
+        groups, kept = self.task.features.groups, self.task.features.included
+        self.n_usable = len(kept) if groups is None else len(np.unique(groups))
+        self.n_kept = int(kept.sum()) if groups is None else len(np.unique(groups[kept]))
         self.sizes = self._checked_sizes(sizes or self._default_sizes(nk))
-        self.response_dims = ("response",) * len(self.loss.responses)
 
-    def _choose_candidates(self, included: Array, excluded: Array, centred: bool) -> None:
-        features, prepared, matrix = self.features, self.prepared, self.prepared.matrix
-        positions = features.positions
-        if included.size and (both := np.intersect1d(included, excluded)).size:
-            raise ValueError(
-                f"include and exclude both name {features.describe(both)}. Keep it in one of them."
-            )
-        if included.size and (useless := included[~np.isin(included, positions)]).size:
-            raise ValueError(
-                f"include names {features.describe(useless)}, which is constant or missing, so it cannot be used."
-            )
-        if excluded.size:
-            columns = np.flatnonzero(~np.isin(positions, excluded))
+    def _covariates(self) -> tuple[Coding | None, Array]:
+        rows = self.observations.positions
+        if "adjust" not in self.given.values:
+            return None, np.empty((0, len(rows)))
+        values = self.given.values["adjust"].iloc[rows]
+        coding = Coding.learn(values, [], argument="adjust")
+        covariates = coding.encode(values, self.observations.subset(rows, "point"))
+        factorised(covariates, coding.names, "adjust")
+        return coding, np.ascontiguousarray(covariates.T)
+
+    def _task(self, is_centred: bool, covariates: Array) -> Task:
+        prepared, constraints = self.prepared, self.constraints
+        matrix, weighted, positions = prepared.matrix, prepared.weighted, self.features.positions
+        if constraints.excluded.size:
+            columns = np.flatnonzero(~np.isin(positions, constraints.excluded))
             if not columns.size:
                 raise ValueError("exclude leaves no usable feature. Exclude fewer.")
-            matrix, positions = matrix.take(columns=columns), positions[columns]
-        kept = None if len(positions) == features.size else positions
-        self.center, scale = pick(prepared.center, kept), pick(prepared.scale, kept)
-        if not centred and self.center.any():
-            # Without an intercept the origin matters, so the features are scaled and not centred.
-            matrix = matrix.minus(np.ones(matrix.shape[0]), -self.center / scale)
-            self.center = np.zeros(len(scale))
-        protected = np.zeros(len(positions), bool)
-        protected[positions.searchsorted(included)] = True
-        self.matrix, self.roles = matrix, Roles(scale, centred, protected, positions)
+            matrix, weighted, positions = (
+                matrix.take(columns=columns),
+                weighted.select(columns=columns),
+                positions[columns],
+            )
+        self.positions, used = positions, None if len(positions) == self.features.size else positions
+        features = Features(
+            pick(prepared.center, used),
+            pick(prepared.scale, used),
+            constraints.kept_among(self.features, positions),
+            pick(constraints.signs, used),
+            pick(constraints.groups, used),
+        )
+        return Task(matrix, weighted, is_centred, features, covariates, self.targets.loss, self.settings)
 
     def _default_sizes(self, nk: int) -> list[int]:
-        rows, columns = self.matrix.shape
-        smallest = max(int(self.roles.included.sum()), 1)
-        largest = max(min(columns, rows // 2, _LARGEST_DEFAULT_K), smallest)
+        """What is known of each coefficient comes from the rows or, in a Cox model, from the events."""
+        rows, columns = self.task.matrix.shape
+        information = int(self.targets.loss.y[1].sum()) if self.family == "cox" else rows
+        smallest, affordable = max(self.n_kept, 1), information // 2 * self.n_usable // columns
+        largest = max(min(self.n_usable, affordable, _LARGEST_DEFAULT_K), smallest)
         return sorted(set(np.geomspace(largest, smallest, nk).round().astype(int).tolist()), reverse=True)
 
     def _checked_sizes(self, sizes: list[int]) -> list[int]:
-        (rows, columns), included, largest = self.matrix.shape, int(self.roles.included.sum()), sizes[0]
-        if largest > columns:
+        (rows, columns), largest, groups = self.task.matrix.shape, sizes[0], self.task.features.groups
+        what = "features" if groups is None else "feature groups"
+        if largest > self.n_usable:
             idle = self.features.size - columns
-            cause = (
-                f" ({idle:,} of the {self.features.size:,} are constant, missing or excluded)" if idle else ""
-            )
+            cause = f" ({idle:,} of the {self.features.size:,} are constant, missing or excluded)"
             raise ValueError(
-                f"k={largest} is above the {columns:,} usable features{cause}. Pass a k of at most {columns:,}."
+                f"k={largest} is above the {self.n_usable:,} usable {what}{cause if idle and groups is None else ''}. "
+                f"Pass a k of at most {self.n_usable:,}."
             )
         if largest > rows and not self.settings.s:
             raise ValueError(
                 f"k={largest} is above the {rows:,} observations, so the coefficients are not determined. "
                 "Pass a smaller k, or a ridge penalty s above 0."
             )
-        if sizes[-1] < included:
+        if sizes[-1] < self.n_kept:
             raise ValueError(
-                f"k={sizes[-1]} is below the {included} features in `include`, which count toward k. Raise k."
+                f"k={sizes[-1]} is below the {self.n_kept} {what} in `include`, which count toward k. Raise k."
             )
-        check_fits(
-            32 * largest**2 * (largest > 1000), f"The exact solve at k={largest:,}", "Pass a smaller k"
-        )
+        width = largest if groups is None else int(np.sort(np.bincount(groups))[::-1][: 2 * largest].sum())
+        if width > 1000:
+            check_fits(
+                128 * width**2,
+                f"The exact solve at k={largest:,}",
+                "Pass a smaller k" + " or smaller groups" * (groups is not None),
+            )
         if self.settings.keep_trace:
-            cells = (
-                (self.settings.nwarm + self.settings.niter)
-                * self.features.size
-                * math.prod(self.loss.responses)
-            )
+            steps = self.settings.nwarm + self.settings.schedule.niter
+            cells = steps * self.features.size * math.prod(self.targets.loss.responses)
             check_fits(8 * cells, "keep_trace=True", "Lower niter, watch the fit with `callback`")
         return sizes
 
-    def products(self, n_fits: int) -> Products | None:
-        return Products.if_cheaper(self.matrix, self.loss, self.settings, n_fits)
+    def sampling(self) -> Sampling:
+        """Stratified by class or event. It costs a read, for the rows' lengths, which make their order not matter."""
+        strata = self.targets.loss.y[1].astype(np.intp) if self.family == "cox" else self.targets.classes
+        sampling = replace(Sampling.of(self.table, self.observations, self.study.groups), strata=strata)
+        return (
+            sampling
+            if sampling.time is not None
+            else sampling.ordered_by(self.task.matrix.T.column_squares())
+        )
 
-    def fit(self, s: float, products: Products | None) -> Path:
-        path = fit_path(self.matrix, self.loss, self.sizes, self.roles, replace(self.settings, s=s), products)
-        if path.selected[0].sum() < self.sizes[0]:
+    def lacking(self, rows: Array) -> str | None:
+        """What a fit needs and these rows lack, with its count."""
+        for what, mask in self.targets.outcomes(self.family).items():
+            if not mask[rows].any():
+                return f"every {what} ({mask.sum():,} in all)"
+        return None
+
+    def ridge_splits(self, cv: Any, share: float) -> list[Split]:
+        """The folds that choose the ridge. Without `cv`, only as many as hold out this share of the rows."""
+        splits = self.sampling().splits(cv, self.settings.random_state)
+        usable = [split for split in splits if len(split.train) > 1 and not self.lacking(split.train)]
+        return usable if cv is not None else usable[: math.ceil(share * len(splits))]
+
+    def check(self, path: Path) -> None:
+        """Refuse or warn of what the fit on all the rows ran into."""
+        if (usable := path.problem.whole.columns.size) < self.sizes[0]:
             raise ValueError(
-                f"k={self.sizes[0]} is above the {path.selected[0].sum():,} features that vary under these weights, "
-                "or beside their mean without an intercept. Pass a smaller k."
+                f"k={self.sizes[0]} is above the {usable:,} features that vary under these weights. Pass a smaller k."
             )
-        if not path.converged.all():
-            sizes = np.array(self.sizes)[~path.converged].tolist()
+        if stalled := [size for size, fit in path.fits.items() if not fit.converged]:
             warn(
-                f"The exact solve did not converge at k={sizes}. A ridge penalty, such as s=1e-4, helps.",
+                f"The exact solve did not converge at k={stalled}. A ridge penalty, such as s=1e-4, helps.",
                 ConvergenceWarning,
             )
-        if path.n_backoffs and self.settings.eta is not None:
+        if path.observer.backoffs and self.settings.eta is not None:
             warn(
                 f"eta={self.settings.eta:g} diverged, so the steps were shortened. eta=None chooses a safe one."
             )
-        return path

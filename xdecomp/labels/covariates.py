@@ -33,19 +33,27 @@ class Coding:
 
     levels: Mapping[str, Sequence[str] | None]
     sources: Sequence[str]
+    #: The argument that errors name.
+    argument: str = "y"
 
     @classmethod
-    def learn(cls, values: pd.DataFrame, sources: Sequence[Any], any_number: bool = False) -> Coding:
+    def learn(
+        cls, values: pd.DataFrame, sources: Sequence[Any], any_number: bool = False, argument: str = "y"
+    ) -> Coding:
         """With `any_number`, the covariates may outnumber the observations, unless one just names them."""
         names = [label_text(name) for name in values.columns]
         if not names:
-            raise ValueError("y holds no covariates. Pass at least one, or use var_exp for plain PCA.")
-        _check_distinct(names)
+            raise ValueError(f"{argument} holds no covariates. Pass at least one.")
+        _check_distinct(names, argument)
         coding = cls(
-            {name: _levels(column, name) for name, (_, column) in zip(names, values.items(), strict=True)},
+            {
+                name: levels_of(column, f"The covariate {name!r}", argument)
+                for name, (_, column) in zip(names, values.items(), strict=True)
+            },
             [name for name in sources if isinstance(name, str)],
+            argument,
         )
-        _check_distinct(coding.names)
+        _check_distinct(coding.names, argument)
         coding._check_size(len(values), any_number)
         return coding
 
@@ -55,7 +63,7 @@ class Coding:
         cause = f" {name!r} holds text or categories, and has {len(levels):,} levels." if levels else ""
         if count >= n and not (any_number and len(levels or ()) < n):
             raise ValueError(
-                f"y has {count:,} covariates, but {n:,} observations allow at most {n - 1:,}.{cause} "
+                f"{self.argument} has {count:,} covariates, but {n:,} observations allow at most {n - 1:,}.{cause} "
                 "Pass fewer covariates, or their leading principal components."
             )
         if count > len(self.levels):
@@ -72,7 +80,7 @@ class Coding:
         ]
 
     def to_json(self) -> str:
-        return json.dumps({"levels": self.levels, "sources": self.sources})
+        return json.dumps({"levels": self.levels, "sources": self.sources, "argument": self.argument})
 
     @classmethod
     def from_json(cls, text: str) -> Coding:
@@ -81,7 +89,9 @@ class Coding:
     def encode(self, values: pd.DataFrame, axis: Axis) -> Array:
         """One column for each of `names`, from columns in the order of `levels`. Gaps give NaN."""
         numeric = [j for j, levels in enumerate(self.levels.values()) if levels is None]
-        numbers = numeric_values(values.iloc[:, numeric], axis, "y") if numeric else np.empty((0, 0))
+        numbers = (
+            numeric_values(values.iloc[:, numeric], axis, self.argument) if numeric else np.empty((0, 0))
+        )
         if len(numeric) == len(self.levels):
             return numbers
         columns = iter(numbers.T)
@@ -104,13 +114,14 @@ class Coding:
         wanted, found = list(self.levels), [label_text(name) for name in values.columns]
         if lacking := [name for name in wanted if name not in found]:
             # These are the names that `aligned` gives to a plain array's columns.
-            unnamed = [str(j) for j in range(len(found))], ["y"]
+            unnamed = [str(j) for j in range(len(found))], [self.argument]
             if len(found) == len(wanted) and (found in unnamed or wanted in unnamed):
                 return values
             raise ValueError(
-                f"y lacks {len(lacking):,} of the fitted covariates: {listing(lacking)}. It has {listing(found)}."
+                f"{self.argument} lacks {len(lacking):,} of the fitted covariates: {listing(lacking)}. "
+                f"It has {listing(found)}."
             )
-        _check_distinct([name for name in found if name in self.levels])
+        _check_distinct([name for name in found if name in self.levels], self.argument)
         return values.iloc[:, [found.index(name) for name in wanted]]
 
     def _arrays_in(self, y: xr.Dataset) -> list[xr.DataArray]:
@@ -175,16 +186,12 @@ def _columns_of(array: xr.DataArray, axis: Axis) -> pd.DataFrame:
     return aligned(bare.expand_dims(lacking), axis, "y")
 
 
-def _check_distinct(names: Sequence[str]) -> None:
+def _check_distinct(names: Sequence[str], argument: str) -> None:
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
-        raise ValueError(f"y holds {listing(repeated)} more than once. Drop or rename the repeats.")
+        raise ValueError(f"{argument} holds {listing(repeated)} more than once. Drop or rename the repeats.")
 
 
-def _levels(column: pd.Series, name: str) -> list[str] | None:
-    return levels_of(column, f"The covariate {name!r}", "y")
-
-
-def centred(covariates: Array, names: Sequence[str]) -> tuple[Array, Array, Array]:
+def centred(covariates: Array, names: Sequence[str], argument: str = "y") -> tuple[Array, Array, Array]:
     """The means, the covariates less those, and their lengths. Constant ones are an error."""
     means = covariates.mean(axis=0)
     # The second pass removes what rounding left of a mean that dwarfs the spread.
@@ -193,23 +200,23 @@ def centred(covariates: Array, names: Sequence[str]) -> tuple[Array, Array, Arra
     lengths = np.sqrt(np.einsum("ij,ij->j", values, values))
     if (flat := np.flatnonzero(lengths <= 1e-15 * np.abs(means) * np.sqrt(len(values)))).size:
         raise ValueError(
-            f"y has constant covariates: {listing(names[j] for j in flat.tolist())}. Leave them out; the fit centres "
-            "X and y, so it needs no intercept."
+            f"{argument} has constant covariates: {listing(names[j] for j in flat.tolist())}. Leave them out; "
+            "the fit needs no column for an intercept."
         )
     return means, values, lengths
 
 
-def factorised(covariates: Array, names: Sequence[str]) -> tuple[Array, Array, Array]:
+def factorised(covariates: Array, names: Sequence[str], argument: str = "y") -> tuple[Array, Array, Array]:
     """The means, and Q and R of the centred covariates. Constant and dependent ones are errors."""
-    means, values, lengths = centred(covariates, names)
+    means, values, lengths = centred(covariates, names, argument)
     basis, triangle = scipy.linalg.qr(values, overwrite_a=True, mode="economic", check_finite=False)
     unit = triangle / lengths
     if (dependent := np.flatnonzero(np.abs(unit.diagonal()) < _INDEPENDENT_SHARE)).size:
-        raise ValueError(_describe_dependence(unit, names, int(dependent[0])))
+        raise ValueError(_describe_dependence(unit, names, int(dependent[0]), argument))
     return means, basis, triangle
 
 
-def _describe_dependence(unit: Array, names: Sequence[str], first: int) -> str:
+def _describe_dependence(unit: Array, names: Sequence[str], first: int, argument: str) -> str:
     combination = np.abs(np.linalg.solve(unit[:first, :first], unit[:first, first]))
     partners = [names[j] for j in np.flatnonzero(combination > 1e-5 * combination.max()).tolist()]
     basis, redundant = np.empty((len(unit), 0)), []
@@ -222,5 +229,5 @@ def _describe_dependence(unit: Array, names: Sequence[str], first: int) -> str:
             basis = np.column_stack([basis, column / length])
     return (
         f"The covariates are linearly dependent: after centring, {names[first]!r} is a combination of "
-        f"{listing(partners, most=10)}. Leave {listing(redundant, most=20)} out of y."
+        f"{listing(partners, most=10)}. Leave {listing(redundant, most=20)} out of {argument}."
     )

@@ -1,224 +1,136 @@
-"""The annealing loop: a gradient step with momentum, then the removal of the smallest coefficients."""
+"""The paper's algorithm: a gradient step, then the removal of the smallest coefficients."""
 
 from __future__ import annotations
 
-import math
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator
+from itertools import repeat
 
 import numpy as np
 
 from ...matrix import Array
-from .objective import Objective, Quadratic
-from .ranking import coarse, lowest, magnitudes
+from ...matrix.store import pick
+from .design import small_width
+from .model import Model
+from .objective import Objective, Point, Quadratic, padded
 from .settings import Settings
+from .step_length import StepLength
 
-# Up to this many features, iterations are cheap and their overhead is what counts.
-_NARROW = 128
-_VAST = 2**17
-# A Gram matrix this wide costs less than the reads of a lazy source that it saves.
-_LAZY_GRAM_WIDTH = 2048
-# With this many rows a narrow design takes its later steps on the loss's quadratic expansion, which is
-# renewed ever more rarely, so that a few dozen reads do for hundreds of steps.
-_TALL, _EXACT_STEPS = 8_000, 12
-_CHECK_EVERY = 8
 # A loss this many times the constant model's means that the steps are too long.
 _DIVERGED = 1.5
-_MAX_BACKOFFS = 60
-
-
-@dataclass(frozen=True)
-class Model:
-    """Coefficients on the coordinates `support` of the whole design, and the objective on just those."""
-
-    objective: Objective
-    support: Array
-    coef: Array
-
-
-def _batches(rows: Array, size: int, rng: np.random.Generator) -> Iterator[Array]:
-    """Epoch after epoch, so that the noise of a batch is cancelled by the others of its epoch."""
-    while True:
-        yield from np.sort(rng.permutation(rows)[: len(rows) // size * size].reshape(-1, size))
 
 
 class Annealer:
-    """One run down to a size. The design's columns have unit mean square.
+    """Minimises ``L(β) + Σ ridge·β² / 2`` on ever fewer features. The design's columns have unit mean square."""
 
-    `units` takes a coefficient from the scale on which it is stepped, ranked and penalised to the design's.
-    `ridge` is the penalty's second derivative on the design's scale, and `protected` is never removed.
-    `null` is the constant model's intercept and loss. The annealer takes these arrays as its own.
-    """
-
-    def __init__(
-        self,
-        start: Model,
-        units: Array,
-        ridge: Array,
-        protected: Array,
-        null: tuple[Array, float],
-        settings: Settings,
-        rng: np.random.Generator,
-    ) -> None:
-        self.objective, self.support, self.coef = start.objective, start.support, start.coef.copy()
-        self.settings, self.null_intercept = settings, null[0]
-        self._ceiling = _DIVERGED * null[1] + np.vdot(start.coef * ridge, start.coef) / 2 + 1e-300
-        # A removed feature has units of 0 until the design is next shrunk.
-        self.units, self.ridge = units, ridge
-        self.immune = protected
-        self.velocity, self.safe = np.zeros_like(self.coef), start.coef
-        self.size = self.measure_at = len(units) - 1
-        self.backoffs = 0
-        self.eta, self.steps, self.leading = math.nan, np.empty(0), np.empty(0)
-        self._expansion: Objective | None = None
-        self._expand_at = _EXACT_STEPS
-        loss = self.objective.loss
-        in_batches = 0 < settings.minibatch < loss.n_rows
-        self._batches = (
-            _batches(np.flatnonzero(loss.weights), settings.minibatch, rng) if in_batches else None
+    def __init__(self, start: Model, ridge: Array, settings: Settings, rng: np.random.Generator) -> None:
+        self.settings, self.columns, self.ridge = settings, start.columns, ridge
+        self.coef, self.velocity = start.coef, np.zeros(start.coef.shape)
+        self.length = StepLength(settings, start.loss)
+        self.use(start.objective)
+        self._safe, self._intercept = (
+            start.coef,
+            np.asarray(start.loss.intercept_guess() * settings.intercept),
         )
-        self._wary = loss.unbounded or settings.eta is not None or self._batches is not None
+        self._previous: Point | None = None
+        self._batches = _minibatches(start.loss.weights, settings.minibatch, rng)
 
-    def run(self, sizes: Sequence[int], observe: Callable[[Annealer], None]) -> None:
-        """Take one step for each size, and keep that many features after it."""
-        settings, penalised, final = self.settings, bool(self.ridge.any()), min(sizes, default=self.size)
-        momentum, nesterov = np.array(settings.mom), settings.nesterov
-        loss = self.objective.loss
-        tall = loss.expands and loss.n_rows >= _TALL and self._batches is None
-        self._condense(final)
-        for iteration, size in enumerate(sizes):
-            expand = tall and self.size <= _NARROW and iteration >= self._expand_at
-            if expand:
-                self._shrink()
-            point = self.coef + momentum * self.velocity if nesterov else self.coef
-            if expand:
-                point, gradient = self._checked_gradient(point)
-                self._expansion = self.objective.expansion(point, gradient)
-                self._expand_at = iteration + iteration // 2
-            elif self._expansion:
-                gradient = self._expansion.evaluate(point, False)[1]
-            elif self._wary or self.size > _NARROW or iteration % _CHECK_EVERY == 0:
-                point, gradient = self._checked_gradient(point)
-            else:
-                gradient = self.objective.evaluate(point, False)[1]
-            if penalised:
-                gradient += self.ridge * point
-            if self.size <= self.measure_at:
-                self._measure(gradient)
-            gradient *= self.steps
-            self.velocity *= momentum
-            self.velocity -= gradient
-            self.coef += self.velocity
-            del gradient
-            if size < self.size:
-                self._remove(self.size - size)
-                if size + 1 <= self.objective.shrinks_at * self.objective.width:
-                    self._shrink()
-                    self._condense(final)
+    def run(self, sizes: Iterable[int], observe: Callable[[Annealer], None]) -> None:
+        """For each size Mₑ: ``β ← β − η·∇L(β)``, with momentum, and keep the Mₑ features of the largest |β|."""
+        mom = self.settings.mom
+        for size in sizes:
+            gradient = self._gradient(
+                self.coef + mom * self.velocity if self.settings.nesterov else self.coef
+            )
+            units = self._units()
+            self.velocity = mom * self.velocity - self.length.eta * units**2 * gradient
+            self.coef = self.coef + self.velocity
+            if size < self.columns.size:
+                self._keep(self.columns.strongest(self.columns.signed_squares(self.coef / units), size))
+            if self.columns.signs is not None:
+                allowed = self.coef * self.columns.signs >= 0
+                self.coef, self.velocity = self.coef * allowed, self.velocity * allowed
             observe(self)
 
     def model(self) -> Model:
-        self._shrink()
-        return Model(self.objective, self.support, self.coef.copy())
+        if self._active is not None:
+            self.use(self.objective.take(self._active))
+        return Model(self.objective, self.columns, self.coef)
 
-    def survivors(self) -> tuple[Array, Array]:
-        """The coordinates still in play, in the whole design, and their coefficients."""
-        alive = np.flatnonzero(self.units)
-        return self.support[alive], self.coef[..., alive]
+    def use(self, objective: Objective | Quadratic) -> None:
+        """Go on with this objective over the surviving columns."""
+        self.objective = objective
+        # The survivors among the objective's columns, until so few are left that a copy pays.
+        self._active: Array | None = None
 
-    def _remove(self, count: int) -> None:
-        scores = magnitudes(self.coef)
-        scores /= self.units
-        scores[self.immune] = np.inf
-        dropped = lowest(scores, count)
-        self.units[dropped] = self.steps[dropped] = self.coef.T[dropped] = self.velocity.T[dropped] = 0
-        self.immune[dropped] = True
-        self.size -= count
+    def _keep(self, index: Array) -> None:
+        self.columns, self.ridge = self.columns.take(index), self.ridge[index]
+        self.coef, self.velocity, self._safe = (
+            a.take(index, -1) for a in (self.coef, self.velocity, self._safe)
+        )
+        self.length.vector = pick(self.length.vector, index)
+        self._active, objective = index if self._active is None else self._active[index], self.objective
+        turns_small = len(index) <= small_width(objective.loss.n_rows) < objective.width
+        if turns_small or len(index) <= objective.shrinks_at * objective.width:
+            self.use(objective.take(self._active))
 
-    def _shrink(self) -> None:
-        (alive,) = self.units.nonzero()
-        if len(alive) == len(self.units):
-            return
-        for name in ("support", "coef", "velocity", "safe", "units", "ridge", "immune", "steps", "leading"):
-            setattr(self, name, getattr(self, name).take(alive, axis=-1))
-        self.objective = self.objective.take(alive)
-        self._expansion = self._expansion and self._expansion.take(alive)
+    def _units(self) -> Array:
+        """The fixed columns move as the widest feature does, so they never limit the step."""
+        units, count = self.columns.units, self.columns.n_fixed
+        return units if self.settings.standardize else np.append([units[count:].max()] * count, units[count:])
 
-    def _condense(self, final: int) -> None:
-        objective, widest = self.objective, _NARROW
-        if not isinstance(objective, Quadratic):
-            design = objective.design
-            widest = (
-                _LAZY_GRAM_WIDTH if design.is_streamed else min(3 * final, design.height, _LAZY_GRAM_WIDTH)
+    def _padded(self, values: Array) -> Array:
+        return values if self._active is None else padded(values, self._active, self.objective.width)
+
+    def _gradient(self, coef: Array) -> Array:
+        """The gradient there or, if the steps have diverged, at a point further back. It sets η when that is due."""
+        objective, rows = self.objective, next(self._batches)
+        if rows is not None:
+            objective, self._previous = objective.exact.on_rows(rows), None
+        for _ in range(60):
+            point = objective.after(self._previous, self._padded(coef))
+            gradient = (point.gradient if self._active is None else point.gradient.take(self._active, -1)) + (
+                self.ridge * coef
             )
-        if self.size <= max(widest, _NARROW) and self._batches is None:
-            self.objective = objective.condensed()
+            if not self._has_diverged(point.value, objective):
+                break
+            coef = self._back_off(gradient)
+        else:
+            raise FloatingPointError("The gradient steps diverge at any length. Rescale y and the offset.")
+        self._safe, self._previous = coef, point._replace(coef=coef[..., :0], gradient=coef[..., :0])
+        if self.columns.size <= self.length.due:
+            # At a fitted model the gradient is mere rounding, which would differ between storages.
+            self._estimate(coef if (coef * ~self.columns.always_kept).any() else gradient)
+        return gradient
 
-    def _checked_gradient(self, point: Array) -> tuple[Array, Array]:
-        """The gradient at the point or, if the steps have diverged, at one further back."""
-        objective, ceiling = self.objective, self._ceiling
-        if self._batches is not None:
-            objective = objective.on_rows(rows := next(self._batches))
-            constant = self.null_intercept[..., None] + np.zeros(len(rows))
-            ceiling = max(ceiling, _DIVERGED * objective.loss.value(constant))
-        for _ in range(_MAX_BACKOFFS):
-            value, gradient = objective.evaluate(point, True)
-            if value + np.vdot(point * self.ridge, point) / 2 <= ceiling:
-                self.safe = point.copy()
-                return point, gradient
-            point = self._back_off(gradient)
-        raise FloatingPointError("The gradient steps diverge at any length. Rescale y and the offset.")
+    def _has_diverged(self, value: float, objective: Objective | Quadratic) -> bool:
+        # The first test is the cheap one. Without an intercept, or on a minibatch, the second allows more.
+        return not (
+            value <= _DIVERGED * self.objective.loss.null_value
+            or value <= _DIVERGED * objective.value_of_constant(self._intercept)
+        )
 
     def _back_off(self, gradient: Array) -> Array:
-        self.safe = self.safe * (self.units > 0) / 2
-        self.safe[..., 0] += self.null_intercept / 2
-        self.coef, self.velocity = self.safe.copy(), np.zeros_like(self.safe)
-        if len(self.steps):
-            self.backoffs += 1
-            # What blew up lies along the direction that the last estimate missed.
-            self.leading, self.measure_at = self._strongest(gradient), self.size
+        """Go halfway from the last safe point to the constant model, and start again with shorter steps."""
+        self.coef = self._safe = (self._safe + padded(self._intercept[..., None], [0], len(self.ridge))) / 2
+        self.velocity, self._previous = np.zeros(self.coef.shape), None
+        self.length.back_off(gradient)
         return self.coef
 
-    def _strongest(self, values: Array) -> Array:
-        rows = values.reshape(-1, values.shape[-1])
-        return self.units * rows[coarse(np.abs(rows).sum(axis=1)).argmax()]
+    def _estimate(self, start: Array) -> None:
+        def times(vector: Array) -> Array:
+            return pick(self.objective.step_product(self._padded(vector)), self._active)
 
-    def _measure(self, gradient: Array) -> None:
-        """Set the step from L, the largest eigenvalue of the curvature, by power iteration."""
-        settings, units, first = self.settings, self.units, not len(self.steps)
-        # The intercept moves as the widest feature does, so it never limits the step.
-        units[0] = units[1:].max()
-        # Heavy-ball steps are stable up to 2(1 + mom) / L, so a rough L will do. Nesterov's need a close one.
-        rounds = 8 if settings.nesterov or settings.mom < 0.5 else 1 + (self.size <= _NARROW or first)
-        if len(self.leading):
-            vector = self.leading * (units > 0)
-        else:
-            # At a fitted model the gradient is mere rounding, which would differ between storages.
-            vector = self._strongest(self.coef if self.coef[..., 1:].any() else gradient)
-        if not 0 < (norm := math.sqrt(vector.dot(vector))) < math.inf:
-            vector, norm = np.sign(units), math.sqrt(self.size + 1)
-        for _ in range(rounds):
-            vector = vector * (units / (norm or 1))
-            vector = self.objective.step_product(vector) + self.ridge * vector
-            vector *= units
-            norm = math.sqrt(vector.dot(vector))
-        squares, curvature = units * units, self.objective.loss.step_curvature.sum()
-        largest = max(norm, squares[0] * curvature, (squares * self.ridge).max())
-        if self._batches is not None:
-            # A batch's own curvature scatters about the mean, and momentum adds that noise up.
-            noise = 1 / settings.minibatch - 1 / self.objective.loss.n_rows
-            largest += curvature * squares.sum() * noise * 2 / (1 - settings.mom)
-        self.eta = self._step_length(largest)
-        squares *= self.eta
-        self.steps, self.leading = squares, vector
-        # A wide design is measured again only once it has been shrunk, which makes the reads cheap.
-        shrinkage = 16 if self.size > _VAST else 5 if first and self.size > 4 * _NARROW else 2
-        self.measure_at = settings.adapt * self.size // shrinkage
+        # On a large design each round is a read.
+        is_large = len(self.ridge) > small_width(self.objective.loss.n_rows)
+        rounds = 1 if is_large and self.length.vector is not None else 2
+        self.length.estimate(times, start, self._units(), self.ridge, rounds)
+        self.length.due = self.settings.adapt * self.columns.size / (8 if is_large else 2)
 
-    def _step_length(self, largest: float) -> float:
-        settings, natural = self.settings, 1 / largest
-        if settings.eta is None or self.backoffs:
-            return min(natural, settings.eta or natural) / 2**self.backoffs
-        # Half of the stable limit, because L is estimated from below.
-        limit = natural if settings.nesterov else (1 + settings.mom) * natural
-        return min(settings.eta, limit) if settings.cap else settings.eta
+
+def _minibatches(weights: Array, size: int, rng: np.random.Generator) -> Iterator[Array | None]:
+    """Epoch after epoch, so that the noise of a batch is cancelled by the others. None stands for all the rows."""
+    if not 0 < size < np.count_nonzero(weights):
+        yield from repeat(None)
+    rows = np.flatnonzero(weights)
+    while True:
+        yield from np.sort(rng.permutation(rows)[: len(rows) // size * size].reshape(-1, size))

@@ -2,104 +2,112 @@
 
 from __future__ import annotations
 
-from functools import cached_property
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
+from ...linalg.selection import largest
 from ...matrix import Array
-from .losses import Loss, Product
+from ...runtime.caching import cached_property
+from .losses import Loss, Poisson, Product
+from .risk_sets import RiskSets, Shares
 
-_TINY = 1e-150
+# The mean of a risk set drifts smoothly with time, so a few periods capture nearly all of that drift.
+_PERIODS = 8
 
 
+@dataclass(eq=False)
 class Cox(Loss):
-    """`y` has two rows: the times, and the 0/1 status.
+    """−Σ w·log P[e, e] over the events e, where P[e, i] is row i's share of the risk in e's risk set.
 
-    With the rows in order of falling time, each event's risk set is a prefix, so every sum over risk sets
-    is one cumulative sum.
+    `y` has four rows: the times, the 0/1 status, the entry times (−∞ for none) and the strata's codes.
     """
 
-    by_row = False
-    annealing_ridge = 2.0
+    # One Newton step asks several times about the same predictor.
+    _latest: tuple[Any, ...] = field(default=(None,), init=False)
 
-    def __init__(self, y: Array, weights: Array, offset: Array | None = None) -> None:
-        super().__init__(y, weights, offset)
-        time, status = y
-        self._observed = status * weights
-        self._order = np.argsort(-time, kind="stable")
-        self._events = self._order[self._observed[self._order] > 0]
-        self._event_weights = weights[self._events]
-        # The last row of each event's risk set; and for each row, how many events it is at risk for.
-        self._last_at_risk = np.searchsorted(-time[self._order], -time[self._events], side="right") - 1
-        self._exposures = len(self._events) - np.searchsorted(-time[self._events], -time, side="left")
-        self._latest: tuple[Array | None, Any] = None, None
-        with np.errstate(divide="ignore"):
-            self._log_weights = np.log(weights) if offset is None else np.log(weights) + offset
+    by_row = False
 
     @property
     def responses(self) -> tuple[int, ...]:
         return ()
 
-    def _over_risk_sets(self, values: Array) -> Array:
-        return values.take(self._order, axis=-1).cumsum(axis=-1).take(self._last_at_risk, axis=-1)
+    @property
+    def annealing_ridge(self) -> float:
+        return 2.0
 
-    def _over_exposures(self, values: Array) -> Array:
-        running = np.zeros((*values.shape[:-1], values.shape[-1] + 1))
-        values[..., ::-1].cumsum(axis=-1, out=running[..., 1:])
-        return running.take(self._exposures, axis=-1)
+    @cached_property
+    def risk_sets(self) -> RiskSets:
+        stop, status, start, strata = self.y
+        return RiskSets(stop, status, start, strata, self.weights > 0)
 
-    def _risks(self, eta: Array) -> tuple[Array, Array, Array]:
-        """Each row's weighted risk, its log, and the total of each event's risk set, on a common scale."""
-        # One Newton step asks four times about the same predictor.
-        known, risks = self._latest
-        if known is not eta:
-            log_risk = eta + self._log_weights
-            log_risk -= log_risk.max()
-            risk = np.exp(log_risk)
-            risks = risk, log_risk, self._over_risk_sets(risk) + _TINY
-            self._latest = eta, risks
-        return risks
+    @cached_property
+    def _log_weights(self) -> Array:
+        return self.shifted(np.log(np.where(self.weights > 0, self.weights, 1)))
+
+    def _at(self, eta: Array) -> tuple[Shares, Array, Array]:
+        """The shares, the events' weights, and each row's expected events."""
+        if (latest := self._latest)[0] is not eta:
+            shares = Shares(self.risk_sets, eta + self._log_weights)
+            # An event that holds all the risk of its set has no derivatives, only rounding as large as its values.
+            weights = self.weights[self.risk_sets.events] * (shares.surprise > 1e-13)
+            latest = self._latest = eta, shares, weights, shares.spread(weights)
+        return latest[1:]
 
     def value(self, eta: Array) -> float:
-        _, log_risk, totals = self._risks(eta)
-        return float((np.log(totals) - log_risk[self._events]) @ self._event_weights)
-
-    def curvature(self, eta: Array) -> Array:
-        """Each row's expected events, which bound the second derivative from above."""
-        risk, _, totals = self._risks(eta)
-        return risk * self._over_exposures(self._event_weights / totals)
+        shares, weights, _ = self._at(eta)
+        return float(shares.surprise @ weights)
 
     def slope(self, eta: Array) -> Array:
-        return self.curvature(eta) - self._observed
+        _, weights, expected = self._at(eta)
+        return expected - np.bincount(self.risk_sets.events, weights, len(eta))
+
+    def curvature(self, eta: Array) -> Array:
+        """The expected events. The second derivative is their diagonal matrix less Pᵀ·diag(w)·P."""
+        return self._at(eta)[2]
+
+    def hessian_product(self, eta: Array) -> Product:
+        shares, weights, expected = self._at(eta)
+        return lambda change: expected * change - shares.spread(weights * shares.means(change))
+
+    def hessian(self, eta: Array, columns: Array) -> Array:
+        """The exact one, for a design of shape (columns, rows)."""
+        shares, weights, expected = self._at(eta)
+        centred = columns - (columns @ expected / (expected.sum() or 1))[:, None]
+        means = shares.means(centred) * np.sqrt(weights)
+        centred *= np.sqrt(expected)
+        return centred @ centred.T - means @ means.T
+
+    def coupling(self, eta: Array) -> Array:
+        """A few rows C with Cᵀ·C close to Pᵀ·diag(w)·P: the events pooled by period, less any that stand out."""
+        shares, weights, _ = self._at(eta)
+        periods = np.arange(len(weights)) * _PERIODS // len(weights)
+        dominant = largest(np.where(weights > 0, -shares.surprise, -np.inf), _PERIODS) & (shares.surprise < 1)
+        periods[dominant] = _PERIODS + np.arange(np.count_nonzero(dominant))
+        pooled = (periods == np.arange(periods.max() + 1)[:, None]) * weights
+        return shares.spread(pooled / np.sqrt(pooled.sum(axis=1, keepdims=True) + 1e-300))
+
+    def with_baseline_of(self, eta: Array) -> Poisson:
+        """The full likelihood with the baseline hazard held at its best for `eta`. It is a sum over rows."""
+        hazards = np.log(np.maximum(self.curvature(eta), 1e-300)) - eta - self._log_weights
+        return Poisson(self.y[1], self.weights, self.shifted(hazards), self.count)
+
+    def log_hazards(self, eta: Array) -> Array:
+        """The log of the step in Breslow's cumulative baseline hazard at each event."""
+        return -self._at(eta)[0].surprise - self.shifted(eta)[self.risk_sets.events]
 
     @cached_property
     def step_curvature(self) -> Array:
-        return (self.curvature(np.zeros(len(self.weights))) + self._observed) / 2
-
-    def hessian_product(self, eta: Array) -> Product:
-        risk, _, totals = self._risks(eta)
-        hazard = self._event_weights / totals
-        expected, factor = risk * self._over_exposures(hazard), hazard / totals
-
-        def product(change: Array) -> Array:
-            return expected * change - risk * self._over_exposures(
-                factor * self._over_risk_sets(risk * change)
-            )
-
-        return product
+        return (self.curvature(self.constant(0)) + self.y[1] * self.weights) / 2
 
     def intercept_guess(self) -> Any:
         return 0.0
 
     def deviance(self, eta: Array, total_weight: float) -> float:
         """Minus twice the log partial likelihood, whose risk sets hold the weights as they were given."""
-        constant = np.log(total_weight * self._event_weights) @ self._event_weights
-        return 2 * total_weight * (self.value(eta) + float(constant))
+        weights = self.weights[self.risk_sets.events]
+        return 2 * total_weight * (self.value(eta) + float(np.log(total_weight * weights) @ weights))
 
-    def classes_apart(self, eta: Array) -> bool:
-        """Whether each event has the one highest predictor of its risk set."""
-        ranked = np.where(self.weights > 0, eta, -np.inf)[self._order]
-        highest = np.maximum.accumulate(ranked)[self._last_at_risk]
-        own = eta[self._events]
-        return bool((own == highest).all() and (np.diff(own) > 0).all() and len(own) > 1)
+    def separates(self, eta: Array) -> bool:
+        return self.value(eta) < 1e-6 * self.null_value

@@ -1,122 +1,164 @@
-"""Cross-validation. A fold is the whole matrix with no weight on the held-out rows, so nothing is copied."""
+"""Choosing the size, and the ridge, by cross-validation."""
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
-from ...matrix import Array, Matrix, parallel_map
-from .losses import Loss
-from .measures import HIGHER_IS_BETTER, added_deviances, score
-from .path import fit_path
-from .problem import Roles
-from .products import Products
-from .settings import Settings
+from ...matrix import Array
+from ...runtime import expect
+from .measures import HIGHER_IS_BETTER
+from .path import Fold, Path, Scoring, Split, best_candidate, fit_with_folds
+from .problem import Problem, Task
+from .ridge import candidate_ridges
+from .selection import Selection, Support
 
-_THREADED_VALUES = 2**17
-
-
-@dataclass(frozen=True)
-class Trial:
-    """What every fold fits and measures. `folds` numbers each row's fold from 0."""
-
-    family: str
-    measure: str
-    loss: Loss
-    sizes: Sequence[int]
-    roles: Roles
-    settings: Settings
-    products: Products | None
-    folds: Array
+# How many sizes are added, at most, on each side of the best one.
+_REFINED_SIZES = 8
 
 
 @dataclass(frozen=True)
 class Validation:
-    """`mean` and `error`, its standard error, have shape (sizes, ridges). The rest is at the best ridge.
+    """`mean` and `error`, its standard error, go by the falling `sizes`; `surface` by them and by `ridges`.
 
-    `best`, `within_one_error` and `best_ridge` are positions. `predictor` holds each row's held-out one.
+    `null` scores the model with no feature. `folds` belong to the path, and `chosen` gives, for each size,
+    the position of its ridge among theirs.
     """
 
+    path: Path
+    sizes: list[int]
     mean: Array
     error: Array
+    ridges: Array
+    surface: Array
+    null: float
     best: int
     within_one_error: int
-    best_ridge: int
-    predictor: Array
+    folds: list[Fold]
+    chosen: list[int]
 
 
-def split(count: int, nfolds: int, strata: Array | None, groups: Array | None, random_state: int) -> Array:
-    """Each row's fold. Groups stay whole, and each stratum is spread evenly as far as that allows."""
-    from sklearn import model_selection
-
-    if strata is not None and np.bincount(strata).max() < nfolds:
-        strata = None
-    kind = ("" if strata is None else "Stratified") + ("" if groups is None else "Group") + "KFold"
-    splitter = getattr(model_selection, kind)(nfolds, shuffle=True, random_state=random_state % 2**32)
-    folds = np.empty(count, np.intp)
-    with warnings.catch_warnings():
-        # A class with fewer members than folds is missing from some held-out parts, which does no harm.
-        warnings.filterwarnings("ignore", "The least populated class")
-        for number, (_, rows) in enumerate(splitter.split(folds, strata, groups)):
-            folds[rows] = number
-    return np.unique(folds, return_inverse=True)[1]
-
-
-def cross_validate(matrix: Matrix, trial: Trial, ridges: Sequence[float]) -> Validation:
-    nfolds = int(trial.folds.max()) + 1
-    # A fold's own sums are formed once, and serve every ridge.
-    batches = [ridges] if trial.products else [[s] for s in ridges]
-    items = [(fold, batch) for fold in range(nfolds) for batch in batches]
-    runs = parallel_map(_run_fold, items, matrix, trial, small_steps=matrix.n_values < _THREADED_VALUES)
-    outcomes = [outcome for run in runs for outcome in run]
-    scores = np.array([scores for scores, _ in outcomes]).reshape(nfolds, len(ridges), -1).T
-    # A fold without a pair to compare has no AUC or C.
-    scored = ~np.isnan(scores).all(axis=(0, 1))
-    if scored.sum() < 2:
-        raise ValueError(
-            f"measure={trial.measure!r} needs pairs to compare within a fold, and fewer than two folds have any. "
-            "Use fewer folds, or measure='deviance'."
+class CrossValidation:
+    def __init__(self, task: Task, family: str, measure: str, splits: Sequence[Split], keep: bool) -> None:
+        self.task, self.measure, self.splits = task, measure, splits
+        self.shares = np.array([task.loss.weights[test].sum() for _, test in splits])
+        # The ridge is chosen by the deviance, since measures of rank cannot see that a model is too sure.
+        chooses_ridge = task.settings.s is None
+        measures = ["deviance"] * (chooses_ridge and measure != "deviance") + [measure]
+        self.scoring = Scoring(
+            task, family, measures, candidate_ridges(task) if chooses_ridge else np.empty(0), keep
         )
-    scores, shares = scores[..., scored], np.bincount(trial.folds, trial.loss.weights)[scored]
-    with np.errstate(invalid="ignore"):
-        mean = np.average(scores, axis=-1, weights=shares)
-        # An overfitted Poisson model can score beyond what can be squared.
-        deviations = (scores - mean[..., None]) * np.sqrt(shares / shares.sum() / (len(shares) - 1))
-        error = np.hypot.reduce(deviations, axis=-1)
-    badness = np.nan_to_num(-mean if trial.measure in HIGHER_IS_BETTER else mean, nan=np.inf)
-    # Of equally good models, the smallest, and then the one with the strongest ridge.
-    tied = np.argwhere(badness <= badness.min() + 1e-10 * abs(badness.min()))
-    best, best_ridge = max(tied.tolist(), key=lambda cell: (cell[0], ridges[cell[1]]))
-    close = np.flatnonzero(badness[:, best_ridge] <= badness[best, best_ridge] + error[best, best_ridge])
-    predictor = np.empty((len(trial.sizes), *trial.loss.responses, len(trial.folds)))
-    for fold in range(nfolds):
-        predictor[..., trial.folds == fold] = outcomes[fold * len(ridges) + best_ridge][1]
-    return Validation(mean, error, best, int(close.max(initial=best)), best_ridge, predictor)
+
+    def run(self, sizes: list[int], ridges: Sequence[float], labels: Array, refine: bool) -> Validation:
+        """`ridges` act on the selection too, so each has folds of its own. The task's `s` of None goes with [0]."""
+        runs = []
+        for number, s in enumerate(ridges):
+            expect("folds", 0.7 / (len(ridges) - number))
+            runs.append(
+                fit_with_folds(self.scoring, sizes, self.splits, s, labels if len(ridges) == 1 else None)
+            )
+        path, by_ridge = runs[0][0], [folds for _, folds in runs]
+        best_size, best_ridge = self._best(self._table(path, by_ridge, sizes)[0], ridges)
+        path = path or fit_with_folds(self.scoring, sizes, [], ridges[best_ridge], labels)[0]
+        assert path is not None
+        if refine and (gaps := _gaps(sizes, best_size)):
+            expect("refining", 0.9)
+            for s, folds in zip(ridges, by_ridge, strict=True):
+                self._refine(gaps, s, folds)
+            for wider, narrower, between in gaps:
+                with np.errstate(over="ignore", invalid="ignore"):
+                    selection = Selection(path.problem, path.s)
+                    path.add(
+                        between, selection.between(path.supports[wider], path.supports[narrower], between)
+                    )
+            sizes = sorted(path.supports, reverse=True)
+        return self._finish(path, by_ridge, sizes, ridges, best_ridge)
+
+    def _refine(self, gaps: list[tuple[int, int, list[int]]], s: float, folds: list[Fold]) -> None:
+        def fit(number: int, problem: Problem) -> None:
+            fold, selection = folds[number], Selection(problem, s)
+            supports: dict[int, Support] = {}
+            for wider, narrower, sizes in gaps:
+                supports |= zip(
+                    sizes,
+                    selection.between(fold.supports[wider], fold.supports[narrower], sizes),
+                    strict=True,
+                )
+            more = self.scoring.fold(problem, self.splits[number], s, supports)
+            fold.supports.update(supports)
+            fold.scores.update(more.scores)
+            fold.predictors.update(more.predictors)
+
+        self.task.each(fit, [self.scoring.training_weights(split) for split in self.splits], wide=False)
+
+    def _chosen(self, path: Path | None, folds: list[Fold], sizes: list[int]) -> list[int]:
+        overfitted = path.overfitted(sizes) if path and self.task.settings.s is None else []
+        return [best_candidate(folds, self.shares, size) if size in overfitted else 0 for size in sizes]
+
+    def _table(self, path: Path | None, by_ridge: list[list[Fold]], sizes: list[int]) -> tuple[Array, Array]:
+        """The mean score and its standard error, of shape (sizes, ridges of the selection)."""
+        chosen = self._chosen(path, by_ridge[0], sizes)
+        pairs = list(zip(sizes, chosen, strict=True))
+        return self._average(
+            np.array([[[f.scores[k][-1, j] for f in folds] for folds in by_ridge] for k, j in pairs])
+        )
+
+    def _average(self, scores: Array) -> tuple[Array, Array]:
+        """Over the folds, on the last axis, by their weight. One without a pair to compare has no AUC or C."""
+        scored = ~np.isnan(scores).reshape(-1, len(self.splits)).all(axis=0)
+        if scored.sum() < min(2, len(self.splits)):
+            raise ValueError(
+                f"measure={self.measure!r} needs pairs to compare within a fold, and fewer than two folds have any. "
+                "Use fewer folds, or measure='deviance'."
+            )
+        scores, shares = scores[..., scored], self.shares[scored] / self.shares[scored].sum()
+        with np.errstate(invalid="ignore", divide="ignore"):
+            mean = scores @ shares
+            # An overfitted Poisson model can score beyond what can be squared.
+            deviations = (scores - mean[..., None]) * np.sqrt(shares / (len(shares) - 1))
+            return mean, np.abs(np.hypot.reduce(deviations, axis=-1))
+
+    def _badness(self, mean: Array) -> Array:
+        return np.nan_to_num(-mean if self.measure in HIGHER_IS_BETTER else mean, nan=np.inf)
+
+    def _best(self, mean: Array, ridges: Sequence[float]) -> tuple[int, int]:
+        """Of equally good models, the smallest, and then the one with the strongest ridge."""
+        badness = self._badness(mean)
+        tied = np.argwhere(badness <= badness.min() + 1e-10 * abs(badness.min()))
+        size, ridge = max(tied.tolist(), key=lambda cell: (cell[0], ridges[cell[1]]))
+        return size, ridge
+
+    def _finish(
+        self, path: Path, by_ridge: list[list[Fold]], sizes: list[int], ridges: Sequence[float], column: int
+    ) -> Validation:
+        folds, candidates = by_ridge[column], np.append(path.s, self.scoring.candidates)
+        surface, errors = self._table(path, by_ridge, sizes)
+        mean, error, chosen = surface[:, column], errors[:, column], self._chosen(path, folds, sizes)
+        best = self._best(mean[:, None], [0])[0]
+        close = np.flatnonzero(self._badness(mean) <= self._badness(mean)[best] + error[best]).max(
+            initial=best
+        )
+        if self.task.settings.s is None:
+            path.refit({size: candidates[j] for size, j in zip(sizes, chosen, strict=True) if j})
+            order = np.argsort(candidates)
+            scores = np.array([[fold.scores[size][-1, order] for fold in folds] for size in sizes])
+            ridges, surface = candidates[order].tolist(), self._average(scores.mT)[0]
+        null = float(self._average(np.array([fold.null for fold in folds]))[0])
+        return Validation(
+            path, sizes, mean, error, np.array(ridges), surface, null, best, close, folds, chosen
+        )
 
 
-def _run_fold(
-    item: tuple[int, Sequence[float]], matrix: Matrix, trial: Trial
-) -> list[tuple[list[float], Array]]:
-    """For each ridge, the scores and the held-out predictors."""
-    fold, ridges = item
-    loss, held_out = trial.loss, trial.folds == fold
-    rows, training = np.flatnonzero(held_out), loss.weighted(loss.weights * ~held_out)
-    part = products = None
-    if trial.products:
-        part = matrix.take(rows) if matrix.is_streamed else matrix.select(rows)
-        products = trial.products.without(part, loss, rows)
-
-    def outcome(s: float) -> tuple[list[float], Array]:
-        settings = replace(trial.settings, s=s, keep_trace=False, announce=False)
-        path = fit_path(matrix, training, trial.sizes, trial.roles, settings, products)
-        if trial.family == "cox" and trial.measure == "deviance":
-            predictors = path.predictor()
-            return added_deviances(loss, training, rows, predictors), predictors[..., rows]
-        predictors, test = path.predict(part) if part else path.predictor()[..., rows], loss.on_rows(rows)
-        return [score(trial.measure, trial.family, test, eta) for eta in predictors], predictors
-
-    with np.errstate(over="ignore", invalid="ignore"):
-        return [outcome(s) for s in ridges]
+def _gaps(sizes: list[int], best: int) -> list[tuple[int, int, list[int]]]:
+    """The sizes on either side of the best one, with those to add between them. They all fall."""
+    gaps = []
+    for wider, narrower in zip(
+        sizes[max(best - 1, 0) : best + 1], sizes[max(best, 1) : best + 2], strict=False
+    ):
+        between = set(np.linspace(wider, narrower, _REFINED_SIZES + 2).round().astype(int).tolist()) - set(
+            sizes
+        )
+        gaps += [(wider, narrower, sorted(between, reverse=True))] if between else []
+    return gaps

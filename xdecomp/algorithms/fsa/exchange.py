@@ -1,7 +1,6 @@
-"""Swapping features of a finished support for better ones outside it.
+"""Our addition to the paper: swapping features of an annealed support for better ones outside it.
 
-The quadratic model of the loss prices every swap at once, with the other coefficients re-fitted. The
-best are tried, and kept only if the exact solve confirms the gain.
+The quadratic model of the loss prices every swap at once. The best are tried, and kept if a solve confirms them.
 """
 
 from __future__ import annotations
@@ -10,136 +9,116 @@ import math
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.linalg.lapack import dpotrf, dtrtri
 
 from ...matrix import Array
-from .anneal import Model
-from .objective import LocalModel, Objective
-from .ranking import highest, magnitudes
-from .solve import ROUGH, solve
+from .design import gram_width
+from .losses import Binomial, Gaussian
+from .model import Model
+from .objective import Quadratic, shared_curvature
+from .solve import Solution, solve
+from .swap_prices import Expansion, feature_swaps, group_swaps
 
-_SCANS = 3
-_ROUNDS = 8
-_SMALLEST_POOL = 32
-# Pricing every swap takes rows × features × k operations, and arrays of features × k. Past about these,
-# the candidates are first cut down by their gradient.
+# Searches of all the candidates, and rounds of swaps among those that one shortlists. More change little.
+_SCANS, _ROUNDS, _SMALLEST_SHORTLIST = 4, 8, 32
+# Pricing takes rows × candidates × k operations, and arrays of candidates × k. Past about these, the candidates
+# are first cut down by their gradient.
 _PRICING_WORK, _PRICING_CELLS = 2**27, 2**19
-_JITTER, _TIE = 1e-9, 1e-4
+# Supports are compared under a normal prior of this precision, which keeps separating coefficients finite.
+_PRIOR_PRECISION = 0.1
 # The squared correlation from which one feature is a close substitute for another.
 _SUBSTITUTE = 0.5
-# A smaller gain, in log-likelihood or as a share of the loss, is not worth a solve.
-_LEAST_GAIN, _LEAST_SHARE = 0.01, 1e-4
 
 
 @dataclass(frozen=True)
-class Fit:
-    """A model at its optimum, and the value there."""
+class Exchange:
+    """`n_features` counts all the features, or groups, that the fit chose from."""
 
-    model: Model
-    value: float
+    s: float
+    n_features: int
 
+    def run(self, candidates: Model, annealed: Model) -> Model:
+        """A support of the same size among the candidates, at about its optimum."""
+        loss = candidates.loss.smooth()
+        fit = self._improve(candidates.with_loss(loss), self.solve(annealed.with_loss(loss).local()))
+        if isinstance(loss, Binomial):
+            robust = loss.allowing_flips(fit.model.objective.predict(fit.model.coef))
+            if robust is not None:
+                fit = self._improve(
+                    candidates.with_loss(robust), self.solve(fit.model.with_loss(robust).local())
+                )
+        return fit.model
 
-@dataclass(frozen=True)
-class Chance:
-    """Among p useless features the best adds about log p to the log-likelihood, by luck. Swaps must beat that.
+    def solve(self, model: Model) -> Solution:
+        return solve(model, self._ridge(model), rough=True)
 
-    `worth` is what a newcomer must be worth to the model, so that noise is not traded for noise. `gain` is
-    what it must gain over an unrelated feature; a close substitute has few rivals, and needs none of it.
-    Both fade out where there are few features to search.
-    """
+    def _ridge(self, model: Model) -> Array:
+        loss = model.loss
+        return model.ridge(self.s, 0 if isinstance(loss, Gaussian) else _PRIOR_PRECISION * loss.unit)
 
-    worth: float
-    gain: float
-
-    @classmethod
-    def of(cls, n_rows: float, n_features: int, n_responses: int) -> Chance:
-        luck = math.log(n_features) + n_responses - 1
-        return cls(luck * n_features**2 / (n_features**2 + 100**2), luck * n_features / (n_features + n_rows))
-
-
-@dataclass(frozen=True)
-class Search:
-    """`ridge` and `protected` run over the whole design, of which `candidates` holds `coordinates`.
-
-    `null_value` is the constant model's loss.
-    """
-
-    candidates: Objective
-    coordinates: Array
-    ridge: Array
-    protected: Array
-    chance: Chance
-    null_value: float
-
-    def fit(self, objective: Objective, support: Array, start: Array) -> Fit:
-        objective = objective.with_loss(self.candidates.loss).condensed()
-        solution = solve(objective, self.ridge[support], start, ROUGH)
-        return Fit(Model(objective, support, solution.coef), solution.value)
-
-    def improve(self, fit: Fit) -> Fit:
-        """Scan the candidates, then swap within a pool of the promising ones, until nothing changes."""
-        width, size, loss = self.candidates.width, len(fit.model.support), self.candidates.loss
-        pool_size = max(size, _SMALLEST_POOL)
-        if width == size or size >= loss.count or self.protected[fit.model.support].all():
+    def _improve(self, candidates: Model, fit: Solution) -> Solution:
+        """Shortlist the candidates, and swap within that pool, until nothing changes."""
+        model, size, rows = fit.model, fit.model.columns.size, fit.model.loss.n_rows
+        if model.coef.shape[-1] >= model.loss.count or model.columns.always_kept.all():
             return fit
-        if width <= size + 2 * pool_size:
-            return self._swap(fit)
-        affordable = max(min(_PRICING_WORK // len(loss.weights), _PRICING_CELLS) // size, pool_size)
-        if width > size + 2 * affordable:
-            gradient = self.candidates.gradient_at(self._inside(fit), fit.model.objective, fit.model.coef)
-            return self._narrowed(fit, magnitudes(gradient), affordable).improve(fit)
-        for _ in range(_SCANS):
-            merit = -self._prices(fit, None)[0].min(axis=0)
-            if merit.max() <= 0:
+        is_priced, length = model.is_small and model.columns.groups is None, max(size, _SMALLEST_SHORTLIST)
+        affordable = max(min(_PRICING_WORK // rows, _PRICING_CELLS) // size, length)
+        if is_priced and candidates.columns.size > size + 2 * affordable:
+            candidates = self._shortlist(candidates, model, affordable, is_priced=False)
+        elif not model.is_small:
+            # The gradient is a poorer guide than the prices, so it gets a longer list.
+            length = max(size, gram_width(rows, self.n_features) * size // (2 * model.coef.shape[-1]))
+        is_short = candidates.columns.size <= size + 2 * length
+        # A scan of a large design takes two reads, and four in a Cox model.
+        for _ in range(
+            1
+            if is_short and candidates.is_small
+            else _SCANS
+            if model.loss.by_row or is_priced
+            else _SCANS // 2
+        ):
+            before = fit.model
+            pool = candidates if is_short else self._shortlist(candidates, before, length, is_priced)
+            if pool.columns.size == size:
                 break
-            before, fit = fit, self._narrowed(fit, merit, pool_size)._swap(fit)
-            if fit is before:
+            fit = self._swap(pool.starting_at(before.columns.positions, before.coef).local(), fit)
+            if np.array_equal(fit.model.columns.positions, before.columns.positions):
                 break
         return fit
 
-    def _inside(self, fit: Fit) -> Array:
-        return self.coordinates.searchsorted(fit.model.support)
+    def _shortlist(self, candidates: Model, fit: Model, length: int, is_priced: bool) -> Model:
+        """The support and the most promising of the others; or the support alone, if no price is promising."""
+        columns, inside = candidates.columns, np.zeros(candidates.coef.shape[-1], bool)
+        inside[candidates.index_of(fit.columns.positions)] = True
+        if is_priced:
+            merit = -self._prices(candidates, fit, None)[0].min(axis=0)
+            if merit.max() <= 0:
+                return fit
+        else:
+            start = candidates.starting_at(fit.columns.positions, fit.coef)
+            merit = columns.signed_squares(-candidates.objective.at(start.coef).gradient)
+        return candidates.take(columns.strongest(merit, fit.columns.size + length, inside))
 
-    def _narrowed(self, fit: Fit, merit: Array, count: int) -> Search:
-        inside = self._inside(fit)
-        merit[inside] = -np.inf
-        kept = np.union1d(inside, highest(merit, count))
-        return replace(self, candidates=self.candidates.take(kept), coordinates=self.coordinates[kept])
-
-    def _prices(self, fit: Fit, gram: Array | None) -> tuple[Array, Array]:
-        """For each swap, the forecast change in the objective plus its hurdle; and the hurdle.
-
-        `gram` tells how alike the candidates are. In a scan the Hessian stands in for it.
-        """
-        model, inside, loss = fit.model, self._inside(fit), self.candidates.loss
-        local = self.candidates.local_model(inside, model.objective, model.coef)
-        prices, worth = swap_changes(local, inside, self.ridge[self.coordinates])
-        cross, squares = (local.cross, local.diagonal) if gram is None else (gram[inside], gram.diagonal())
-        unit, squares = loss.dispersion(fit.value, len(inside)) / loss.count, squares + 1e-300
-        least = max(_LEAST_GAIN * unit, _LEAST_SHARE * fit.value, 1e-11 * self.null_value)
-        # A newcomer is worth what the leaver was, plus the gain.
-        floor = np.maximum(self.chance.worth * unit - worth, least)[:, None]
-        hurdles = cross * cross
-        hurdles *= -1 / (_SUBSTITUTE * squares)
-        hurdles /= squares[inside, None]
-        hurdles += 1
-        hurdles *= self.chance.gain * unit
-        np.maximum(hurdles, floor, out=hurdles)
-        prices += hurdles
-        prices[self.protected[model.support]] = prices[:, inside] = np.inf
-        return prices, hurdles
-
-    def _swap(self, fit: Fit) -> Fit:
-        pool = replace(self, candidates=self.candidates.condensed())
-        gram = pool.candidates.column_gram()
+    def _swap(self, pool: Model, fit: Solution) -> Solution:
+        """Swap within a pool, best first, until no swap is confirmed."""
+        objective, codes = pool.objective, _codes(pool)
+        if isinstance(objective, Quadratic):
+            # An expansion's values compare only with its own.
+            fit, gram = self.solve(pool.take(pool.index_of(fit.model.columns.positions))), objective.gram
+        elif pool.columns.groups is None:
+            gram = objective.design.products(pool.loss.weights, pool.loss.weights[None])[1][0]
+        else:
+            gram = None
         for _ in range(_ROUNDS):
-            prices, hurdles = pool._prices(fit, gram)
+            prices, thresholds = self._prices(pool, fit.model, gram)
+            inside = np.unique(codes[pool.index_of(fit.model.columns.positions)])
             leaving, entering = _disjoint_pairs(prices)
-            count = len(leaving)
-            # The forecasts hold for one swap at a time, so a batch that fails is halved.
+            start, count = pool.starting_at(fit.model.columns.positions, fit.model.coef), len(leaving)
+            # The forecasts hold for one swap at a time, so a set that fails is halved.
             while count:
-                trial = pool._swapped(fit, leaving[:count], entering[:count])
-                if trial.value < fit.value - hurdles[leaving[:count], entering[:count]].sum():
+                kept = np.zeros(codes.max() + 1, bool)
+                kept[inside], kept[inside[leaving[:count]]], kept[entering[:count]] = True, False, True
+                trial = self.solve(start.take(np.flatnonzero(kept[codes])))
+                if trial.value < fit.value - thresholds[leaving[:count], entering[:count]].sum():
                     break
                 count //= 2
             if not count:
@@ -147,39 +126,56 @@ class Search:
             fit = trial
         return fit
 
-    def _swapped(self, fit: Fit, leaving: list[int], entering: list[int]) -> Fit:
-        inside, start = self._inside(fit), fit.model.coef.copy()
-        inside[leaving], start[..., leaving] = entering, 0
-        order = inside.argsort()
-        inside = inside[order]
-        return self.fit(self.candidates.take(inside), self.coordinates[inside], start[..., order])
+    def _prices(self, candidates: Model, fit: Model, gram: Array | None) -> tuple[Array, Array]:
+        """For each swap, the forecast change in the objective plus the gain that it must reach; and that gain.
+
+        `gram` tells how alike the candidates are. Where there is none, the Hessian stands in for it.
+        """
+        columns, ridge, codes = candidates.columns, self._ridge(candidates), _codes(candidates)
+        if columns.groups is not None and not isinstance(candidates.objective, Quadratic):
+            point = candidates.objective.at(
+                candidates.starting_at(fit.columns.positions, fit.coef).coef, shared_curvature
+            )
+            candidates = replace(candidates, objective=Quadratic.at_point(candidates.objective, point))
+            gram = point.grams[0]
+        local, loss = Expansion.of(candidates, fit), fit.loss
+        inside, value = np.unique(codes[local.inside]), fit.objective.at(fit.coef).value
+        unit = loss.dispersion(value, len(local.inside)) / loss.count
+        if columns.groups is None:
+            prices, worth = feature_swaps(local, ridge, columns.signs)
+            cross, squares = (
+                (local.cross, local.diagonal) if gram is None else (gram[inside], gram.diagonal())
+            )
+            likeness = cross * cross / (squares + 1e-300) / (squares[inside, None] + 1e-300)
+            thresholds = self._swap_thresholds(worth, likeness, unit, value, fit)
+        else:
+            assert gram is not None
+            (prices, worth), sizes = group_swaps(local, ridge, gram, codes), np.bincount(codes)
+            # Each coefficient gains half a unit of log-likelihood by chance.
+            surplus = (sizes - sizes[inside, None]) * (unit * math.prod(loss.responses) / 2)
+            thresholds = self._swap_thresholds(worth, np.zeros(prices.shape), unit, value, fit) + surplus
+        prices += thresholds
+        prices[np.bincount(codes, columns.always_kept)[inside] > 0] = prices[:, inside] = np.inf
+        return prices, thresholds
+
+    def _swap_thresholds(self, worth: Array, likeness: Array, unit: float, value: float, fit: Model) -> Array:
+        """Of p useless features, the best adds about log p to the log-likelihood, whose unit is `unit`.
+
+        A newcomer must be worth that much, so that noise is not traded for noise. It must also gain about that
+        much, unless it is a close substitute, which has few competitors. Both fade out as p gets small.
+        """
+        p, loss = self.n_features, fit.loss
+        chance = (math.log(p) + math.prod(loss.responses) - 1) * unit
+        worth_a_solve = max(0.01 * unit, 1e-4 * value, 1e-11 * loss.null_value)
+        # A newcomer is worth what the leaver was, plus the gain.
+        floors = np.maximum(chance * p**2 / (p**2 + 100**2) - worth, worth_a_solve)[:, None]
+        return np.maximum(chance * p / (p + loss.count) * (1 - likeness / _SUBSTITUTE), floors)
 
 
-def swap_changes(local: LocalModel, inside: Array, ridge: Array) -> tuple[Array, Array]:
-    """The quadratic model's change when `inside[i]` leaves and j enters, at [i, j]; and when it only leaves.
-
-    With C the support's inverse Hessian, B = C·cross, and d what the support leaves of each diagonal entry,
-    it is (d_j·|β_i|² + 2·B_ij·β_i·g_j − C_ii·|g_j|²) / 2(C_ii·d_j + B_ij²).
-    """
-    diagonal = local.diagonal + ridge
-    jitter = _JITTER * local.diagonal.max() + 1e-300
-    hessian = local.cross[:, inside]
-    hessian.flat[:: len(inside) + 1] += ridge[inside] + jitter
-    factor, failed = dpotrf(hessian)
-    if failed:
-        return np.full(local.cross.shape, np.inf), np.zeros(len(inside))
-    root = dtrtri(factor)[0]
-    inverse = root @ root.T
-    regression, freedom = inverse @ local.cross, inverse.diagonal()[:, None]
-    unexplained = np.maximum(diagonal - np.einsum("ij,ij->j", regression, local.cross), jitter)
-    coef, gradient = local.coef.reshape(-1, len(inside)), local.gradient.reshape(-1, len(diagonal))
-    changes = (coef.T @ gradient) * regression
-    halves = np.column_stack([(coef * coef).sum(axis=0), -freedom]) / 2
-    changes += halves @ np.array([unexplained, (gradient * gradient).sum(axis=0)])
-    regression *= regression
-    regression += freedom * unexplained
-    changes /= regression
-    return changes, halves[:, 0] / freedom[:, 0]
+def _codes(model: Model) -> Array:
+    """What enters and leaves together, for each column. Each fixed column has a code of its own."""
+    count = model.columns.n_fixed
+    return np.append(np.arange(count), count + model.columns.codes)
 
 
 def _disjoint_pairs(prices: Array) -> tuple[list[int], list[int]]:
@@ -187,11 +183,9 @@ def _disjoint_pairs(prices: Array) -> tuple[list[int], list[int]]:
     leaving: list[int] = []
     entering: list[int] = []
     while (best := prices.min()) < 0:
-        # Duplicates differ in price by rounding alone. The later one leaves, and the earlier one enters.
-        rows, columns = np.nonzero(prices <= best * (1 - _TIE))
-        row = int(rows[-1])
-        column = int(columns[rows.searchsorted(row)])
-        leaving.append(row)
-        entering.append(column)
-        prices[row] = prices[:, column] = np.inf
+        # The prices of duplicates differ by the jitter alone. The later one leaves, and the earlier one enters.
+        rows, columns = np.nonzero(prices <= best * (1 - 1e-4))
+        leaving.append(int(rows[-1]))
+        entering.append(int(columns[rows.searchsorted(rows[-1])]))
+        prices[leaving[-1]] = prices[:, entering[-1]] = np.inf
     return leaving, entering

@@ -6,38 +6,27 @@ from typing import Any
 
 import numpy as np
 
-from ...matrix import Array
+from ...matrix import Array, effective_rows
 from .cox import Cox
-from .losses import Binomial, Gaussian, Loss, Multinomial, Poisson, softmax
+from .losses import Binomial, Gaussian, Loss, Multinomial, Poisson, Proportions, softmax
 from .margins import margin_loss
 
 FAMILIES = ("gaussian", "binomial", "poisson", "multinomial", "mgaussian", "cox")
 CLASSIFIERS = ("binomial", "multinomial")
 
 
-def family_loss(family: str, loss: str, y: Array, weights: Array, offset: Array | None) -> Loss:
-    """`y` holds class numbers from 0 for a classifier. `weights` may have any total."""
-    return _loss(family, loss, y, weights / weights.sum(), offset).repeated(_repeats(weights))
-
-
-def _repeats(weights: Array) -> Array | None:
-    """Weights in whole-number proportions count observations, so that they equal repeated rows."""
-    if weights.min() == weights.max():
-        return None
-    for candidate in (weights, weights / weights.min()):
-        whole = candidate.round()
-        if whole.max() < 2**31 and (np.abs(candidate - whole) <= 1e-9 * candidate).all():
-            return whole / np.gcd.reduce(whole.astype(np.int64))
-    return None
-
-
-def _loss(family: str, loss: str, y: Array, weights: Array, offset: Array | None) -> Loss:
-    if family == "binomial":
-        return Binomial(2.0 * y - 1, weights, offset, margin=margin_loss(loss))
-    if family == "multinomial":
-        return Multinomial((y == np.arange(y.max() + 1)[:, None]).astype(np.float64), weights, offset)
-    kinds: dict[str, type[Loss]] = {"poisson": Poisson, "cox": Cox}
-    return kinds.get(family, Gaussian)(y, weights, offset)
+def family_loss(family: str, margin: str, y: Array, weights: Array, offset: Array | None) -> Loss:
+    """A classifier's `y` holds class numbers from 0, a row of indicators for each class, or shares of successes."""
+    rest = weights / weights.sum(), offset, effective_rows(weights / weights.max())
+    if family == "binomial" and y.dtype.kind != "f":
+        return Binomial(2.0 * y - 1, *rest, margin_loss(margin))
+    kinds: dict[str, type[Loss]] = {
+        "binomial": Proportions,
+        "multinomial": Multinomial,
+        "poisson": Poisson,
+        "cox": Cox,
+    }
+    return kinds.get(family, Gaussian)(y, *rest)
 
 
 def inverse_link(family: str, link: Any, class_axis: int) -> Any:

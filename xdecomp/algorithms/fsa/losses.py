@@ -1,7 +1,7 @@
-"""The families' losses. A loss sees only the targets and the linear predictor.
+"""The families' losses. A loss sees only the targets and the linear predictor η.
 
-Observations lie along the last axis: a predictor has shape (n,), or (responses, n). Weights sum to 1, so
-a loss is a weighted mean. It is never negative, and the offset is added here.
+A predictor has shape (n,), or (responses, n). Weights sum to 1, so a loss is a weighted mean. It is never
+negative, and the offset is added here.
 """
 
 from __future__ import annotations
@@ -9,12 +9,14 @@ from __future__ import annotations
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from functools import cached_property, partial
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from scipy.special import entr, expit
 
-from ...matrix import Array
+from ...matrix import Array, effective_rows
+from ...runtime.caching import cached_property
 from .margins import Logistic, Margin, NoisyLogistic, flip_rate
 
 # exp() of this, summed over any number of rows, is still finite.
@@ -23,53 +25,60 @@ _LARGEST_EXPONENT = 600.0
 Product = Callable[[Array], Array]
 
 
+@dataclass(eq=False)
 class Loss(ABC):
+    """`count` is the effective number of rows, which turns the mean loss into a log-likelihood."""
+
+    y: Array
+    weights: Array
+    offset: Array | None
+    count: float
+
     #: Whether the loss is a sum over rows, so that blocks of rows can be handled apart.
     by_row: ClassVar[bool] = True
-    #: Whether no bound holds for the curvature, so that any step may diverge.
-    unbounded: ClassVar[bool] = False
-    #: The strength of the ridge that calms annealing, for each selected feature and per observation.
-    annealing_ridge = 0.0
-
-    def __init__(self, y: Array, weights: Array, offset: Array | None = None) -> None:
-        self.y, self.weights, self.offset = y, weights, offset
-        #: How many observations each row stands for, where that is not one.
-        self.repeats: Array | None = None
-
-    @property
-    def maker(self) -> Callable[..., Loss]:
-        """Builds this kind of loss from other targets, weights and offsets. It holds no array."""
-        return type(self)
 
     @property
     def responses(self) -> tuple[int, ...]:
         """The leading shape of the predictor and of the coefficients."""
         return self.y.shape[:-1]
 
+    @property
+    def annealing_ridge(self) -> float:
+        """The strength of the ridge under which this loss is annealed, per feature and observation."""
+        return 0.0
+
+    @property
+    def is_likelihood(self) -> bool:
+        return True
+
+    @property
+    def is_smooth(self) -> bool:
+        """Whether a quadratic expansion can stand in for the loss near a fit."""
+        return True
+
+    @property
+    def unit(self) -> float:
+        """The unit of the loss, by which priors are scaled."""
+        return 1.0
+
     @cached_property
     def n_rows(self) -> int:
         """The rows that have any weight."""
         return int(np.count_nonzero(self.weights))
 
-    @cached_property
-    def count(self) -> float:
-        """The observations behind those rows, which turns the mean loss into a log-likelihood."""
-        return self.n_rows if self.repeats is None else float(self.repeats @ (self.weights > 0))
+    def weighted(self, weights: Array) -> Self:
+        return replace(self, weights=weights / weights.sum(), count=effective_rows(weights))
 
-    def repeated(self, repeats: Array | None) -> Self:
-        self.repeats = repeats
-        return self
-
-    def weighted(self, weights: Array) -> Loss:
-        return self.maker(self.y, weights / weights.sum(), self.offset).repeated(self.repeats)
-
-    def on_rows(self, rows: Array) -> Loss:
-        weights = self.weights[rows]
+    def on_rows(self, rows: Array) -> Self:
         offset = None if self.offset is None else self.offset[..., rows]
-        return self.maker(self.y[..., rows], weights / weights.sum(), offset)
+        return replace(self, y=self.y[..., rows], offset=offset).weighted(self.weights[rows])
 
     def shifted(self, eta: Array) -> Array:
         return eta if self.offset is None else eta + self.offset
+
+    def constant(self, intercept: Any) -> Array:
+        """The predictor that is this on every row."""
+        return np.zeros((*self.responses, len(self.weights))) + np.asarray(intercept)[..., None]
 
     @abstractmethod
     def value(self, eta: Array) -> float: ...
@@ -80,7 +89,15 @@ class Loss(ABC):
 
     @abstractmethod
     def curvature(self, eta: Array) -> Array:
-        """The diagonal of the second derivative."""
+        """The second derivative, as one number for each row."""
+
+    def class_curvature(self, eta: Array) -> Array | None:
+        """A matrix over the responses which, times `curvature`, stands for their second derivative."""
+        return None
+
+    def hessian_product(self, eta: Array) -> Product:
+        """The exact second derivative, as a function of a change in the predictor."""
+        return self.curvature(eta).__mul__
 
     @cached_property
     def step_curvature(self) -> Array:
@@ -91,51 +108,35 @@ class Loss(ABC):
     def intercept_guess(self) -> Any:
         """The best constant predictor, or one near it."""
 
-    def hessian_product(self, eta: Array) -> Product | None:
-        """The second derivative as a function of a direction, where it is not diagonal."""
-        return None
-
-    def shared_curvature(self, eta: Array) -> tuple[Array, Array | None]:
-        """The second derivative as one factor for each row, times one matrix over the responses if needed."""
-        return self.curvature(eta), None
-
-    @property
-    def guess_is_exact(self) -> bool:
-        return True
-
-    @property
-    def is_likelihood(self) -> bool:
-        return True
-
-    @property
-    def resolution(self) -> float:
-        """The change in the predictor over which the curvature changes."""
-        return 1.0
-
-    @property
-    def expands(self) -> bool:
-        """Whether `curvature` gives a quadratic that can stand in for the loss near a fit."""
-        return self.is_likelihood and not self.responses and not isinstance(self, Gaussian)
+    @cached_property
+    def null_value(self) -> float:
+        return self.value(self.constant(self.intercept_guess()))
 
     def dispersion(self, value: float, n_coef: int) -> float:
         """What turns this loss, at a fit with this value, into minus a log-likelihood."""
         return 1.0
 
+    def _residual_dispersion(self, value: float, n_coef: int) -> float:
+        return 2 * value * self.count / max(self.count - n_coef, 1)
+
     def deviance(self, eta: Array, total_weight: float) -> float:
         return 2 * total_weight * self.value(eta)
 
-    def classes_apart(self, eta: Array) -> bool:
-        """Whether the predictor, less its offset, puts every observation in its own class."""
+    def separates(self, eta: Array) -> bool:
+        """Whether a larger multiple of this predictor always fits better."""
         return False
 
     def balanced(self) -> Loss:
         """The loss with the same total weight on each class."""
         return self
 
+    def _divided_by(self, totals: Array) -> Self:
+        return replace(self.weighted(self.weights / totals), count=self.count)
+
     def smooth(self) -> Loss:
         return self
 
-    def approach(self) -> list[Loss]:
+    def continuation(self) -> list[Loss]:
         return [self]
 
 
@@ -160,24 +161,26 @@ class Gaussian(Loss):
         return self.target @ self.weights
 
     def dispersion(self, value: float, n_coef: int) -> float:
-        return 2 * value * self.count / (self.count - n_coef) / math.prod(self.responses)
+        return self._residual_dispersion(value, n_coef) / math.prod(self.responses)
 
 
+@dataclass(eq=False)
 class Binomial(Loss):
     """A loss of the margin, for labels of ±1."""
 
-    def __init__(self, y: Array, weights: Array, offset: Array | None = None, *, margin: Margin) -> None:
-        super().__init__(y, weights, offset)
-        self.margin, self._outward, self.annealing_ridge = margin, -y * weights, margin.annealing_ridge
+    margin: Margin
 
     @property
-    def maker(self) -> Callable[..., Loss]:
-        return partial(Binomial, margin=self.margin)
+    def annealing_ridge(self) -> float:
+        return self.margin.annealing_ridge
 
-    def using(self, margin: Margin) -> Binomial:
-        if margin == self.margin:
-            return self
-        return Binomial(self.y, self.weights, self.offset, margin=margin).repeated(self.repeats)
+    @property
+    def is_likelihood(self) -> bool:
+        return isinstance(self.margin, Logistic)
+
+    @property
+    def is_smooth(self) -> bool:
+        return isinstance(self.margin, Logistic | NoisyLogistic)
 
     def margins(self, eta: Array) -> Array:
         return self.y * self.shifted(eta)
@@ -186,7 +189,7 @@ class Binomial(Loss):
         return float(self.margin.value(self.margins(eta)) @ self.weights)
 
     def slope(self, eta: Array) -> Array:
-        return self.margin.pull(self.margins(eta)) * self._outward
+        return self.margin.slope(self.margins(eta)) * self.y * self.weights
 
     def curvature(self, eta: Array) -> Array:
         return self.margin.curvature(self.margins(eta)) * self.weights
@@ -200,50 +203,73 @@ class Binomial(Loss):
 
     def intercept_guess(self) -> Any:
         positive, negative = self._shares()
-        guess = np.log(positive / negative) if isinstance(self.margin, Logistic) else positive - negative
+        guess = np.log(positive / negative) if self.is_likelihood else positive - negative
         return guess if self.offset is None else guess - self.offset @ self.weights
 
-    @property
-    def guess_is_exact(self) -> bool:
-        return self.is_likelihood and self.offset is None
+    def allowing_flips(self, eta: Array) -> Loss | None:
+        """A likelihood that allows for wrong labels, if this fit shows that there are some."""
+        flips = self.is_likelihood and flip_rate(self.margins(eta), self.weights * self.count)
+        return replace(self, margin=NoisyLogistic(flips)) if flips else None
 
-    @property
-    def is_likelihood(self) -> bool:
-        return isinstance(self.margin, Logistic)
-
-    @property
-    def resolution(self) -> float:
-        return self.margin.resolution
-
-    def tolerant(self, eta: Array) -> Loss | None:
-        """A version that allows for wrong labels, if this fit shows that there are some."""
-        if not self.is_likelihood:
-            return None
-        flips = flip_rate(self.margins(eta), self.weights * self.count)
-        return self.using(NoisyLogistic(flips)) if flips else None
-
-    def classes_apart(self, eta: Array) -> bool:
-        return bool((eta * self._outward < 0).sum() == self.n_rows)
+    def separates(self, eta: Array) -> bool:
+        return bool(((eta * self.y > 0) | (self.weights == 0)).all())
 
     def balanced(self) -> Loss:
-        positive, negative = self._shares()
-        return (
-            self
-            if abs(positive - negative) < 1e-12
-            else self.weighted(self.weights / np.where(self.y > 0, positive, negative))
-        )
+        return self._divided_by(np.where(self.y > 0, *self._shares()))
 
     def smooth(self) -> Loss:
-        return self.using(self.margin.smooth())
+        return self if self.margin.smooth() is self.margin else replace(self, margin=self.margin.smooth())
 
-    def approach(self) -> list[Loss]:
-        return [self.using(margin) for margin in self.margin.approach()]
+    def continuation(self) -> list[Loss]:
+        return [self if m is self.margin else replace(self, margin=m) for m in self.margin.continuation()]
+
+
+class Proportions(Loss):
+    """Half the binomial deviance of one trial, for shares y of successes."""
+
+    @property
+    def annealing_ridge(self) -> float:
+        return Logistic.annealing_ridge * self.unit
+
+    @cached_property
+    def unit(self) -> float:
+        """The share of a trial's variance that the proportions show, which is small where they hold many."""
+        mean = self.y @ self.weights
+        return float((self.y - mean) ** 2 @ self.weights / (mean * (1 - mean))) or 1.0
+
+    def value(self, eta: Array) -> float:
+        link = self.shifted(eta)
+        losses = Logistic().value(link) + (1 - self.y) * link - entr(self.y) - entr(1 - self.y)
+        return max(float(losses @ self.weights), 0)
+
+    def slope(self, eta: Array) -> Array:
+        return (expit(self.shifted(eta)) - self.y) * self.weights
+
+    def curvature(self, eta: Array) -> Array:
+        return Logistic().curvature(self.shifted(eta)) * self.weights
+
+    @cached_property
+    def step_curvature(self) -> Array:
+        return Logistic.bound * self.weights
+
+    def intercept_guess(self) -> Any:
+        guess = np.log(self.y @ self.weights / ((1 - self.y) @ self.weights))
+        return guess if self.offset is None else guess - self.offset @ self.weights
+
+    def dispersion(self, value: float, n_coef: int) -> float:
+        return self._residual_dispersion(value, n_coef)
 
 
 class Poisson(Loss):
-    """Half the unit deviance, y·log(y / μ) − y + μ, with μ = exp(predictor)."""
+    """Half the unit deviance, y·log(y / μ) − y + μ, with μ = exp(η)."""
 
-    unbounded = True
+    @cached_property
+    def _are_counts(self) -> bool:
+        return bool((self.y % 1 == 0).all())
+
+    @property
+    def unit(self) -> float:
+        return 1.0 if self._are_counts else float(self.y @ self.weights)
 
     @cached_property
     def _log_y(self) -> Array:
@@ -253,8 +279,10 @@ class Poisson(Loss):
         return np.exp(np.minimum(self.shifted(eta), _LARGEST_EXPONENT))
 
     def value(self, eta: Array) -> float:
-        link = np.minimum(self.shifted(eta), _LARGEST_EXPONENT)
-        return float((self.y * (self._log_y - link - 1) + np.exp(link)) @ self.weights)
+        # In this form nothing cancels near a fit, however large the counts.
+        excess = np.minimum(self.shifted(eta) - self._log_y, _LARGEST_EXPONENT / 2)
+        losses = np.where(self.y > 0, self.y * (np.expm1(excess) - excess), np.exp(excess))
+        return float(losses @ self.weights)
 
     def slope(self, eta: Array) -> Array:
         return (self._mean(eta) - self.y) * self.weights
@@ -265,20 +293,30 @@ class Poisson(Loss):
     @cached_property
     def step_curvature(self) -> Array:
         """The fitted means travel from the constant model's toward the counts."""
-        start = self._mean(np.full(len(self.y), self.intercept_guess()))
-        return (start + self.y) / 2 * self.weights
+        return (self._mean(self.constant(self.intercept_guess())) + self.y) / 2 * self.weights
 
     def intercept_guess(self) -> Any:
-        return np.log(self.y @ self.weights / (self._mean(np.zeros(len(self.y))) @ self.weights))
+        return np.log(self.y @ self.weights / (self._mean(self.constant(0)) @ self.weights))
 
     def dispersion(self, value: float, n_coef: int) -> float:
-        return max(2 * value * self.count / (self.count - n_coef), 1)
+        """Counts vary at least as much as Poisson's law says. Rates have no scale of their own."""
+        return max(self._residual_dispersion(value, n_coef), self._are_counts)
+
+    def on_log_scale(self) -> Gaussian | None:
+        """Least squares on log(1 + rate), if a few rows hold most of the counts and would steer every step."""
+        if effective_rows(self.y * self.weights) > self.count / 8:
+            return None
+        rates = self.y / self._mean(self.constant(0))
+        target = np.log1p(rates / rates[(rates > 0) & (self.weights > 0)].min())
+        return Gaussian(target - target @ self.weights, self.weights, None, self.count)
 
 
 class Multinomial(Loss):
     """Minus the log of the softmax at the true class. `y` has one row of indicators for each class."""
 
-    annealing_ridge = 0.5
+    @property
+    def annealing_ridge(self) -> float:
+        return Logistic.annealing_ridge
 
     def _probabilities(self, eta: Array) -> Array:
         return softmax(self.shifted(eta))
@@ -293,37 +331,38 @@ class Multinomial(Loss):
 
     def curvature(self, eta: Array) -> Array:
         probabilities = self._probabilities(eta)
-        return probabilities * (1 - probabilities) * self.weights
+        return (probabilities * (1 - probabilities)).sum(axis=0) * self.weights / (len(self.y) - 1)
+
+    def class_curvature(self, eta: Array) -> Array:
+        probabilities = self._probabilities(eta)
+        weighted = probabilities * self.weights
+        total = np.diag(weighted.sum(axis=1)) - weighted @ probabilities.T
+        return total * ((len(self.y) - 1) / (total.trace() or 1))
+
+    def pair_curvature(self, eta: Array) -> Array:
+        """pₐ·p_b for each pair a < b. The second derivative is the sum of these times (eₐ − e_b)(eₐ − e_b)ᵀ."""
+        probabilities, (first, second) = self._probabilities(eta), np.triu_indices(len(self.y), 1)
+        return probabilities[first] * probabilities[second] * self.weights
+
+    def hessian_product(self, eta: Array) -> Product:
+        probabilities = self._probabilities(eta)
+        weighted = probabilities * self.weights
+        return lambda change: weighted * (change - (probabilities * change).sum(axis=-2, keepdims=True))
 
     @cached_property
     def step_curvature(self) -> Array:
         return self.weights / 2
 
-    def hessian_product(self, eta: Array) -> Product:
-        probabilities = self._probabilities(eta)
-        weighted = probabilities * self.weights
-        return lambda change: weighted * (change - np.einsum("ci,ci->i", probabilities, change))
-
     def intercept_guess(self) -> Any:
         guess = np.log(self.y @ self.weights)
         return guess - guess.mean()
 
-    @property
-    def guess_is_exact(self) -> bool:
-        return self.offset is None
-
-    def shared_curvature(self, eta: Array) -> tuple[Array, Array | None]:
-        probabilities = self._probabilities(eta)
-        weighted = probabilities * self.weights
-        by_row = (weighted * (1 - probabilities)).sum(axis=0) / (len(self.y) - 1)
-        return by_row, (np.diag(weighted.sum(axis=1)) - weighted @ probabilities.T) / by_row.sum()
-
-    def classes_apart(self, eta: Array) -> bool:
-        own, rival = (eta * self.y).sum(axis=0), np.where(self.y > 0, -np.inf, eta).max(axis=0)
-        return bool(((own > rival) | (self.weights == 0)).all())
+    def separates(self, eta: Array) -> bool:
+        own, others = (eta * self.y).sum(axis=0), np.where(self.y > 0, -np.inf, eta).max(axis=0)
+        return bool(((own > others) | (self.weights == 0)).all())
 
     def balanced(self) -> Loss:
-        return self.weighted(self.weights * (1 / (self.y @ self.weights) @ self.y))
+        return self._divided_by(self.y @ self.weights @ self.y)
 
 
 def softmax(eta: Array, axis: int = 0) -> Array:

@@ -20,17 +20,12 @@ class Margin(ABC):
     bound: float
     annealing_ridge = 4.0
 
-    @property
-    def resolution(self) -> float:
-        """The change in the margin over which the curvature changes."""
-        return 1.0
-
     @abstractmethod
     def value(self, u: Array) -> Array: ...
 
     @abstractmethod
-    def pull(self, u: Array) -> Array:
-        """Minus the first derivative."""
+    def slope(self, u: Array) -> Array:
+        """The first derivative."""
 
     @abstractmethod
     def curvature(self, u: Array) -> Array:
@@ -40,7 +35,7 @@ class Margin(ABC):
         """A version whose quadratic model is good enough to compare supports."""
         return self
 
-    def approach(self) -> list[Margin]:
+    def continuation(self) -> list[Margin]:
         """The losses to minimise in turn, each from the last one's solution, to minimise this one."""
         return [self]
 
@@ -55,8 +50,8 @@ class Logistic(Margin):
     def value(self, u: Array) -> Array:
         return np.log1p(np.exp(-np.abs(u))) - np.minimum(u, 0)
 
-    def pull(self, u: Array) -> Array:
-        return 1 / (1 + np.exp(u))
+    def slope(self, u: Array) -> Array:
+        return -1 / (1 + np.exp(u))
 
     def curvature(self, u: Array) -> Array:
         odds = np.exp(-np.abs(u))
@@ -77,9 +72,9 @@ class NoisyLogistic(Margin):
     def value(self, u: Array) -> Array:
         return -np.log(self._chances(u)[0])
 
-    def pull(self, u: Array) -> Array:
+    def slope(self, u: Array) -> Array:
         chance, slope = self._chances(u)
-        return slope / chance
+        return -slope / chance
 
     def curvature(self, u: Array) -> Array:
         """Fisher's information."""
@@ -96,9 +91,9 @@ class Lorenz(Margin):
     def value(self, u: Array) -> Array:
         return np.log1p(np.maximum(1 - u, 0) ** 2)
 
-    def pull(self, u: Array) -> Array:
+    def slope(self, u: Array) -> Array:
         gap = np.maximum(1 - u, 0)
-        return 2 * gap / (1 + gap * gap)
+        return -2 * gap / (1 + gap * gap)
 
     def curvature(self, u: Array) -> Array:
         square = (1 - u) ** 2
@@ -112,15 +107,11 @@ class RoundedHinge(Margin):
     width: float
     bound = 0.5 / SVM_WIDTH
 
-    @property
-    def resolution(self) -> float:
-        return max(self.width, 1e-4)
-
     def value(self, u: Array) -> Array:
         return (1 - u + np.sqrt((1 - u) ** 2 + self.width**2)) / 2
 
-    def pull(self, u: Array) -> Array:
-        return (1 + (1 - u) / np.sqrt((1 - u) ** 2 + self.width**2)) / 2
+    def slope(self, u: Array) -> Array:
+        return -(1 + (1 - u) / np.sqrt((1 - u) ** 2 + self.width**2)) / 2
 
     def curvature(self, u: Array) -> Array:
         square = (1 - u) ** 2 + self.width**2
@@ -139,8 +130,8 @@ class Hinge(Margin):
             return np.maximum(1 - u, 0)
         return np.where(np.abs(1 - u) <= self.h, (1 + self.h - u) ** 2 / (4 * self.h), np.maximum(1 - u, 0))
 
-    def pull(self, u: Array) -> Array:
-        return np.clip((1 + self.h - u) / (2 * self.h), 0, 1) if self.h else (u < 1).astype(np.float64)
+    def slope(self, u: Array) -> Array:
+        return -np.clip((1 + self.h - u) / (2 * self.h), 0, 1) if self.h else -1.0 * (u < 1)
 
     def curvature(self, u: Array) -> Array:
         return np.maximum((np.abs(1 - u) <= self.h) / (2 * self.h), 1e-6)
@@ -148,7 +139,7 @@ class Hinge(Margin):
     def smooth(self) -> Margin:
         return RoundedHinge(0.3)
 
-    def approach(self) -> list[Margin]:
+    def continuation(self) -> list[Margin]:
         if self.h:
             return [RoundedHinge(self.h), self]
         return [RoundedHinge(0.1 / 4**step) for step in range(11)]

@@ -1,45 +1,94 @@
-"""A loss as a function of the coefficients: on the data, or for least squares on its Gram matrix."""
+"""A loss as a function of the coefficients: on the data, or as a quadratic that needs no more reads."""
 
 from __future__ import annotations
 
-from functools import cached_property
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ...matrix import Array
-from ...matrix.kernels import rows_times
-from .design import Design, Held
+from ...runtime.caching import cached_property
+from .cox import Cox
+from .design import Design, GramWeights, SmallDesign, small_width
 from .losses import Gaussian, Loss
 
 
-class LocalModel(NamedTuple):
-    """The second-order expansion at a fit on a support, over all the coordinates.
-
-    `cross` holds the support's rows of the Hessian, and `diagonal` its diagonal. Several responses
-    share one Hessian: `coef` and `gradient` are rotated and scaled across the responses to make that so.
-    """
+class Point(NamedTuple):
+    """The loss and its gradient at `coef`. `grams` is there if asked for; a quadratic has no predictor `eta`."""
 
     coef: Array
+    value: float
     gradient: Array
-    cross: Array
-    diagonal: Array
+    grams: Any
+    eta: Any
 
 
+def padded(coef: Array, columns: Array | list[int], width: int) -> Array:
+    """Coefficients on these columns, with 0 on the others."""
+    full = np.zeros((*coef.shape[:-1], width))
+    full[..., columns] = coef
+    return full
+
+
+def shared_curvature(loss: Loss, eta: Array) -> Array:
+    return loss.curvature(eta)[None]
+
+
+@dataclass(frozen=True, eq=False)
 class Objective:
-    def __init__(self, design: Design, loss: Loss) -> None:
-        self.design, self.loss, self.width, self.shrinks_at = design, loss, design.width, design.shrinks_at
+    design: Design
+    loss: Loss
 
-    def evaluate(self, coef: Array, with_value: bool) -> tuple[float, Array]:
-        """The loss, or 0 where it is not wanted, and its gradient."""
-        return self.design.evaluate(self.loss, coef, with_value)
+    @property
+    def width(self) -> int:
+        return self.design.width
+
+    @property
+    def shrinks_at(self) -> float:
+        return self.design.shrinks_at
+
+    @property
+    def exact(self) -> Objective:
+        return self
+
+    def predict(self, coef: Array) -> Array:
+        return self.design.predict(coef)
+
+    def value_of_constant(self, intercept: Array) -> float:
+        return self.loss.value(self.loss.constant(intercept))
+
+    def at(self, coef: Array, gram_weights: GramWeights | None = None) -> Point:
+        design, loss = self.design, self.loss
+        if gram_weights is None or not isinstance(loss, Cox):
+            return Point(coef, *design.sums(loss, coef, gram_weights))
+        eta = design.predict(coef)
+        if isinstance(design, SmallDesign):
+            gradient, grams = design.products(loss.slope(eta))[0], loss.hessian(eta, design.values)[None]
+        else:
+            back, grams = design.products(
+                np.vstack([loss.slope(eta), loss.coupling(eta)]), loss.curvature(eta)[None]
+            )
+            gradient, grams = back[0], grams - back[1:].T @ back[1:]
+        return Point(coef, loss.value(eta), gradient, grams, eta)
+
+    def after(self, previous: Point | None, coef: Array) -> Point:
+        """`at`, for a gradient step. On a large design, Cox's baseline hazard lags a step, which saves a read."""
+        loss = self.loss
+        if previous is None or not isinstance(loss, Cox) or isinstance(self.design, SmallDesign):
+            return self.at(coef)
+        point = Objective(self.design, loss.with_baseline_of(previous.eta)).at(coef)
+        return point._replace(value=loss.value(point.eta))
 
     def step_product(self, direction: Array) -> Array:
         """The product with the matrix whose largest eigenvalue limits a gradient step."""
         return self.design.normal(self.loss.step_curvature, direction)
 
-    def take(self, coordinates: Array) -> Objective:
-        return self if len(coordinates) == self.width else Objective(self.design.take(coordinates), self.loss)
+    def hessian_product(self, eta: Array, directions: Array) -> Array:
+        return self.design.products(self.loss.hessian_product(eta)(self.design.predict(directions)))[0]
+
+    def take(self, columns: Array) -> Objective:
+        return self if len(columns) == self.width else Objective(self.design.take(columns), self.loss)
 
     def on_rows(self, rows: Array) -> Objective:
         return Objective(self.design.on_rows(rows), self.loss.on_rows(rows))
@@ -47,126 +96,83 @@ class Objective:
     def with_loss(self, loss: Loss) -> Objective:
         return self if loss is self.loss else Objective(self.design, loss)
 
-    def condensed(self) -> Objective:
-        """The same function, at a cost that does not grow with the rows if the loss allows it."""
+    def local(self, coef: Array) -> Objective | Quadratic:
+        """What to iterate on near `coef`: a quadratic for least squares, and for a likelihood on a large design."""
         loss = self.loss
-        if not isinstance(loss, Gaussian):
+        if isinstance(loss, Gaussian):
+            return Quadratic.at_point(self, self.at(np.zeros_like(coef), shared_curvature))
+        if isinstance(self.design, SmallDesign) or not loss.is_smooth:
             return self
-        moments = self.design.correlate(loss.target * loss.weights)
-        return Quadratic(self, np.arange(self.width), self.column_gram(), moments, _target_square(loss))
-
-    def expansion(self, coef: Array, gradient: Array) -> Objective:
-        """The quadratic with this gradient, and the loss's curvature, at `coef`. Only its gradient has meaning."""
-        hessian = self.design.gram(self.loss.curvature(self.design.predict(coef)))
-        return Quadratic(self, np.arange(self.width), hessian, coef @ hessian - gradient, 0.0)
-
-    def column_gram(self) -> Array:
-        return self.design.gram(self.loss.weights)
-
-    def gradient_at(self, support: Array, fitted: Objective, coef: Array) -> Array:
-        """`fitted` is this objective on `support`, and `coef` its coefficients there."""
-        return self.design.correlate(self.loss.slope(fitted.design.predict(coef)))
-
-    def local_model(self, support: Array, fitted: Objective, coef: Array) -> LocalModel:
-        design, loss, eta = self.design, self.loss, fitted.design.predict(coef)
-        slope, (curvature, across) = loss.slope(eta), loss.shared_curvature(eta)
-        if across is not None:
-            # The first direction, a shift of every class, has no curvature.
-            values, vectors = np.linalg.eigh(across)
-            roots = np.sqrt(np.maximum(values[1:, None], 1e-9))
-            coef, slope = roots * (vectors.T[1:] @ coef), vectors.T[1:] @ slope / roots
-        if not isinstance(design, Held) and self.width < 4 * len(support):
-            hessian = design.gram(curvature)
-            return LocalModel(coef, design.correlate(slope), hessian[support], hessian.diagonal())
-        products = design.correlate(np.vstack([fitted.design.lines() * curvature, slope]))
-        gradient = products[len(support) :].reshape(*coef.shape[:-1], -1)
-        # The features have unit mean square under the least-squares weights.
-        diagonal = np.ones(self.width) if isinstance(loss, Gaussian) else design.squares(curvature)
-        return LocalModel(coef, gradient, products[: len(support)], diagonal)
+        return Quadratic.at_point(self, self.at(coef, shared_curvature))
 
 
-class Quadratic(Objective):
-    """Least squares from inner products: of the columns, of the columns and targets, and of the targets."""
+@dataclass(frozen=True, eq=False)
+class Quadratic:
+    """``constant − ⟨moments, β⟩ + ⟨β, classes @ β @ gram⟩ / 2``, on these `columns` of `source`.
 
-    shrinks_at = 0.6
-
-    def __init__(
-        self, source: Objective, coordinates: Array, gram: Array, moments: Array, square: float
-    ) -> None:
-        self._source, self._coordinates, self.loss = source, coordinates, source.loss
-        self.gram, self.moments, self.square, self.width = gram, moments, square, len(coordinates)
-
-    @cached_property
-    def design(self) -> Design:  # type: ignore[override]
-        return self._source.take(self._coordinates).design
-
-    def evaluate(self, coef: Array, with_value: bool) -> tuple[float, Array]:
-        gradient = self.step_product(coef)
-        gradient -= self.moments
-        return (self.square + np.vdot(coef, gradient - self.moments)) / 2 if with_value else 0.0, gradient
-
-    def step_product(self, direction: Array) -> Array:
-        return rows_times(direction, self.gram)
-
-    def take(self, coordinates: Array) -> Objective:
-        return self if len(coordinates) == self.width else self._part(coordinates)
-
-    def _part(self, coordinates: Array) -> Quadratic:
-        gram, moments = self._entries(coordinates, square=True), self.moments.take(coordinates, -1)
-        return Quadratic(self._source, self._coordinates[coordinates], gram, moments, self.square)
-
-    def _entries(self, rows: Array, square: bool = False) -> Array:
-        """These rows of the Gram matrix, which start with 0; with `square`, only the same columns."""
-        lines = self.gram.take(rows, 0)
-        return lines.take(rows, 1) if square else lines
-
-    def condensed(self) -> Objective:
-        return self
-
-    def column_gram(self) -> Array:
-        return self.gram
-
-    def gradient_at(self, support: Array, fitted: Objective, coef: Array) -> Array:
-        return coef.dot(self._entries(support)) - self.moments
-
-    def local_model(self, support: Array, fitted: Objective, coef: Array) -> LocalModel:
-        cross = self._entries(support)
-        return LocalModel(coef, coef.dot(cross) - self.moments, cross, np.ones(self.width))
-
-
-class Downdated(Quadratic):
-    """The features' inner products are ``gram * outer(scale, scale) - removed.T @ removed``.
-
-    Folds share `gram`, and form only the parts that survive. The constant is orthogonal to the features.
+    For least squares it is the loss itself. `classes` is None but in a multinomial model.
     """
 
-    shrinks_at = 0.3
+    source: Objective
+    columns: Array
+    gram: Array
+    classes: Array | None
+    moments: Array
+    constant: float
 
-    def __init__(self, source: Objective, gram: Array, scale: Array, removed: Array, moments: Array) -> None:
-        super().__init__(source, np.arange(source.width), gram, moments, _target_square(source.loss))
-        self._scale, self._removed, self._constant = scale, removed, source.design.constant
+    shrinks_at = SmallDesign.shrinks_at
+
+    @classmethod
+    def at_point(cls, source: Objective, point: Point) -> Quadratic:
+        """The second-order expansion there."""
+        classes = source.loss.class_curvature(point.eta)
+        image = (point.coef if classes is None else classes @ point.coef) @ point.grams[0]
+        constant = point.value + float(np.vdot(point.coef, image / 2 - point.gradient))
+        return cls(source, np.arange(source.width), point.grams[0], classes, image - point.gradient, constant)
+
+    @property
+    def width(self) -> int:
+        return len(self.columns)
+
+    @property
+    def loss(self) -> Loss:
+        return self.source.loss
+
+    @property
+    def is_exact(self) -> bool:
+        return isinstance(self.loss, Gaussian)
+
+    @cached_property
+    def exact(self) -> Objective:
+        return self.source.take(self.columns)
+
+    def predict(self, coef: Array) -> Array:
+        return self.source.predict(padded(coef, self.columns, self.source.width))
+
+    def value_of_constant(self, intercept: Array) -> float:
+        return self.at(padded(intercept[..., None], [0], self.width)).value
+
+    def at(self, coef: Array) -> Point:
+        gradient = (coef if self.classes is None else self.classes @ coef) @ self.gram - self.moments
+        value = self.constant + float(np.vdot(coef, gradient - self.moments)) / 2
+        return Point(coef, max(value, 0), gradient, self.gram[None], None)
+
+    def after(self, previous: Point | None, coef: Array) -> Point:
+        return self.at(coef)
 
     def step_product(self, direction: Array) -> Array:
-        product, slopes = direction * self._constant, direction[..., 1:]
-        product[..., 1:] = rows_times(slopes * self._scale, self.gram) * self._scale
-        product[..., 1:] -= rows_times(rows_times(slopes, self._removed.T), self._removed)
-        return product
+        return direction @ self.gram * (1 if self.classes is None else np.linalg.norm(self.classes, 2))
 
-    def _entries(self, rows: Array, square: bool = False) -> Array:
-        down = rows[1:] - 1
-        inner, scale, left = self.gram.take(down, 0), self._scale[down], self._removed.take(down, 1)
-        if square:
-            inner = inner.take(down, 1)
-        inner *= scale if square else self._scale
-        inner *= scale[:, None]
-        inner -= left.T @ (left if square else self._removed)
-        entries = np.zeros(np.add(inner.shape, 1))
-        entries[0, 0], entries[1:, 1:] = self._constant, inner
-        return entries
+    def take(self, columns: Array) -> Quadratic:
+        if len(columns) == self.width:
+            return self
+        gram, moments = self.gram.take(columns, 0).take(columns, 1), self.moments.take(columns, -1)
+        return Quadratic(self.source, self.columns[columns], gram, self.classes, moments, self.constant)
 
-    def condensed(self) -> Objective:
-        return self._part(self._coordinates)
+    def with_loss(self, loss: Loss) -> Objective | Quadratic:
+        return self if loss is self.loss else replace(self.exact, loss=loss)
 
-
-def _target_square(loss: Loss) -> float:
-    return 2 * loss.value(np.zeros(1))
+    def local(self, coef: Array) -> Objective | Quadratic:
+        """An expansion gives way to the loss itself once its design is small."""
+        is_small = self.width <= small_width(self.loss.n_rows)
+        return self.exact if is_small and not self.is_exact else self

@@ -1,228 +1,152 @@
-"""One annealed pass through a list of model sizes, with an exact solve at each."""
+"""A path of sizes on all the rows, and the same on the training rows of folds, with their held-out scores."""
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import dataclass
+from typing import TypeAlias
 
 import numpy as np
 
-from ...matrix import Array, Matrix
-from ...runtime import report
-from .anneal import Annealer, Model
-from .exchange import Chance, Search
-from .losses import Binomial, Gaussian, Loss
-from .objective import Objective
-from .problem import Problem, Roles
-from .products import Products
-from .schedule import later_sizes, model_sizes
-from .settings import Settings
-from .solve import ROUGH, Solution, solve
-from .trace import Observer, Trace
+from ...matrix import Array, planner
+from ...runtime import expect, report
+from .measures import held_out_scorer
+from .problem import Problem, Task
+from .refit import refit
+from .ridge import candidate_ridges, may_overfit, null_curvature, overfits, ridge_path
+from .selection import Selection, Support
+from .solve import Solution
+from .trace import Observer
 
-# Where outcomes can separate, normal priors on the standardised coefficients keep them finite. These are
-# the variances: for comparing supports, and for a final fit that has no optimum.
-_COMPARING_PRIOR = 10.0
-_FINAL_PRIOR = 100.0
+#: The training rows and the held-out rows.
+Split: TypeAlias = tuple[Array, Array]
+
+# This many held-out rows, of balanced classes, settle a ridge, so large data needs only some of its folds.
+_ENOUGH_ROWS = 1500
+
+
+class Path:
+    """The fit on all the rows. `supports`, `fits` and `ridges` go by size."""
+
+    def __init__(self, problem: Problem, sizes: Sequence[int], s: float, labels: Array) -> None:
+        self.problem, self.s, self.observer = problem, s, Observer(problem, labels)
+        self.supports: dict[int, Support] = {}
+        self.fits: dict[int, Solution] = {}
+        self.ridges: dict[int, float] = {}
+        expect("anneal", 0.85)
+        self.add(sizes, Selection(problem, s, self.observer).path(sizes))
+
+    def add(self, sizes: Sequence[int], supports: Sequence[Support]) -> None:
+        self.supports |= zip(sizes, supports, strict=True)
+        self.refit(dict.fromkeys(sizes, self.s))
+
+    def refit(self, ridges: dict[int, float]) -> None:
+        """Solve these sizes again, which fall, under these ridges."""
+        if ridges:
+            with np.errstate(over="ignore", invalid="ignore"):
+                fits = refit(self.problem, [self.supports[size] for size in ridges], list(ridges.values()))
+            self.fits |= zip(ridges, fits, strict=True)
+            self.ridges |= ridges
+            report("solve", len(self.fits), len(self.fits))
+
+    def overfitted(self, sizes: Sequence[int]) -> list[int]:
+        with np.errstate(over="ignore", invalid="ignore"):
+            return [size for size in sizes if overfits(self.problem, self.fits[size])]
 
 
 @dataclass(frozen=True)
-class Path:
-    """One entry for each size, largest first, on the scale of the matrix that was given.
+class Fold:
+    """By size: the support; the scores (measures, ridges); and, if kept, the held-out predictors by ridge.
 
-    `columns` is the largest support. `coef` (sizes, [responses,] columns) and `selected` (sizes, columns)
-    run over it. Predictors, (sizes, [responses,] rows), leave out the offset. `predictor()` is that of
-    the matrix's own rows.
+    The first ridge is that of the selection, and the others are the candidates.
     """
 
-    columns: Array
-    selected: Array
-    coef: Array
-    intercept: Array
-    predictor: Callable[[], Array]
-    null_predictor: Array
-    separated: Array
-    converged: Array
-    n_swaps: Array
-    n_iter: int
-    n_backoffs: int
-    trace: Trace | None
+    supports: dict[int, Support]
+    scores: dict[int, Array]
+    predictors: dict[int, Array]
+    #: The last measure of the model with no feature.
+    null: float
 
-    def predict(self, matrix: Matrix) -> Array:
-        """The predictor of other rows with the same columns."""
-        product = matrix.select(columns=self.columns) @ self.coef.reshape(-1, len(self.columns)).T
-        return product.T.reshape(*self.intercept.shape, -1) + self.intercept[..., None]
+
+@dataclass(frozen=True)
+class Scoring:
+    """How folds are scored: by these measures, at the selection's own ridge and at each of the `candidates`."""
+
+    task: Task
+    family: str
+    measures: Sequence[str]
+    candidates: Array
+    keep: bool = False
+
+    def training_weights(self, split: Split) -> Array:
+        weights = self.task.loss.weights
+        return np.bincount(split[0], weights[split[0]], len(weights))
+
+    def fold(self, problem: Problem, split: Split, s: float, supports: dict[int, Support]) -> Fold:
+        fits = dict(zip(supports, refit(problem, list(supports.values()), [s] * len(supports)), strict=True))
+        scorers = [held_out_scorer(measure, self.family, self.task.loss, *split) for measure in self.measures]
+        fold = Fold(supports, {}, {}, scorers[-1](problem.null.eta + problem.level[..., None]))
+
+        def score(size: int) -> None:
+            scores, kept = [], []
+            for etas in ([fits[size].eta], ridge_path(problem, fits[size], self.candidates)):
+                for eta in etas:
+                    scores.append([scorer(eta + problem.level[..., None]) for scorer in scorers])
+                    kept += [eta[..., split[1]] + problem.level[..., None]] if self.keep else []
+            fold.scores[size], fold.predictors[size] = np.transpose(scores), np.array(kept)
+
+        problem.base  # noqa: B018  # Solved once, before the sizes share it.
+        problem.design.each(score, list(supports))
+        return fold
+
+
+def fit_with_folds(
+    scoring: Scoring, sizes: Sequence[int], splits: Sequence[Split], s: float, labels: Array | None
+) -> tuple[Path | None, list[Fold]]:
+    """One batch. With `labels`, which name the columns to a callback, it holds the fit on all the rows too."""
+
+    def fit(number: int, problem: Problem) -> Path | Fold:
+        if number == len(splits):
+            assert labels is not None
+            return Path(problem, sizes, s, labels)
+        expect("fold", 0.85)
+        supports = dict(zip(sizes, Selection(problem, s).path(sizes), strict=True))
+        return scoring.fold(problem, splits[number], s, supports)
+
+    fits = scoring.task.each(fit, [*map(scoring.training_weights, splits), *[None] * (labels is not None)])
+    return next((f for f in fits if isinstance(f, Path)), None), [f for f in fits if isinstance(f, Fold)]
+
+
+def best_candidate(folds: Sequence[Fold], shares: Array, size: int) -> int:
+    """The position among a fold's ridges of the candidate with the least held-out deviance, its first measure."""
+    deviances = shares @ np.array([fold.scores[size][0, 1:] for fold in folds])
+    return 1 + int(np.nan_to_num(deviances, nan=np.inf).argmin())
 
 
 def fit_path(
-    matrix: Matrix,
-    loss: Loss,
-    sizes: Sequence[int],
-    roles: Roles,
-    settings: Settings,
-    products: Products | None,
+    task: Task, family: str, sizes: Sequence[int], labels: Array, splitter: Callable[[float], Sequence[Split]]
 ) -> Path:
-    """`sizes` fall. One above the number of usable features, which can happen in a fold, gives them all."""
-    with np.errstate(over="ignore", invalid="ignore"):
-        return _Pass(Problem.of(matrix, loss, roles, settings, products), settings).run(sizes)
+    """Without an `s`, each size that overfits gets the ridge under which folds, selection and all, predict best.
 
-
-class _Pass:
-    def __init__(self, problem: Problem, settings: Settings) -> None:
-        self.problem, self.settings, self.loss = problem, settings, problem.loss
-        self.selecting = self.loss.balanced() if settings.balance else self.loss
-        self.null = self._null_model(self.selecting)
-        self.rng = np.random.default_rng(settings.random_state)
-        self.observer = Observer(problem, settings)
-        self.backoffs = 0
-        # A wide design fits any labels, and coefficients that chase the last few rows rank features badly.
-        # So annealing has a ridge of its own, whose bias the exchanges then undo.
-        crowding = math.log1p((problem.objective.width - 1) / self.loss.count)
-        self.calming = self.loss.annealing_ridge * crowding * settings.exchange
-
-    def run(self, sizes: Sequence[int]) -> Path:
-        problem = self.problem
-        whole = problem.objective.with_loss(self.selecting)
-        coef = np.zeros((*self.loss.responses, whole.width))
-        coef[..., 0] = self.null[0]
-        wider, annealed_yet = Model(whole, np.arange(whole.width), coef), False
-        models: list[Model] = []
-        solutions, swaps = [], []
-        for number, size in enumerate(sizes):
-            size, annealed, last = min(size, whole.width - 1), wider, number == len(sizes) - 1
-            if size < len(wider.support) - 1:
-                annealed = self._anneal(wider, size, first=not annealed_yet, last=last)
-                annealed_yet = True
-            elif last and self.settings.keep_trace:
-                self._anneal(wider, size, first=True, last=True)
-            # The last size's optimum is a nearer start for the solves than where annealing has got to.
-            chosen = annealed
-            if models:
-                chosen = replace(
-                    annealed, coef=models[-1].coef[..., models[-1].support.searchsorted(annealed.support)]
-                )
-            if self.settings.exchange and annealed is not wider:
-                chosen = self._exchange(wider, chosen)
-            solutions.append(self._finish(chosen))
-            models.append(chosen)
-            swaps.append(len(set(chosen.support.tolist()).difference(annealed.support.tolist())))
-            if self.settings.announce:
-                report("solve", number + 1, len(sizes))
-            wider = chosen if last else self._resumed(annealed, chosen)
-        return self._gather(models, solutions, swaps)
-
-    def _null_model(self, loss: Loss) -> tuple[Array, float]:
-        design = self.problem.objective.take(np.zeros(1, np.intp)).design
-        coef = np.reshape(loss.intercept_guess() * float(self.settings.intercept), (*loss.responses, 1))
-        if self.settings.intercept and not loss.guess_is_exact:
-            coef = solve(Objective(design, loss), np.zeros(1), coef).coef
-        return coef[..., 0], loss.value(design.predict(coef))
-
-    def _anneal(self, start: Model, size: int, first: bool, last: bool) -> Model:
-        settings, problem, support = self.settings, self.problem, start.support
-        width = len(support) - 1
-        if first:
-            schedule = model_sizes(
-                width, size, settings.niter, settings.mu, settings.schedule, settings.perc_exp
-            )
-            sizes = [width] * settings.nwarm + schedule.tolist()
-        else:
-            sizes = later_sizes(width, size, settings.niter).tolist()
-        start = replace(start, objective=start.objective.with_loss(self.selecting))
-        annealer = Annealer(
-            start,
-            problem.units[support],
-            problem.ridge(support, settings.s, self.calming * size),
-            problem.protected[support],
-            self.null,
-            settings,
-            self.rng,
-        )
-        # Once the size is reached no step can change the selection, and the exact solve takes over.
-        needed = sizes.index(size) + 1 if size < width else 0
-        self.observer.expect(needed)
-        annealer.run(sizes[:needed], self.observer)
-        model = annealer.model()
-        self.backoffs += annealer.backoffs
-        if settings.keep_trace and last and needed < len(sizes):
-            annealer.run(sizes[needed:], self.observer.record)
-        return model
-
-    def _exchange(self, wider: Model, annealed: Model) -> Model:
-        loss, problem = self.selecting.smooth(), self.problem
-        search = Search(
-            wider.objective.with_loss(loss),
-            wider.support,
-            problem.ridge(
-                slice(None), self.settings.s, 0 if isinstance(loss, Gaussian) else 0.5 / _COMPARING_PRIOR
-            ),
-            problem.protected,
-            Chance.of(loss.count, problem.objective.width - 1, math.prod(loss.responses)),
-            self.null[1] or 1.0,
-        )
-        fit = search.improve(search.fit(annealed.objective, annealed.support, annealed.coef))
-        if (robust := self._tolerant(fit.model)) is not None:
-            search = replace(search, candidates=search.candidates.with_loss(robust))
-            fit = search.improve(search.fit(fit.model.objective, fit.model.support, fit.model.coef))
-        return fit.model
-
-    def _tolerant(self, model: Model) -> Loss | None:
-        loss = model.objective.loss
-        return (
-            loss.tolerant(model.objective.design.predict(model.coef)) if isinstance(loss, Binomial) else None
-        )
-
-    def _resumed(self, annealed: Model, chosen: Model) -> Model:
-        """Where annealing goes on from: for a loss that separates, a point that its own ridge would reach."""
-        if not self.calming:
-            return chosen
-        objective = chosen.objective.with_loss(self.selecting.smooth())
-        if chosen.support is annealed.support and annealed.coef[..., 1:].any():
-            return replace(chosen, coef=annealed.coef)
-        ridge = self.problem.ridge(chosen.support, self.settings.s, self.calming * (len(chosen.support) - 1))
-        return replace(
-            chosen,
-            coef=solve(objective, ridge, annealed.coef * (chosen.support == annealed.support), ROUGH).coef,
-        )
-
-    def _finish(self, model: Model) -> Solution:
-        """The optimum under the user's own weights and ridge or, where there is none, under a weak prior."""
-        objective, ridge = (
-            model.objective.with_loss(self.loss),
-            partial(self.problem.ridge, model.support, self.settings.s),
-        )
-        solution = solve(objective, ridge(), model.coef)
-        if not solution.unbounded:
-            return solution
-        return replace(solve(objective, ridge(0.5 / _FINAL_PRIOR), model.coef), unbounded=True)
-
-    def _gather(self, models: list[Model], solutions: list[Solution], swaps: list[int]) -> Path:
-        problem, largest, responses = self.problem, models[0], self.loss.responses
-        width = len(largest.support)
-        coef, selected = np.zeros((len(models), *responses, width)), np.zeros((len(models), width), bool)
-        for number, (model, solution) in enumerate(zip(models, solutions, strict=True)):
-            inside = largest.support.searchsorted(model.support)
-            coef[number][..., inside], selected[number, inside] = solution.coef, True
-
-        def predictor() -> Array:
-            lines = largest.objective.design.predict(coef.reshape(-1, width))
-            return lines.reshape(*coef.shape[:-1], -1) + problem.level[..., None]
-
-        null = self.null if self.selecting is self.loss else self._null_model(self.loss)
-        columns, slopes, intercept = problem.restore(largest.support, coef)
-        return Path(
-            columns,
-            selected[:, 1:],
-            slopes,
-            intercept + problem.level,
-            predictor,
-            (null[0] + problem.level)[..., None] + np.zeros(len(self.loss.weights)),
-            np.array([solution.unbounded for solution in solutions]),
-            np.array([solution.converged for solution in solutions]),
-            np.array(swaps),
-            self.observer.count,
-            self.backoffs,
-            self.observer.trace,
-        )
+    ``splitter(share)`` gives folds that hold out at least this share of the rows, or none if there can be none.
+    """
+    s, loss = task.settings.s, task.loss
+    scoring = Scoring(task, family, ["deviance"], candidate_ridges(task) if s is None else np.empty(0))
+    share = _ENOUGH_ROWS / (loss.count * min(4 * null_curvature(loss) / loss.unit, 1)) if s is None else 0
+    # Folds that run beside the fit cost no reads, which is worth the risk that they are not needed.
+    ahead = s is None and planner.reads_are_costly(task.matrix) and may_overfit(task, sizes[0])
+    splits = splitter(share) if ahead else []
+    expect("fit", 0.4 if s is None and not ahead and may_overfit(task, sizes[0]) else 0.95)
+    path, folds = fit_with_folds(scoring, sizes, splits, s or 0, labels)
+    assert path is not None
+    overfitted = path.overfitted(sizes) if s is None else []
+    if overfitted and not ahead:
+        expect("folds", 0.9)
+        splits = splitter(share)
+        folds = fit_with_folds(scoring, [size for size in sizes if size >= overfitted[-1]], splits, 0, None)[
+            1
+        ]
+    if folds:
+        shares = np.array([loss.weights[test].sum() for _, test in splits])
+        path.refit({size: scoring.candidates[best_candidate(folds, shares, size) - 1] for size in overfitted})
+    return path

@@ -2,28 +2,56 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
+
 import numpy as np
 
+from ...arguments import check_choice, check_count, check_number
 from ...matrix import Array
 
-SCHEDULES = ("inverse", "exponential", "linear")
+# The most for any count of steps or sizes. More would take hours, and change nothing.
+MOST_ITERATIONS = 1_000_000
+# Each step on a large design is a read. With the warm-up and the solves, this many keep a fit under 40.
+_WIDE_STEPS = 6
 
 
-def model_sizes(n_features: int, k: int, niter: int, mu: float, schedule: str, perc_exp: float) -> Array:
-    """The sizes M₁ ... M_niter, rounded down. The last is always `k`."""
-    iteration = np.arange(1, niter + 1)
-    if schedule == "exponential":
-        share = perc_exp**iteration
-    else:
-        rate = mu if schedule == "inverse" else 0
-        share = np.maximum(niter - 2 * iteration, 0) / (2.0 * iteration * rate + niter)
-    # The nudge keeps a product that is a whole number from being rounded to the one below.
-    sizes = k + ((n_features - k) * share + 1e-9).astype(np.int64)
-    sizes[-1] = k
-    return sizes
+@dataclass
+class Schedule:
+    """The paper's Mₑ = k + (M − k) · max(0, (niter − 2e) / (2e · mu + niter)), and two other kinds."""
 
+    niter: int = 500
+    mu: float = 300
+    kind: str = "inverse"
+    perc_exp: float = 0.8
 
-def later_sizes(n_features: int, k: int, niter: int) -> Array:
-    """The way from one size of a path to the next: short and even, because it starts from a fitted model."""
-    steps = max(niter // 50, 1)
-    return k + (n_features - k) * np.arange(steps - 1, -1, -1) // steps
+    def __post_init__(self) -> None:
+        self.niter = check_count("niter", self.niter, most=MOST_ITERATIONS)
+        self.mu = check_number("mu", self.mu, "[0, inf)")
+        self.kind = check_choice("schedule", self.kind, ("inverse", "exponential", "linear"))
+        self.perc_exp = check_number("perc_exp", self.perc_exp, "(0, 1)")
+
+    def sizes(self, n_features: int, k: int) -> Array:
+        """M₁ ... M_niter, rounded down. The last is always `k`."""
+        iteration = np.arange(1, self.niter + 1)
+        if self.kind == "exponential":
+            share = self.perc_exp**iteration
+        else:
+            rate = self.mu if self.kind == "inverse" else 0
+            share = np.maximum(self.niter - 2 * iteration, 0) / (2.0 * iteration * rate + self.niter)
+        # The nudge keeps a product that is a whole number from being rounded to the one below.
+        sizes = k + ((n_features - k) * share + 1e-9).astype(np.int64)
+        sizes[-1] = k
+        return sizes
+
+    def shortened(self, n_features: int, k: int, narrow: int) -> Array:
+        """`sizes`, where the default schedule reaches `narrow` in a few steps that each keep the same share."""
+        sizes = self.sizes(n_features, k)
+        if self != Schedule() or np.count_nonzero(sizes > narrow) < _WIDE_STEPS:
+            return sizes
+        wide = np.geomspace(sizes[0], narrow, _WIDE_STEPS).round().astype(np.int64)
+        return np.append(wide, sizes[sizes <= narrow])
+
+    def between(self, n_features: int, k: int) -> Array:
+        """The way from one size of a path to the next: short and even, because it starts from a fitted model."""
+        steps = max(self.niter // 50, 1)
+        return k + (n_features - k) * np.arange(steps - 1, -1, -1) // steps

@@ -1,199 +1,176 @@
-"""The exact solve on one support."""
+"""The optimum on one support, by Newton's method. Each iteration is one read of the design."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
-from scipy.linalg.lapack import dpotrf, dpotrs
 
 from ...matrix import Array
-from .design import Design
-from .losses import Loss, Multinomial, Product
-from .objective import Objective, Quadratic
+from .cox import Cox
+from .design import SmallDesign
+from .hessian import class_inverse, conjugate_gradients, inverse, pair_inverse, within_signs
+from .losses import Gaussian, Loss, Multinomial, Product
+from .model import Model
+from .objective import Objective, Point, Quadratic, shared_curvature
 
-# Tolerances on Newton's step, as the most that it moves any linear predictor. The step is then taken too,
-# which squares the error.
-EXACT, ROUGH = 1e-5, 0.1
-
-# A rough solve also ends on a step that gains this little log-likelihood, which its forecast then stands for.
+# A rough solve ends on a step that gains less log-likelihood than this, which its forecast then stands for.
 _ROUGH_GAIN = 0.1
-
-# No fit has standardised coefficients this large, so such a start comes from a user's wild steps.
-_WILD_START = 300.0
-# Losses that are no likelihood have flat stretches, along which steps stay long and gain nothing.
-_NO_GAIN = 1e-10
+# An exact one ends on a step that gains under the first share of the loss, and moves no predictor by more than
+# the second. Taking it squares that error. One that gains under the third and still moves is going to infinity.
+_SMALL_GAIN, _SMALL_MOVE, _NO_GAIN = 1e-9, 3e-5, 1e-14
 _MAX_STEPS = 500
-_MAX_HALVINGS = 60
-# After a step this short the Hessian is not worth computing again.
-_SAME_CURVATURE = 2e-3
-# Where it only guides conjugate gradients, it serves until the steps add up to this.
-_SAME_PRECONDITIONER = 2.0
-_MAX_INNER_STEPS = 100
-# Below this share of its own variance, what a column adds to the others is rounding.
-_DEPENDENT = 1e-12
-# A long step that gains this little log-likelihood for its squared length is on its way to infinity.
-_FLAT_GAIN, _FLAT_MOVE = 1e-6, 0.3
+# A fit that has no optimum gets a normal prior of this precision on its standardised coefficients.
+_PRIOR_PRECISION = 0.01
 
 
 @dataclass(frozen=True)
 class Solution:
-    """`value` includes the ridge term. With `unbounded` there is no optimum, and `coef` is where it stopped."""
+    """`value` includes the ridge term. With `unbounded` there is no optimum, and `model` is where it stopped.
 
-    coef: Array
+    `eta` is the predictor, where it is known.
+    """
+
+    model: Model
     value: float
+    eta: Any = None
     converged: bool = True
     unbounded: bool = False
 
 
-def solve(objective: Objective, ridge: Array, start: Array, tolerance: float = EXACT) -> Solution:
-    """Minimise the loss plus ``Σ ridge · coef² / 2``. Dependent columns share their effect evenly."""
-    objective = objective.condensed()
-    if isinstance(objective, Quadratic):
-        coef = _inverse(objective.gram, ridge)(objective.moments)
-        return Solution(coef, max(objective.square - np.vdot(coef, objective.moments), 0) / 2)
-    start = _sane(objective, ridge, start)
-    for loss in objective.loss.approach():
-        solution = _newton(objective.design, loss, ridge, start, tolerance)
+def solve(model: Model, ridge: Array, rough: bool = False) -> Solution:
+    """Minimise the loss plus ``Σ ridge·β² / 2``, from the model's coefficients, within its columns' signs."""
+    if isinstance(model.loss, Gaussian):
+        model = model.local()
+    if isinstance(objective := model.objective, Quadratic):
+        return _solve_quadratic(model, objective, ridge, rough)
+    for loss in objective.loss.continuation():
+        solution = _newton(model, objective.with_loss(loss), ridge, rough)
+        model = solution.model
         if solution.unbounded:
             break
-        start = solution.coef
     return solution
 
 
-def _sane(objective: Objective, ridge: Array, start: Array) -> Array:
-    """The start, unless wild steps have left it further off than the constant model is."""
-    design, loss = objective.design, objective.loss
-    in_range = np.abs(start).max() < _WILD_START
-    if in_range and not loss.unbounded:
-        return start
-    null = np.zeros_like(start)
-    null[..., 0] = loss.intercept_guess() * design.constant
-    value = loss.value(design.predict(start)) + np.vdot(start * ridge, start) / 2
-    return start if in_range and value < loss.value(design.predict(null)) else null
+def solve_or_regularize(model: Model, ridge: Array) -> Solution:
+    """The optimum or, where there is none, the one under a weak prior, which is still marked `unbounded`."""
+    solution = solve(model, ridge)
+    if not solution.unbounded:
+        return solution
+    prior = np.append(0, np.full(len(ridge) - 1, _PRIOR_PRECISION * model.loss.unit / model.loss.count))
+    return replace(solve(model, ridge + prior), unbounded=True)
 
 
-def _inverse(gram: Array, ridge: Array) -> Callable[[Array], Array]:
-    """The pseudo-inverse of ``gram + diag(ridge)``, as a function of row vectors."""
-    hessian = gram.copy()
-    diagonal = hessian.reshape(-1)[:: len(gram) + 1]
-    diagonal += ridge
-    # A coordinate with no curvature, such as an absent intercept, has no gradient either.
-    diagonal += diagonal <= 0
-    factor, failed = dpotrf(hessian, clean=False)
-    if not failed and (factor.diagonal() ** 2 / diagonal).min() > 100 * _DEPENDENT:
-        return lambda rows: dpotrs(factor, rows.T)[0].T
-    scale = 1 / np.sqrt(diagonal)
-    values, vectors = np.linalg.eigh(hessian * scale * scale[:, None])
-    kept = values > _DEPENDENT
-    root = vectors[:, kept] * scale[:, None] / np.sqrt(values[kept])
-    return lambda rows: rows @ root @ root.T
+def _solve_quadratic(model: Model, objective: Quadratic, ridge: Array, rough: bool) -> Solution:
+    if objective.classes is not None:
+        coef = class_inverse(objective.classes, objective.gram, ridge)(objective.moments)
+    else:
+        times = None if rough else lambda rows: objective.exact.hessian_product(np.empty(0), rows)
+        coef = inverse(objective.gram, ridge, times)(objective.moments)
+    if (signs := model.columns.signs) is not None:
+        hessian = partial(np.add, objective.gram, np.diag(ridge))
+        coef = -within_signs(-coef, np.zeros_like(coef), -objective.moments, hessian, signs)
+    value = objective.constant - float(np.vdot(coef, objective.moments)) / 2
+    return Solution(replace(model, coef=coef + 0.0), max(value, 0))
 
 
-def _newton(design: Design, loss: Loss, ridge: Array, coef: Array, tolerance: float) -> Solution:
-    def penalised(eta: Array, coef: Array) -> float:
-        return loss.value(eta) + float(np.vdot(coef * ridge, coef)) / 2
+def _newton(model: Model, objective: Objective, ridge: Array, rough: bool) -> Solution:
+    loss, design = objective.loss, objective.design
+    by_pairs = isinstance(loss, Multinomial) and len(loss.y) <= (12 if design.reads_are_costly else 4)
+    gram_weights = Multinomial.pair_curvature if by_pairs else shared_curvature
+    point = objective.at(model.coef, gram_weights)
+    if not point.value <= 2 * loss.null_value:
+        # Wild steps have left the start further off than the constant model is.
+        start = np.zeros_like(model.coef)
+        start[..., 0] = loss.intercept_guess() * design.constant
+        point = objective.at(start, gram_weights)
+    may_diverge = not ridge[1:].all() and loss.is_likelihood
 
-    eta = design.predict(coef)
-    value, free = penalised(eta, coef), design.width > 1 and not ridge.any()
-    counted = None if loss.n_rows == design.height else loss.weights > 0
-    least_gain = 0 if loss.is_likelihood else _NO_GAIN * loss.resolution
-    if tolerance == ROUGH:
-        least_gain = _ROUGH_GAIN / loss.count
-    tolerance *= loss.resolution
-    move = drift = np.inf
-    for _ in range(_MAX_STEPS):
-        if free and loss.classes_apart(eta):
-            return Solution(coef, value, unbounded=True)
-        gradient = design.correlate(loss.slope(eta)) + ridge * coef
-        if move > _SAME_CURVATURE or not loss.is_likelihood:
-            product = loss.hessian_product(eta)
-            if product is None or drift > _SAME_PRECONDITIONER:
-                inverse, drift = _curvature_inverse(design, loss, ridge, eta), 0
-            newton_step = inverse if product is None else _iterated(design, product, ridge, inverse)
-        step = newton_step(gradient)
-        change, gain = design.predict(step), np.vdot(gradient, step)
-        move = np.abs(change if counted is None else change * counted).max()
-        drift += move
-        if move < tolerance or gain < least_gain:
-            return Solution(coef - step if move < 1 else coef, value - gain / 2)
-        if free and move > _FLAT_MOVE and gain * loss.count < _FLAT_GAIN * move**2 and loss.is_likelihood:
-            return Solution(coef, value, unbounded=True)
-        for halvings in range(_MAX_HALVINGS):  # noqa: B007
-            next_eta, next_coef = eta - change, coef - step
-            next_value = penalised(next_eta, next_coef)
-            if next_value <= value - 1e-4 * gain:
-                break
-            step, change, gain = step / 2, change / 2, gain / 2
-        if halvings and not loss.is_likelihood:
-            # Halving stops short of the kink that blocks the step, and the next step would meet it again.
-            length = _line_minimum(loss, ridge, next_eta, change, next_coef, step)
-            past = next_eta - length * change, next_coef - length * step
-            if (past_value := penalised(*past)) < next_value:
-                (next_eta, next_coef), next_value = past, past_value
-        if not next_value < value:
-            # The gain is lost in rounding.
-            return Solution(coef, value, unbounded=free and move > _FLAT_MOVE and loss.is_likelihood)
-        eta, coef, value = next_eta, next_coef, next_value
-    return Solution(coef, value, converged=False)
+    def stop(point: Point, **outcome: bool) -> Solution:
+        value = _penalised(point.value, point.coef, ridge)
+        return Solution(replace(model, coef=point.coef), value, point.eta, **outcome)
 
-
-def _line_minimum(loss: Loss, ridge: Array, eta: Array, change: Array, coef: Array, step: Array) -> float:
-    """Where the objective turns upward within one more step, or 0 if it does not."""
-    from scipy.optimize import brentq
-
-    def descent(length: float) -> float:
-        return float(
-            np.vdot(loss.slope(eta - length * change), change) + np.vdot(ridge * (coef - length * step), step)
+    for number in range(_MAX_STEPS):
+        if design.width > 1 and not ridge.any() and loss.separates(point.eta):
+            return stop(point, unbounded=True)
+        value, gradient = _penalised(point.value, point.coef, ridge), point.gradient + ridge * point.coef
+        step = _newton_step(objective, point, gradient, ridge, model.columns.signs, number, rough)
+        gain = float(np.vdot(gradient, step))
+        if rough and gain < _ROUGH_GAIN * loss.dispersion(value, design.width) / loss.count:
+            return Solution(replace(model, coef=point.coef - step), value - gain / 2)
+        is_close = gain <= _SMALL_GAIN * value
+        trial = objective.at(point.coef - step, None if is_close else gram_weights)
+        move = _move(loss, point.eta, trial.eta) if is_close else np.inf
+        if move < _SMALL_MOVE:
+            return stop(trial)
+        # So small a gain may be lost in the rounding of the loss.
+        length = _line_search(loss, point, trial, ridge, gain, value * (1 + 10 * _SMALL_GAIN * is_close))
+        if not length or gain <= _NO_GAIN * value or (is_close and not loss.is_likelihood):
+            return stop(point, unbounded=may_diverge and _move(loss, point.eta, trial.eta) > 30 * _SMALL_MOVE)
+        point = (
+            trial if length == 1 and not is_close else objective.at(point.coef - length * step, gram_weights)
         )
+    return stop(point, converged=False)
 
-    return brentq(descent, 0, 1, xtol=1e-10, disp=False) if descent(0) > 0 > descent(1) else 0.0
+
+def _penalised(value: float, coef: Array, ridge: Array) -> float:
+    return value + float(np.vdot(coef * ridge, coef)) / 2
 
 
-def _curvature_inverse(design: Design, loss: Loss, ridge: Array, eta: Array) -> Product:
-    """The inverse Hessian, if the loss's second derivative were diagonal."""
-    curvature = loss.curvature(eta)
+def _newton_step(
+    objective: Objective,
+    point: Point,
+    gradient: Array,
+    ridge: Array,
+    signs: Array | None,
+    number: int,
+    rough: bool,
+) -> Array:
+    loss, design, gram = objective.loss, objective.design, point.grams[0]
+    times = partial(objective.hessian_product, point.eta)
+
+    def refined(approximate: Product) -> Array:
+        return conjugate_gradients(lambda rows: times(rows) + ridge * rows, approximate, gradient)
+
     if isinstance(loss, Multinomial):
-        return _by_class([_inverse(design.gram(weights), ridge) for weights in curvature])
-    return _inverse(design.gram(curvature), ridge)
+        if len(point.grams) > 1:
+            return pair_inverse(point.grams, ridge, len(loss.y), None if rough else times)(gradient)
+        return refined(class_inverse(loss.class_curvature(point.eta), gram, ridge))
+    approximate = inverse(gram, ridge, None if rough else times)
+    # On a large design Cox's Hessian is only close. A few steps with it are usually enough.
+    is_exact = not isinstance(loss, Cox) or isinstance(design, SmallDesign)
+    step = approximate(gradient) if is_exact or number < 6 else refined(approximate)
+    if signs is None:
+        return step
+    return within_signs(step, point.coef, gradient, partial(np.add, gram, np.diag(ridge)), signs)
 
 
-def _iterated(design: Design, product: Product, ridge: Array, precondition: Product) -> Product:
-    """The inverse Hessian, for a second derivative that is known as a `product`."""
-
-    def hessian_times(direction: Array) -> Array:
-        return design.correlate(product(design.predict(direction))) + ridge * direction
-
-    return partial(_conjugate_gradients, hessian_times, precondition)
+def _move(loss: Loss, before: Array, after: Array) -> float:
+    """The largest relative change in a row's predictor, measured from the typical row's."""
+    before, after = (eta.compress(loss.weights > 0, axis=-1) for eta in (before, after))
+    before, after = (eta - np.median(eta, axis=-1, keepdims=True) for eta in (before, after))
+    return float((np.abs(after - before) / (1 + np.abs(before))).max())
 
 
-def _by_class(inverses: list[Product]) -> Product:
-    def precondition(rows: Array) -> Array:
-        solved = np.array([inverse(row) for inverse, row in zip(inverses, rows, strict=True)])
-        # Adding the same to every class changes nothing, so the coefficients are kept summing to zero.
-        return solved - solved.mean(axis=0)
+def _line_search(loss: Loss, point: Point, trial: Point, ridge: Array, gain: float, value: float) -> float:
+    """The share of the step to take, by Armijo's rule, or 0 if none gains. It reads nothing."""
+    if _penalised(trial.value, trial.coef, ridge) < value - 1e-4 * gain:
+        return 1.0
+    change, step = trial.eta - point.eta, trial.coef - point.coef
 
-    return precondition
+    def at(length: float) -> float:
+        return _penalised(loss.value(point.eta + length * change), point.coef + length * step, ridge)
 
+    def slope(length: float) -> float:
+        coef = point.coef + length * step
+        return float(np.vdot(loss.slope(point.eta + length * change), change) + np.vdot(ridge * coef, step))
 
-def _conjugate_gradients(hessian_times: Product, precondition: Product, gradient: Array) -> Array:
-    """Roughly while the optimum is far, and ever more closely as it nears."""
-    step, residual = np.zeros_like(gradient), gradient
-    direction = precondition(residual)
-    size = np.vdot(residual, direction)
-    goal = size * np.clip(size**0.5 if size > 0 else 0, 1e-6, 0.03)
-    for _ in range(_MAX_INNER_STEPS):
-        image = hessian_times(direction)
-        curvature = np.vdot(direction, image)
-        if not curvature > 0:
-            break
-        step += size / curvature * direction
-        residual = residual - size / curvature * image
-        preconditioned = precondition(residual)
-        previous, size = size, np.vdot(residual, preconditioned)
-        if size <= goal:
-            break
-        direction = preconditioned + size / previous * direction
-    return step
+    length = next((t for t in 0.5 ** np.arange(1, 60) if at(t) < value - 1e-4 * t * gain), 0.0)
+    if length and not loss.is_likelihood and slope(length) < 0 < slope(2 * length):
+        from scipy.optimize import brentq
+
+        # Halving stops short of the kink that blocks the step, and the next step would meet it again.
+        return min(length, brentq(slope, length, 2 * length, xtol=1e-10 * length, disp=False), key=at)
+    return length

@@ -8,7 +8,6 @@ from ...matrix import Array
 from ...runtime import has_callback, report
 from .anneal import Annealer
 from .problem import Problem
-from .settings import Settings
 
 
 @dataclass(frozen=True)
@@ -21,41 +20,34 @@ class Trace:
 
 
 class Observer:
-    def __init__(self, problem: Problem, settings: Settings) -> None:
-        self.problem, self.count, self.total = problem, 0, 0
-        self.trace = Trace() if settings.keep_trace else None
-        self._announce, self._detailed = settings.announce, settings.announce and has_callback()
+    """`labels` identifies the matrix's columns to a callback. A fold has none, and reports only its progress."""
 
-    def expect(self, steps: int) -> None:
-        self.total += steps
+    def __init__(self, problem: Problem, labels: Array | None = None) -> None:
+        self.problem, self.labels, self.count, self.total, self.backoffs = problem, labels, 0, 0, 0
+        self.trace = Trace() if problem.settings.keep_trace and labels is not None else None
 
     def __call__(self, annealer: Annealer) -> None:
         self.count += 1
-        if self.trace is not None:
-            self.record(annealer)
-        if self._detailed:
-            columns, coef = self._survivors(annealer)
-            features = self.problem.roles.positions[columns]
-            report(
-                "anneal",
-                self.count,
-                self.total,
-                size=annealer.size,
-                features=features,
-                coef=coef.T,
-                scale=self.problem.roles.scale[columns],
-                eta=annealer.eta,
-            )
-        elif self._announce:
-            report("anneal", self.count, self.total)
+        self.record(annealer)
+        if self.labels is None or not has_callback():
+            return report("fold" if self.labels is None else "anneal", self.count, self.total)
+        columns, coef = self._survivors(annealer)
+        values = {
+            "features": self.labels[columns],
+            "coef": coef.T,
+            "scale": self.problem.task.features.scale[columns],
+        }
+        report(
+            "anneal", self.count, self.total, size=annealer.columns.size, eta=annealer.length.eta, **values
+        )
 
     def record(self, annealer: Annealer) -> None:
-        assert self.trace is not None
-        columns, coef = self._survivors(annealer)
-        self.trace.columns.append(columns)
-        self.trace.coef.append(coef)
-        self.trace.eta.append(annealer.eta)
+        if self.trace is not None:
+            columns, coef = self._survivors(annealer)
+            self.trace.columns.append(columns)
+            self.trace.coef.append(coef)
+            self.trace.eta.append(annealer.length.eta)
 
     def _survivors(self, annealer: Annealer) -> tuple[Array, Array]:
-        columns, coef, _ = self.problem.restore(*annealer.survivors())
-        return columns, coef / self.problem.roles.scale[columns]
+        positions = annealer.columns.positions
+        return self.problem.restore(positions, self.problem.unadjusted(positions, annealer.coef))[:2]

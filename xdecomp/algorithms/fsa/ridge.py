@@ -1,0 +1,92 @@
+"""The ridge of the final fit. Coefficients fitted to the rows that chose their features are too large."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+from scipy.special import betaln
+
+from ...matrix import Array
+from .losses import Gaussian, Loss, Poisson
+from .problem import Problem, Task
+from .solve import Solution, solve
+
+# A fit keeps s = 0 if a ridge would shrink it by under the first share, or save under the second in deviance a row.
+_SLIGHT_SHRINKAGE, _SLIGHT_SAVING = 0.05, 0.005
+# The shares of a large model at which its loss is measured. Near separation it curves most near 0.
+_SHARES = np.array([0, 1 / 64, 1 / 24, 0.1, 0.2, 0.35, 0.55, 0.75, 1])
+
+
+def null_curvature(loss: Loss) -> float:
+    return float(loss.curvature(loss.constant(loss.intercept_guess())).sum()) if loss.is_likelihood else 1.0
+
+
+def candidate_ridges(task: Task) -> Array:
+    """Two a decade, from one that leaves almost nothing of a coefficient to a weak prior."""
+    scale = null_curvature(task.loss)
+    if not task.settings.standardize:
+        scale *= float(np.median(task.features.scale**2 * task.weighted.column_squares())) / task.loss.n_rows
+    top, bottom = (round(2 * math.log10(scale * bound)) for bound in (30, 0.05 / task.loss.count))
+    return 10 ** (np.arange(top, bottom - 1, -1) / 2)
+
+
+def chance_deviance(n_candidates: int, size: int, n_coef: int) -> float:
+    """About what the best `size` of so many useless features gain: 2·log C(p, k), and 1 for each coefficient."""
+    return n_coef - 2 * (math.log(n_candidates + 1) + betaln(n_candidates - size + 1, size + 1))
+
+
+def may_overfit(task: Task, size: int) -> bool:
+    """`overfits`, guessed before any fit, for a moderate signal."""
+    chance = chance_deviance(task.matrix.shape[1], size, size * math.prod(task.loss.responses))
+    return size < task.matrix.shape[1] and _is_worth_shrinking(chance, task.loss.count / 10, task.loss.count)
+
+
+def overfits(problem: Problem, fit: Solution) -> bool:
+    """Whether chance accounts for more than a slight share of the evidence for this fit's features."""
+    loss, columns, whole, base = problem.loss.smooth(), fit.model.columns, problem.whole.columns, problem.base
+    n_coef, n_kept = int(np.sum(~columns.always_kept)), base.model.columns.size
+    if not n_coef or columns.size == whole.size:
+        return False
+    if fit.unbounded:
+        evidence = 0.0
+    elif isinstance(loss, Gaussian | Poisson):
+        # The likelihood ratio, with the dispersion unknown.
+        ratio = (base.value + 1e-300) / max(loss.value(fit.eta), 1e-30 * base.value, 1e-300)
+        evidence = (loss.count - len(columns.positions)) * math.log(ratio) * math.prod(loss.responses)
+    else:
+        # Wald's statistic, which, unlike the likelihood ratio, collapses as the outcomes come near to separating.
+        change = fit.eta - base.eta
+        change = change - np.average(change, axis=-1, weights=loss.curvature(fit.eta) + 1e-300, keepdims=True)
+        evidence = loss.count * float(np.vdot(change, loss.hessian_product(fit.eta)(change)))
+        evidence /= loss.dispersion(fit.value, len(columns.positions)) + 1e-300
+    chance = chance_deviance(whole.size - n_kept, columns.size - n_kept, n_coef * math.prod(loss.responses))
+    return _is_worth_shrinking(chance, evidence, loss.count)
+
+
+def _is_worth_shrinking(chance: float, evidence: float, count: float) -> bool:
+    """The best shrinkage is about chance / evidence, and it saves that share of `chance`."""
+    return chance > _SLIGHT_SHRINKAGE * evidence and chance**2 > _SLIGHT_SAVING * count * evidence
+
+
+def ridge_path(problem: Problem, fit: Solution, ridges: Array) -> Iterator[Array]:
+    """The predictor under each of these falling ridges, on the support of a fit that has none."""
+    model, base = fit.model, problem.base
+    start = model.starting_at(base.model.columns.positions, base.model.coef)
+    if not len(ridges) or model.columns.always_kept.all():
+        yield from [fit.eta] * len(ridges)
+    elif model.is_small:
+        coefs, start = [], start.with_loss(problem.loss.smooth())
+        for s in ridges:
+            start = replace(start, coef=solve(start, start.ridge(s), rough=True).model.coef)
+            coefs.append(start.coef)
+        yield from map(model.objective.exact.predict, coefs)
+    else:
+        # Each solve would take reads, so a large model is only scaled toward the base, by the best share for s.
+        change = fit.eta - base.eta
+        slopes = [np.vdot(problem.loss.slope(base.eta + share * change), change) for share in _SHARES]
+        penalty = np.vdot(model.coef * model.ridge(1), model.coef)
+        for s in ridges:
+            yield base.eta + np.interp(0, slopes + s * penalty * _SHARES, _SHARES) * change
