@@ -96,6 +96,8 @@ def _write_anndata(root: Any, adata: Any, workspace: Path) -> None:
         else:
             _write_matrix(layers, name, _as_matrix(layer), workspace)
     if adata.raw is not None:
+        if adata.isbacked and adata.is_view:
+            raise ValueError("This AnnData is a slice of a file. Load the slice with .to_memory() first.")
         raw = root.create_group("raw", attributes=encoding("raw", "0.1.0"))
         write_table(raw, "var", adata.raw.var)
         _write_element(raw, "varm", dict(adata.raw.varm))

@@ -157,8 +157,7 @@ def labelled(data: Any, units: str | None = None, layer: str | None = None) -> L
 
 def _from_anndata(data: Any, layer: str | None = None) -> Labelled:
     """An AnnData, or its `raw`. The annotations keep their categories."""
-    # `raw` gives its cells' annotations only through a copy, so it is copied without its genes.
-    cells = data[:, :0].to_adata().obs if type(data).__name__ == "Raw" else data.obs
+    cells = _cells_of_raw(data) if type(data).__name__ == "Raw" else data.obs
     layers = getattr(data, "layers", {})
     if layer is not None and layer not in layers:
         raise ValueError(
@@ -177,6 +176,11 @@ def _from_anndata(data: Any, layer: str | None = None) -> Labelled:
     return Labelled(
         plain_values(values) if _is_array(values) else _from_file(values), replace(frame, coords=coords)
     )
+
+
+def _cells_of_raw(raw: Any) -> pd.DataFrame:
+    """`raw` gives its cells' annotations only through a copy without its genes, which a file's cannot make."""
+    return raw[:, :0].to_adata().obs if _is_array(raw.X) else pd.DataFrame(index=raw.obs_names)
 
 
 def _from_file(values: Any) -> Any:
