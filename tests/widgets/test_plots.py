@@ -6,6 +6,7 @@ from pathlib import Path
 
 import holoviews as hv
 import numpy as np
+import pandas as pd
 import pytest
 import xarray as xr
 from bokeh.embed import json_item
@@ -119,6 +120,30 @@ def test_every_component_and_every_weight_is_shown():
     many = panels(xdecomp.gpower(data, 13, n_nonzero=2).decomp.plot.weights())
     assert len(many) == 12
     assert "of 13; pass components=" in titles(many[-1])[0]
+
+
+def test_each_component_shows_its_own_strongest_covariates_per_deviation():
+    rng = np.random.default_rng(0)
+    y = pd.DataFrame(rng.normal(size=(200, 30))).add_prefix("y")
+    scores = np.c_[y.iloc[:, :25].sum(axis=1), 1.5 * y["y29"]]
+    data = scores @ np.linalg.qr(rng.normal(size=(12, 2)))[0].T + 0.1 * rng.normal(size=(200, 12))
+    # In these units the driver of the second component has the smallest coefficient of all.
+    y["y29"] *= 1e6
+    fit = xdecomp.supsvd(data, y, 2)
+    second = elements(fit.decomp.plot.coef(top=3), hv.Bars)[1]
+    assert second["name"][0] == "y29"
+    assert abs(second["value"][0]) == pytest.approx(1.5 * (y["y29"] / 1e6).std(), rel=0.05)
+    assert "y29" in only(fit.decomp.plot(), hv.Rectangles)["up"]
+
+
+def test_a_fit_with_no_component_shows_why():
+    rng = np.random.default_rng(0)
+    fit = xdecomp.supsvd(rng.normal(size=(80, 10)), rng.normal(size=(80, 2)), "bic")
+    assert titles(fit.decomp.plot()) == ["Choice of rank: no component"]
+    assert only(fit.decomp.plot(), hv.Scatter, "chosen")["x"][0] == 0
+    for kind in ("loadings", "scores", "coef", "variance"):
+        with pytest.raises(ValueError, match="no component"):
+            fit.decomp.plot(kind)
 
 
 def test_a_feature_has_one_colour_in_every_plot_of_a_fit():

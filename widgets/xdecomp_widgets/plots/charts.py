@@ -170,7 +170,10 @@ def heat_map(
     if signed and len(values) <= 20 and values.shape[1] <= 5:
         flat = values.ravel()
         ink = np.where(np.abs(flat) > 0.6 * np.abs(flat).max(), "white", INK)
-        figures = hv.Labels((x, y, [f"{value:.3g}" for value in flat], ink), ["x", "y"], ["text", "ink"])
+        # Three digits of the largest, and as many decimals of the others.
+        decimals = 2 - int(np.floor(np.log10(np.abs(flat).max() or 1)))
+        written = [f"{value:z.{decimals}f}" if 0 <= decimals <= 4 else f"{value:.3g}" for value in flat]
+        figures = hv.Labels((x, y, written, ink), ["x", "y"], ["text", "ink"])
         layers.append(styled(figures, text_color="ink", text_font_size="8pt"))
     return panel(
         layers,

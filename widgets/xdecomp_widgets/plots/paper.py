@@ -230,6 +230,6 @@ def _set_ticks(axes: Any, options: dict[str, Any], whole: bool) -> None:
             axis.set_major_locator(locator)
         elif not (side == "y" and options.get("invert_axes")):
             axis.set_major_locator(
-                MaxNLocator(given or "auto", steps=[1, 2, 5, 10], integer=whole and side == "x")
+                MaxNLocator(given or 6, steps=[1, 2, 5, 10], integer=whole and side == "x")
             )
             axis.set_major_formatter(FuncFormatter(lambda value, _: Formatter.fix_minus(f"{value:.9g}")))

@@ -1,0 +1,66 @@
+"""Draws the manual's pictures of results: ``python -m docs.figures [NAME ...]``, from the repository's root.
+
+The tables are read as the tests read them.
+"""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import holoviews as hv
+import xarray as xr
+from PIL import Image
+
+import xdecomp
+from tests.data import read_table
+
+FOLDER = Path(__file__).parent / "images"
+PAPER = {"backend": "matplotlib"}
+
+
+def _ostia() -> xr.DataArray:
+    return xdecomp.datasets.load_ostia()["sst"]
+
+
+def _big_five() -> Any:
+    answers = read_table("big5").rename_axis(columns="item")
+    return xdecomp.gpower(answers, 5, n_nonzero=8, standardize=True).decomp.plot(**PAPER)
+
+
+def _yeast() -> Any:
+    expression, binding = (
+        read_table(name).set_index("gene") for name in ("yeast_expression", "yeast_tf_binding")
+    )
+    minutes = expression.columns.str.removeprefix("alpha").astype(float).rename("minutes")
+    fit = xdecomp.supsvd(
+        expression.set_axis(minutes, axis=1),
+        binding.rename(columns=lambda name: name.removesuffix("_YPD")),
+        4,
+    )
+    return fit.decomp.plot(**PAPER)
+
+
+def _prostate() -> Any:
+    return read_table("prostate").rename_axis(columns="gene")
+
+
+PICTURES: dict[str, Callable[[], Any]] = {
+    "cur-ostia": lambda: _ostia().decomp.cur(n_columns=10).decomp.plot(**PAPER),
+    "gpower-ostia": lambda: _ostia().decomp.gpower(2, n_nonzero=600).decomp.plot(**PAPER),
+    "gpower-bigfive": _big_five,
+    "supsvd-yeast": _yeast,
+    "fsa-prostate": lambda: xdecomp.cv_fsa(_prostate(), "label", "binomial").decomp.plot(**PAPER),
+    "stability-prostate": lambda: xdecomp.stability(
+        _prostate(), "fsa", y="label", family="binomial", k=10
+    ).decomp.plot(**PAPER),
+}
+
+if __name__ == "__main__":
+    for name in sys.argv[1:] or PICTURES:
+        path = FOLDER / f"{name}.png"
+        hv.save(PICTURES[name](), path, dpi=130)
+        # A palette makes the file a third of the size.
+        Image.open(path).convert("RGB").quantize(256, Image.Quantize.MAXCOVERAGE).save(path, optimize=True)
