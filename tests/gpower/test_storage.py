@@ -79,6 +79,11 @@ def test_dense_data_is_not_copied(shape):
     assert peak_bytes(lambda: xdecomp.gpower(values, 3, n_nonzero=10)) < 0.75 * values.nbytes
 
 
+def test_a_wide_support_is_refitted_without_its_gram_matrix():
+    values = np.random.default_rng(0).standard_normal((30, 8000))
+    assert peak_bytes(lambda: xdecomp.gpower(values, 2, 0.01)) < 20 * values.nbytes
+
+
 def test_single_precision_far_from_zero_loses_nothing():
     values = (patchy(200, 300) / 100 + 290).astype(np.float32)
     exact = values.astype(float) - values.astype(float).mean(axis=0)

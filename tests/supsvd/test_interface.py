@@ -217,6 +217,18 @@ def test_selected_ranks_features_by_signal(table):
     )
 
 
+@pytest.mark.parametrize("n_nonzero", [None, 5])
+def test_some_of_the_components_keep_their_scores(table, n_nonzero):
+    fit = xdecomp.supsvd(table, NAMES, 2, n_nonzero=n_nonzero)
+    for part in (fit.sel(component=2), fit.sel(component=[2])):
+        np.testing.assert_allclose(
+            part.decomp.transform(table), fit.decomp.transform(table).sel(component=[2])
+        )
+    if n_nonzero:
+        with pytest.raises(ValueError, match="depends on all the components"):
+            fit.sel(component=2).decomp.transform(table, NAMES)
+
+
 def test_running_out_of_steps_warns_and_a_callback_cancels():
     data = make_supervised()
     with pytest.warns(xdecomp.ConvergenceWarning, match="supsvd did not converge in 2 "):

@@ -129,6 +129,7 @@ def _result(problem: Problem, fit: SupervisedSvd) -> xr.Dataset:
     variables = {
         "loadings": layout.features.wrap(fit.loadings, "component"),
         "scores": layout.observations.wrap(fit.scores, "component", first=True),
+        "score_weights": layout.features.wrap(fit.score_weights, "component"),
         "coef": (("covariate", "component"), fit.coef),
         "noise_variance": fit.noise_variance,
         "score_variance": ("component", fit.score_covariance.diagonal().copy()),

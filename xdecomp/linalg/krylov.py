@@ -76,7 +76,7 @@ def leading_eigenpairs(
             expected = _expected_count(values, residuals, goal, wanted)
             _check_affordable(matrix, expected, 3 * expected)
         spent += pass_cost(matrix, width) + 8 * size * width * side + 12 * size**3
-        if spent > gram_svd_cost(matrix):
+        if spent > _gram_cost(matrix):
             raise GramIsCheaper
         block = _next_block(remainder, basis[:size], locked.T, rng)
         if size + width > len(basis) >= 2 * max(wanted, expected) + 3 * width:
@@ -125,9 +125,14 @@ def _expected_count(values: Array, residuals: Array, goal: Goal, wanted: int) ->
     return int(min(settled + shortfall / values[settled - 1], goal.count))
 
 
+def _gram_cost(matrix: Matrix) -> float:
+    """The Gram route is priced on the shorter side, which is of no use to a deflation of wide data."""
+    return gram_svd_cost(matrix) if matrix.shape[0] >= matrix.shape[1] else np.inf
+
+
 def _check_affordable(matrix: Matrix, count: int, basis_size: int) -> None:
     length, side = matrix.shape
-    if basis_size >= side or (6 * count > side and gram_svd_cost(matrix) < np.inf):
+    if basis_size >= side or (6 * count > side and _gram_cost(matrix) < np.inf):
         raise GramIsCheaper
     check_fits(
         8 * max(side * basis_size, length * count),

@@ -27,6 +27,7 @@ def nystrom(covariance: Covariance, k: int) -> Array:
         probes = np.vstack([newest, np.zeros((len(columns), covariance.size))])
         probes[len(newest) + np.arange(len(columns)), columns] = 1
         newest = _cholesky_rows(covariance, factor, probes)
+        del probes
         factor, done = np.vstack([factor, newest]), done + 1
         report("starting", min(done, N_PRODUCTS), N_PRODUCTS)
         if not len(newest) or (done >= N_PRODUCTS and len(factor) >= k):

@@ -23,7 +23,13 @@ def read(fit: xr.Dataset) -> Fitted:
     if "component" in fit.dims or "component" not in fit.coords:
         return Fitted(fit)
     names = {"weights", "loadings", "scores", "coef", "explained_variance_ratio", "n_nonzero"}
-    names |= {"score_variance", "supervised_ratio", "supervised_covariance", "score_covariance"}
+    names |= {
+        "score_variance",
+        "supervised_ratio",
+        "supervised_covariance",
+        "score_covariance",
+        "score_weights",
+    }
     lifted = {name: fit[name].expand_dims("component") for name in names if name in fit.data_vars}
     return Fitted(fit.drop_vars([*lifted, "component"]).assign(lifted))
 

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from ..algorithms.supsvd.likelihood import posterior_weights
 from ..arguments import check_axis
 from ..labels import Fitted, NewData, in_fitted_form, in_own_form, listing, observation_values
 from ..labels.axis import Axis
@@ -102,22 +103,31 @@ def _expected_scores(fitted: Fitted, covariates: Array, observations: Axis) -> A
     ).values
 
 
-def _posterior(fitted: Fitted, knows_y: bool) -> tuple[Array, Array]:
-    """W (k, features) and M (k, k) of ``E[U] = X Wᵀ + Y B M``, where ``W = P (VᵀV P + se2 I)⁻¹ Vᵀ``.
-
-    P is the covariance of what is unknown in the scores: Sf, and without Y that of Y B too.
-    """
+def _weights(fitted: Fitted, knows_y: bool) -> Array:
+    """W (k, features) of ``E[U] = Y B + (X − Y B Vᵀ) Wᵀ``. Without Y, its effect is one more random part of U."""
+    fit = fitted.result
+    if not knows_y and "score_weights" in fit.data_vars:
+        return np.nan_to_num(by_component(fitted, "score_weights"))
+    if "score_covariance" in fit.data_vars and fit.sizes["component"] < fit.sizes["other_component"]:
+        raise ValueError(
+            "Sparse loadings are not orthogonal, so with y each score depends on all the components. Use the "
+            "whole result, and select components from its scores."
+        )
     loadings, (supervised, random) = np.nan_to_num(by_component(fitted, "loadings")), _covariances(fitted)
-    prior, identity = random if knows_y else supervised + random, np.eye(len(random))
-    noise = float(fitted.result["noise_variance"])
-    weights = np.linalg.solve(prior @ (loadings @ loadings.T) + noise * identity, prior) @ loadings
-    return weights, identity - loadings @ weights.T
+    return posterior_weights(
+        loadings, random if knows_y else supervised + random, float(fit["noise_variance"])
+    )
 
 
 def _scores(fitted: Fitted, data: Any, y: Any, whole: bool) -> tuple[NewData, Any]:
-    weights, shrinkage = _posterior(fitted, y is not None)
-    new, scores = project(fitted, data, weights, whole)
-    return new, scores if y is None else scores + _expected_in(new, data, y) @ shrinkage
+    new, scores = project(fitted, data, weights := _weights(fitted, y is not None), whole)
+    return new, scores if y is None else scores + _supervised_part(new, data, y, weights)
+
+
+def _supervised_part(new: NewData, data: Any, y: Any, weights: Array) -> Array:
+    """What the covariates add to ``X Wᵀ``."""
+    expected, loadings = _expected_in(new, data, y), np.nan_to_num(by_component(new.fitted, "loadings"))
+    return expected - expected @ (loadings @ weights.T)
 
 
 def _expected_in(new: NewData, data: Any, y: Any) -> Array:

@@ -14,16 +14,17 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
-from ...linalg.covariance import NEGLIGIBLE_SHARE
+from ...linalg.covariance import NEGLIGIBLE_SHARE, Covariance
+from ...linalg.nystrom import nystrom
 from ...linalg.selection import first_best, largest
 from ...linalg.varimax import varimax
 from ...matrix import Array
 from ...runtime import report
-from .settings import Settings, Solution
+from ...runtime.caching import cached_property
+from .settings import Settings, Solution, above_rank
 
 # Latent variables beyond k. More of them gained nothing on held-out rows.
 _EXTRA_FACTORS = 35
@@ -78,17 +79,17 @@ class FactorModel:
         return values if self.non_negative else np.abs(values)
 
 
-def counted(factor: Array, squares: Array, n_rows: float, allowed: Array, settings: Settings) -> Solution:
-    """From the `nystrom` factor and the diagonal of ``A.T @ A``. Only the features in `allowed` get weights."""
+def counted(covariance: Covariance, n_rows: float, allowed: Array, settings: Settings) -> Solution:
+    """Only the features in `allowed` get weights."""
     assert settings.counts is not None
-    unit, counts = squares.max(), settings.counts.tolist()
-    model = _factor_model(factor.T / np.sqrt(unit), squares / unit, n_rows, settings)
+    unit, counts = covariance.squares.max(), settings.counts.tolist()
+    model = _factor_model(covariance, n_rows, settings)
     candidates = _screened(model, allowed, settings.k, max(_LEAST_CANDIDATES, 4 * sum(counts)))
     model = replace(model, factor=model.factor[candidates])
     solution = _in_turn(model, counts, settings)
     if settings.mu is not None:
         solution = _together(model, solution.weights, counts, settings)
-    weights = np.zeros((settings.k, len(squares)))
+    weights = np.zeros((settings.k, covariance.size))
     weights[:, candidates] = solution.weights
     traces = [[value * unit for value in trace] for trace in solution.traces]
     return Solution(weights, traces, solution.converged)
@@ -174,9 +175,12 @@ def _exchanges(model: FactorModel, weights: Array, count: int) -> Iterator[float
         yield best
 
 
-def _factor_model(factor: Array, squares: Array, n_rows: float, settings: Settings) -> FactorModel:
-    """In the coordinates where K is diagonal and descending."""
-    k, modes = settings.k, np.einsum("ij,ij->j", factor, factor)
+def _factor_model(covariance: Covariance, n_rows: float, settings: Settings) -> FactorModel:
+    """In units of the largest column, and in the coordinates where K is diagonal and descending."""
+    k, unit = settings.k, covariance.squares.max()
+    factor, squares = nystrom(covariance, k).T / np.sqrt(unit), covariance.squares / unit
+    if len(modes := np.einsum("ij,ij->j", factor, factor)) < k:
+        raise above_rank(k, len(modes))
     # Sparse components that chance hides from the leading modes still show in the largest columns.
     assert settings.counts is not None
     is_large = squares > np.sort(squares)[-min(settings.counts.sum() + 1, len(squares))] * (1 + 1e-6)

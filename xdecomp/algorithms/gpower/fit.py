@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
 from ...linalg import Covariance
-from ...linalg.nystrom import N_PRODUCTS, nystrom
+from ...linalg.nystrom import N_PRODUCTS
 from ...linalg.selection import best_first, leading_signs
 from ...matrix import Array
+from ...runtime.caching import cached_property
 from .counted import counted
 from .penalised import Penalised
 from .settings import Settings, Solution, above_rank
@@ -64,9 +64,7 @@ class GPower:
         is_free = settings.rho == 0 if settings.counts is None else settings.counts >= self.covariance.size
         n_free = 0 if settings.non_negative else int(np.append(is_free, False).argmin())
         if settings.counts is not None and n_free < self.k:
-            if len(factor := nystrom(self.covariance, self.k)) < self.k:
-                raise above_rank(self.k, len(factor))
-            return counted(factor, self.covariance.squares, self.n_rows, self.allowed, settings)
+            return counted(self.covariance, self.n_rows, self.allowed, settings)
         if n_free == self.k:
             solution = self._principal(self.k, settings)
         elif settings.mu is None:

@@ -18,6 +18,7 @@ from ...matrix import Array
 from ...runtime import report
 
 _LEAST_WORKING_SET = 1024
+_TYPICAL_PRODUCTS = 5
 # Keeping some of the features repays its cost once they are this many times fewer.
 SHRINKAGE = 3
 
@@ -86,6 +87,11 @@ class Iteration:
         directions, terms = self.rule(projections)
         return directions, (terms @ self.emphasis).tolist()
 
+    def run_on(self, columns: Array, covariance: Covariance, projections: Array) -> Ascent:
+        """On these features alone."""
+        n_products = _TYPICAL_PRODUCTS + projections.shape[0] * projections.shape[1]
+        return self.run(covariance.restricted(columns, n_products), projections[..., columns])
+
     def run(self, covariance: Covariance, projections: Array) -> Ascent:
         directions, values = self.sparsify(projections)
         traces, live, steps = [[value] for value in values], np.arange(len(values)), 0
@@ -97,7 +103,7 @@ class Iteration:
             columns = _working_set(projections, directions) if self.working_sets and spare else None
             if columns is not None:
                 narrow = replace(self, max_iter=spare, working_sets=False)
-                inner = narrow.run(covariance.restricted(columns), projections[..., columns])
+                inner = narrow.run_on(columns, covariance, projections)
                 directions[..., columns] = inner.directions
                 for start, trace in zip(live, inner.traces, strict=True):
                     traces[start] += trace[1:]

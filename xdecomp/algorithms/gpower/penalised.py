@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import partial
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from ...linalg.nystrom import nystrom, principal_rows
 from ...linalg.selection import best_first, first_best, near_largest
 from ...linalg.varimax import varimax
 from ...matrix import Array
+from ...runtime.caching import cached_property
 from .iteration import SHRINKAGE, Ascent, Iteration, hard_threshold, on_pattern, project, soft_threshold
 from .settings import Settings, Solution, above_rank
 
@@ -81,22 +82,19 @@ class Penalised:
         able = np.flatnonzero(covariance.squares > thresholds.min() ** 2)
         if not able.size or SHRINKAGE * len(able) > size:
             return iteration.run(covariance, starts)
-        ascent, directions = (
-            iteration.run(covariance.restricted(able), starts[..., able]),
-            np.zeros(starts.shape),
-        )
+        ascent, directions = iteration.run_on(able, covariance, starts), np.zeros(starts.shape)
         directions[..., able] = ascent.directions
         return ascent._replace(directions=directions)
 
     @cached_property
-    def _factor(self) -> Array:
-        return nystrom(self.covariance, self.k)
+    def _modes(self) -> Array:
+        return nystrom(self.covariance, self.k)[: 2 * self.k].copy()
 
     def _largest_column(self, deflated: Covariance, earlier: list[Array]) -> int:
         """Equal columns, as in standardised data, are ranked by the leading mode of what is left."""
         if np.count_nonzero(tied := near_largest(deflated.squares)) == 1:
             return int(tied.argmax())
-        factor = self._factor
+        factor = self._modes
         for weights in earlier:
             factor = factor - np.outer(factor @ weights, weights)
         return first_best(np.where(tied, np.abs(principal_rows(factor)[:1]).sum(axis=0), -1))
@@ -104,7 +102,7 @@ class Penalised:
     @cached_property
     def _block_starts(self) -> Array:
         """Pivoted columns, the leading modes, columns that stand for those, and the modes' varimax rotation."""
-        factor, k = self._factor, self.k
+        factor, k = nystrom(self.covariance, self.k), self.k
         if len(factor) < k:
             raise above_rank(k, len(factor))
         modes = factor[:k]

@@ -14,7 +14,7 @@ from ...linalg import Covariance
 from ...linalg.selection import best_first, leading_signs
 from ...linalg.symmetric import eigenpairs
 from ...matrix import Array, Matrix, Sample, effective_rows, planner, side_by_side
-from .likelihood import NOISE_FLOOR
+from .likelihood import NOISE_FLOOR, posterior_weights
 from .rank import Criterion
 from .regression import Regression, needs_ridge
 from .search import ROUGH_TOL, Optimum, maximise
@@ -66,6 +66,12 @@ class SupervisedSvd:
     trace: Array
     converged: bool
     bic: dict[int, float]
+
+    @property
+    def score_weights(self) -> Array:
+        """From X to the expected scores, where Y is unknown."""
+        prior = self.supervised_covariance + self.score_covariance
+        return posterior_weights(self.loadings, prior, self.noise_variance)
 
     @property
     def is_noise_free(self) -> bool:
@@ -228,7 +234,7 @@ class _Study:
         ]
         projections, *products = side_by_side(call, passes, self.matrix)
         scores = projections @ mixing.T
-        pairs = products if refit else ((fold, fold.operand().T @ scores) for fold in folds)
+        pairs = products if refit else ((fold, fold.products(scores)) for fold in folds)
         return projections, [fold.sums(own, scores) for fold, own in pairs]
 
 

@@ -20,6 +20,14 @@ NOISE_FLOOR = 1e-12
 LEAST_RELIABILITY = 1e-9
 
 
+def posterior_weights(loadings: Array, prior: Array, noise_variance: float) -> Array:
+    """``W = P (VᵀV P + se2 I)⁻¹ Vᵀ``, so that ``E[U] = X Wᵀ`` for scores of mean 0 and covariance P. Vᵀ is (k, p)."""
+    return (
+        np.linalg.solve(prior @ (loadings @ loadings.T) + noise_variance * np.eye(len(prior)), prior)
+        @ loadings
+    )
+
+
 @dataclass(frozen=True)
 class Estimate:
     """Loadings (basis, k), with the best variances for them. `value` is the log-likelihood per observation."""

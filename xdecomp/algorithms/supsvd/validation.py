@@ -44,10 +44,14 @@ class Fold:
         """Its product with a score is the score's coefficients from the training rows, then its test moments."""
         return np.hstack([self.design * self.train[:, None], self.design * self.test[:, None]])
 
+    def products(self, scores: Array) -> Array:
+        """``operand().T @ scores``."""
+        return np.vstack([self.design.T @ (scores * weights[:, None]) for weights in (self.train, self.test)])
+
     def sums(self, products: Array, scores: Array) -> Array:
         """Over the held-out rows, for each score t: ``Σ t² − Σ (t − prediction)²``, ``Σ t²``, and the weight.
 
-        `products` is ``operand().T`` times the scores of the fold's own loadings.
+        `products` are those of the scores of the fold's own loadings.
         """
         (coef, moments), rows = np.split(products, 2), np.flatnonzero(self.test)
         weights, predicted = self.test[rows], self.design[rows] @ coef
