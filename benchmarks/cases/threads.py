@@ -36,13 +36,19 @@ def _calls() -> Iterator[tuple[str, Callable[[], Any]]]:
     yield "`fsa`, 10,000 × 10,000, k=50, gaussian, `s=0`", partial(xdecomp.fsa, X, y, k=50, s=0)
     yield "the same, binomial", partial(xdecomp.fsa, X, y > 0, "binomial", k=50, s=0)
     X, y = planted(200_000, 1000, 20)
-    yield "`fsa`, 200,000 × 1,000, binomial, k=20, `s=0`", partial(xdecomp.fsa, X, y > 0, "binomial", k=20, s=0)
+    yield (
+        "`fsa`, 200,000 × 1,000, binomial, k=20, `s=0`",
+        partial(xdecomp.fsa, X, y > 0, "binomial", k=20, s=0),
+    )
     yield "`cur`, the same, leverage", partial(xdecomp.cur, X, 5, n_columns=50, method="leverage")
     yield "`cur`, the same, greedy, 50 columns", partial(xdecomp.cur, X, n_columns=50, method="greedy")
     yield "`supsvd`, the same, k=5", partial(xdecomp.supsvd, X, X[:, -500::100] + X[:, :5], 5)
     for rows in (1000, 50_000):
         X, y = planted(rows, 1000, 10)
-        yield f"`cv_fsa`, {rows:,} × 1,000, binomial, `s=0`", partial(xdecomp.cv_fsa, X, y > 0, "binomial", s=0)
+        yield (
+            f"`cv_fsa`, {rows:,} × 1,000, binomial, `s=0`",
+            partial(xdecomp.cv_fsa, X, y > 0, "binomial", s=0),
+        )
     X, y = _sparse(200_000, 30_000, 20_000_000, 50)
     work = "`fsa`, sparse 200,000 × 30,000, 20M values, binomial, k=50, `s=0`"
     yield work, partial(xdecomp.fsa, X, y > 0, "binomial", k=50, s=0)

@@ -12,6 +12,7 @@ import numpy as np
 import psutil
 import pytest
 import scipy.sparse as sp
+import xarray as xr
 from distributed import Client, LocalCluster
 
 import xdecomp
@@ -242,3 +243,14 @@ def test_a_cluster_with_no_workers_yet():
         cluster.adapt(minimum=0, maximum=1, interval="50ms")
         tall = Matrix(open_store([da.ones((400_000, 2), chunks=(100_000, -1))]))
         assert np.all(tall.T @ np.ones(400_000) == 400_000)
+
+
+@pytest.mark.parametrize("budget", [HELD, STREAMED])
+def test_persisted_data_and_what_is_computed_from_it(client, budget):
+    data, expected = chunked().persist(), METHODS["gpower"](VALUES, None)
+    halves = xr.Dataset({"a": (("row", "x"), data[:, :20]), "b": (("row", "x"), data[:, 20:])}).persist()
+    with xdecomp.set_options(memory_budget=budget):
+        for same in (data, data + 0, halves):
+            assert_same_answer("gpower", METHODS["gpower"](same, None), expected)
+        scores = expected.decomp.transform(data).compute()
+    np.testing.assert_allclose(scores, expected.decomp.transform(VALUES))

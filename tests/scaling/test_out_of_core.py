@@ -125,12 +125,14 @@ def test_the_budget_holds_with_more_threads_than_cores(method, lazy):
 
 
 def test_a_chunked_dataset_makes_one_graph_of_all_its_variables():
-    """A graph for each would take time in the square of their number."""
+    """A graph or a layer for each would take time in the square of their number."""
     optimised = []
     data = xr.Dataset({f"x{j}": ("row", VALUES[:, j]) for j in range(30)}).chunk(row=2000)
-    with dask.config.set(array_optimize=lambda graph, keys: optimised.append(len(graph)) or graph):
+    with dask.config.set(
+        array_optimize=lambda graph, keys: optimised.append((type(graph), len(graph))) or graph
+    ):
         found = METHODS["var_exp"](data, None)
-    assert optimised == [60]
+    assert optimised == [(dict, 60)]
     assert_same_answer("var_exp", found, METHODS["var_exp"](VALUES, None))
 
 

@@ -11,6 +11,7 @@ import numpy as np
 from ..matrix import Array, Matrix, Sample, planner, resample, side_by_side
 from ..matrix.kernels import rows_times
 from ..matrix.sample import SharedBlocks
+from ..runtime.options import budget_of, memory_budget
 from .svd import leading_by_products, truncated_svd
 from .symmetric import eigenpairs
 
@@ -135,4 +136,5 @@ def over_samples(
     by_gram = blocks is not None or planner.prefers_gram(matrix, n_products)
     # Without a Gram matrix, a fit holds a Lanczos basis of about a hundred vectors.
     state = 8 * (4 * n + (3 * p * p if by_gram else 100 * min(n, p) + 40 * p))
-    return side_by_side(run, range(count), matrix, state)
+    with budget_of(memory_budget() - (0 if blocks is None else blocks.nbytes)):
+        return side_by_side(run, range(count), matrix, state)

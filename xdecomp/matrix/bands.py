@@ -4,16 +4,19 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
-from functools import cached_property, reduce
+from functools import reduce
 from itertools import product
 from operator import getitem
 from typing import Any, NamedTuple
 
 import dask.array as da
 import numpy as np
+from dask.core import flatten
 from dask.highlevelgraph import HighLevelGraph
 from dask.optimization import cull
+from dask.utils import ensure_dict
 
+from ..runtime.caching import cached_property
 from .blocks import Array, Block, as_block, is_sparse
 from .device import dtype_of, on_device, refuse_sparse_on_device
 from .joined import Joined, join
@@ -114,7 +117,11 @@ class Fields:
     def _tasks_and_keys(self) -> tuple[dict[Any, Any], list[Any]]:
         """Optimised as one graph, so that fields cut from one source share its reads."""
         keys, graphs = zip(*((f.__dask_keys__(), f.__dask_graph__()) for f in self.fields), strict=True)
-        return dict(self.fields[0].__dask_optimize__(HighLevelGraph.merge(*graphs), list(keys))), list(keys)
+        # As one layer, because dask culls many in time that grows with the square of their number.
+        graph = ensure_dict(HighLevelGraph.merge(*graphs)) if graphs[1:] else graphs[0]
+        tasks = ensure_dict(self.fields[0].__dask_optimize__(graph, list(keys)))
+        # Optimising drops the futures of a persisted array.
+        return tasks | {key: graph[key] for key in flatten(list(keys)) if key not in tasks}, list(keys)
 
     def graph(self, chunks: list[Any]) -> dict[Any, Any]:
         """The tasks that make these chunks."""

@@ -9,6 +9,7 @@ from typing import TypeVar
 from ..runtime import memory_budget, report_reading, thread_count
 from ..runtime.lockstep import in_lockstep
 from ..runtime.monitor import as_stage
+from ..runtime.options import budget_of
 from . import planner
 from .products import serve
 from .view import Matrix
@@ -38,5 +39,7 @@ def side_by_side(
             outcomes.append(wave[0]())
         else:
             budget = memory_budget() // (len(wave) if meet else min(len(wave), thread_count()))
-            outcomes += in_lockstep(wave, matrix.root.key if meet else None, serve, budget)
+            # The passes leave half of the budget to what the fits hold.
+            with budget_of(memory_budget() // 2):
+                outcomes += in_lockstep(wave, matrix.root.key if meet else None, serve, budget)
     return outcomes

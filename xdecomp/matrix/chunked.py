@@ -12,6 +12,7 @@ import numpy as np
 
 from ..runtime import format_bytes, limited, machine_memory, memory_budget, return_freed_memory
 from ..runtime.lockstep import submit
+from ..runtime.options import whole_budget
 from . import planner
 from .bands import Band, Fields, Held, assemble, in_order, restoring_order
 from .blocks import Array
@@ -53,7 +54,7 @@ class Chunked(Store):
 
     def can_sweep(self, axis: int) -> bool:
         # Bands across the chunks would pull a cluster's data together on one worker.
-        is_thin = active_client() is None and self._band_bytes(axis) <= memory_budget() / 8
+        is_thin = active_client() is None and self._band_bytes(axis) <= whole_budget() / 8
         return axis == self.natural_axis or is_thin
 
     def sweep(

@@ -53,7 +53,7 @@ def squares_times(tile: Block, weights: Array) -> Array:
 
 
 def gram(tile: Block, weights: Array, columns: Array | None = None) -> Array:
-    """``B.T @ diag(weights) @ B``, for B these columns of the tile. Rows of weight 0 cost nothing."""
+    """``B.T @ diag(weights) @ B``, for B these columns of the tile. Rows of weight 0 are skipped."""
     chosen = slice(None) if columns is None else columns
     if sp.issparse(tile):
         tile, chosen = cut(tile.tocsr(), slice(None), chosen), slice(None)
@@ -66,9 +66,10 @@ def gram(tile: Block, weights: Array, columns: Array | None = None) -> Array:
     size = tile.shape[1] if columns is None else len(columns)
     total = np.zeros((size, size))
     for own in strips(tile, size, size):
-        rows = own if weights[own].all() else own.start + np.flatnonzero(weights[own])
-        strip = cut(tile, rows, chosen)
-        strip = strip if on_device(strip) else densify(strip)
-        strip = strip * beside(np.sqrt(weights[rows])[:, None], strip)
+        strip, roots = cut(tile, own, chosen), np.sqrt(weights[own])
+        # Copying a row costs about as much as its products with 50 columns.
+        if size * np.mean(roots == 0) > 50:
+            strip, roots = cut(strip, np.flatnonzero(roots)), roots[roots > 0]
+        strip = (strip if on_device(strip) else densify(strip)) * beside(roots[:, None], strip)
         total += to_host(strip.T @ strip)
     return total

@@ -10,6 +10,7 @@ import math
 from typing import TYPE_CHECKING, Any
 
 from ..runtime import check_fits, memory_budget, thread_count
+from ..runtime.lockstep import group_size
 from ..runtime.threads import MOST_THREADS
 from .device import budget_beside, on_device
 
@@ -112,10 +113,10 @@ def is_worth_copying(store: Store) -> bool:
     source = store.source
     if is_small(store):
         return not store.tiles_are_views(0) or (store.is_sparse and is_held_dense(store))
-    if store.is_sparse:
-        is_narrow = math.prod(store.shape) <= COPY_SHARE * math.prod(source.shape)
-        return is_narrow and fits_budget(store)
-    return store.nbytes <= COPY_SHARE * math.prod(source.shape) * store.dtype.itemsize and fits_budget(store)
+    # The fits of a batch divide the share, down to where a copy of their own is far faster than a shared product.
+    share = max(COPY_SHARE / group_size(store.key), COPY_SHARE**3)
+    cells = share * math.prod(source.shape) * (1 if store.is_sparse else store.dtype.itemsize / 8)
+    return math.prod(store.shape) <= cells and fits_budget(store)
 
 
 def band_bytes(total: float, tasks: int, budget: float, on_cluster: bool) -> float:

@@ -148,6 +148,8 @@ class SharedBlocks:
         blocks = np.split(order, np.flatnonzero(np.diff(labels[order])) + 1)
         self.blocks = [rows for rows in blocks if base[rows[0]]]
 
+        self.nbytes = 8 * len(self.blocks) * store.shape[1] ** 2
+
         def measure(rows: Array) -> Moments:
             facts = survey(store.apply(Recipe(rows)), with_gram=True, weights=base[rows])
             return Moments(base[rows].sum(), facts.mean, facts.scatter, facts.gram)
@@ -155,7 +157,7 @@ class SharedBlocks:
         if store.in_memory:
             self.moments = [measure(rows) for rows in self.blocks]
         else:
-            self.moments = side_by_side(measure, self.blocks, Matrix(store))
+            self.moments = side_by_side(measure, self.blocks, Matrix(store), 16 * store.shape[1] ** 2)
 
     @classmethod
     def of(cls, matrix: Matrix, weights_list: Sequence[Array]) -> SharedBlocks | None:

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
 
+from ..runtime.caching import cached_property
 from . import kernels
 from .blocks import Array, Block, as_block, cut, densify, scale_rows
 from .device import beside, to_host

@@ -14,8 +14,13 @@ from .threads import Stopped, limited, thread_count
 # Gives the outcome of each request.
 Serve = Callable[[list[Any]], list[Any]]
 
-# The keys whose requests this thread shares with others, and how it waits for them to be served.
-_member: ContextVar[tuple[frozenset[Hashable], Serve] | None] = ContextVar("member", default=None)
+# The keys on which this thread meets others, with how many, and how it waits for its requests to be served.
+_member: ContextVar[tuple[dict[Hashable, int], Serve] | None] = ContextVar("member", default=None)
+
+
+def group_size(key: Hashable) -> int:
+    """About how many threads meet on this key, this one among them."""
+    return member[0].get(key, 1) if (member := _member.get()) else 1
 
 
 def submit(requests: list[Any], serve: Serve) -> list[Any]:
@@ -31,7 +36,7 @@ def in_lockstep(calls: Sequence[Callable[[], Any]], key: Hashable, serve: Serve,
     It nests, because the caller submits what it gathers, as one member of any outer group. It cannot
     deadlock, because a thread waits only for its answer, and gives up its core to do so.
     """
-    keys = frozenset({key}) | (outer[0] if (outer := _member.get()) else frozenset())
+    keys = (outer[0] if (outer := _member.get()) else {}) | {key: group_size(key) * len(calls)}
     cores, threads_each = threading.Semaphore(thread_count()), max(thread_count() // len(calls), 1)
     stop, outcomes = threading.Event(), [None] * len(calls)
     # Each thread posts its requests, or its error, or None when it is done.

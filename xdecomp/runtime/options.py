@@ -89,7 +89,7 @@ def machine_memory() -> int:
     return min([int(psutil.virtual_memory().total), *(int(limit) for limit in limits if limit.isdigit())])
 
 
-def _whole_budget(memory: int | None = None) -> int:
+def whole_budget(memory: int | None = None) -> int:
     return OPTIONS["memory_budget"] or int(DEFAULT_BUDGET_SHARE * (memory or machine_memory()))
 
 
@@ -100,8 +100,8 @@ def memory_budget(memory: int | None = None) -> int:
     """
     own = _own_budget.get()
     if own is None:
-        return _whole_budget(memory)
-    return max(own * _whole_budget(memory) // _whole_budget(), 1)
+        return whole_budget(memory)
+    return max(own * whole_budget(memory) // whole_budget(), 1)
 
 
 @contextmanager
@@ -127,9 +127,9 @@ def format_bytes(size: float) -> str:
 
 def check_fits(size: float, what: str, remedy: str) -> None:
     """Refuse work whose arrays would take more than the whole budget, so that batching refuses nothing."""
-    if size > _whole_budget():
+    if size > whole_budget():
         raise ValueError(
             f"{what} needs {format_bytes(size)}, which is over the memory budget of "
-            f"{format_bytes(_whole_budget())}. {remedy}, or raise the budget with "
+            f"{format_bytes(whole_budget())}. {remedy}, or raise the budget with "
             "xdecomp.set_options(memory_budget=...)."
         )
