@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 from tests.storage import DEVICE_STORAGES, STORAGES, CountingSource, peak_bytes, stored
-from xdecomp.matrix import Matrix, Response, joined, open_store, planner, survey
+from xdecomp.matrix import Matrix, Response, joined, memory, open_store, planner, survey
 from xdecomp.matrix.store import Recipe
 from xdecomp.runtime import limited
 
@@ -235,3 +235,12 @@ def test_a_survey_copies_small_tiles_only(monkeypatch):
     values = numbers((4000, 1000))
     with limited(1, 10**9):
         assert peak_bytes(lambda: survey(open_store([values]))) < 0.4 * values.nbytes
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+def test_a_product_with_joined_blocks_copies_none_of_them(monkeypatch, threads):
+    monkeypatch.undo()
+    part = numbers((2000, 200))
+    matrix = Matrix(memory.Dense(joined.join([part] * 4, 0)))
+    with limited(threads, 10**9):
+        assert peak_bytes(lambda: matrix.normal(np.ones(200))) < part.nbytes / 4

@@ -9,7 +9,7 @@ import scipy.sparse as sp
 
 from . import planner
 from .blocks import Array, Block, cut, densify, with_values
-from .device import beside, on_device, to_host
+from .device import beside, namespace, on_device, to_host
 
 
 def rows_times(rows: Array, array: Array) -> Array:
@@ -41,6 +41,13 @@ def columns_times(tile: Block, columns: Array | None, operand: Array) -> Array:
     return np.concatenate(pieces)
 
 
+def elementwise(operation: str, strip: Block, operand: Array, spent: Block = None) -> Block:
+    """Into `spent` where it fits. Dask's workers hand freed memory straight back, so a new strip is slow there."""
+    if isinstance(spent, np.ndarray) and spent.shape == strip.shape:
+        return getattr(np, operation)(strip, operand, out=spent)
+    return getattr(namespace(strip), operation)(strip, beside(operand, strip))
+
+
 def squares_times(tile: Block, weights: Array) -> Array:
     """``(tile * tile) @ weights``."""
     if sp.issparse(tile):
@@ -64,12 +71,12 @@ def gram(tile: Block, weights: Array, columns: Array | None = None) -> Array:
     elif columns is None and np.all(weights == 1):
         return to_host(tile.T @ tile)
     size = tile.shape[1] if columns is None else len(columns)
-    total = np.zeros((size, size))
+    total, scaled = np.zeros((size, size)), None
     for own in strips(tile, size, size):
         strip, roots = cut(tile, own, chosen), np.sqrt(weights[own])
         # Copying a row costs about as much as its products with 50 columns.
         if size * np.mean(roots == 0) > 50:
             strip, roots = cut(strip, np.flatnonzero(roots)), roots[roots > 0]
-        strip = (strip if on_device(strip) else densify(strip)) * beside(roots[:, None], strip)
-        total += to_host(strip.T @ strip)
+        scaled = elementwise("multiply", strip if on_device(strip) else densify(strip), roots[:, None], scaled)
+        total += to_host(scaled.T @ scaled)
     return total

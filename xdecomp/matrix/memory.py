@@ -73,7 +73,7 @@ class InMemory(Store):
 
         # Where the budget has room for only one thread's totals, BLAS can still use the others.
         with explaining_memory() if on_device(self.source) else blas_threads(threads == 1 and width > 256):
-            if threads == 1 and thickness >= length:
+            if threads == 1 and thickness >= length and not isinstance(self.source, Joined):
                 return step(self._tile(axis, 0, length), *along, *shared)
             totals = map_threads(run, list(pairwise(self._edges(axis, 0, length, threads))))
         # In pairs, on the threads. Fixed shares and a fixed order give the same rounding on every run.

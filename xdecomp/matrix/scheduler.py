@@ -22,9 +22,9 @@ from dask.system import CPU_COUNT
 
 from ..runtime import memory_budget, on_finish, report_reading
 
-# Larger operands go straight to the workers, since a graph passes through the scheduler. Repeating a 128th of
+# Larger operands go straight to the workers, since dask warns of a graph over 10 MB. Repeating a 512th of
 # this in every task costs less than waiting for one worker to pass it on.
-_GRAPH_OPERAND_BYTES = 2**21
+_GRAPH_OPERAND_BYTES = 2**23
 
 
 class Capacity(NamedTuple):
@@ -91,7 +91,7 @@ class Graph:
             self.sent += self.client.scatter(parcels, broadcast=everywhere, hash=False)
             return self.sent[-len(parcels) :]
         self._bytes += size
-        if everywhere and size > _GRAPH_OPERAND_BYTES // 128:
+        if everywhere and size > _GRAPH_OPERAND_BYTES // 512:
             return [self.add(_operand, parcel) for parcel in parcels]
         return parcels
 

@@ -101,7 +101,7 @@ def _measure(tile: Block, weights: Array | None, with_gram: bool) -> tuple[Momen
 def _dense_sums(tile: Block, weights: Array, with_gram: bool) -> tuple[Any, ...]:
     xp, (rows, columns) = namespace(tile), tile.shape
     count, missing = np.full(columns, rows), np.zeros(rows, np.int64)
-    (weight, anchor, sums, squares), gram = np.zeros((4, columns)), None
+    (weight, anchor, sums, squares), gram, deviations = np.zeros((4, columns)), None, None
     for own in kernels.strips(tile, columns if with_gram else 0):
         strip, own_weights = tile[own, :], weights[own]
         # A column takes its anchor from the first strip where it has a value in a row with weight.
@@ -109,7 +109,7 @@ def _dense_sums(tile: Block, weights: Array, with_gram: bool) -> tuple[Any, ...]
         if own_weights[first] and not weight.all():
             values = to_host(strip[first, :])
             np.copyto(anchor, values, where=(weight == 0) & np.isfinite(values))
-        deviations = strip - beside(anchor, strip)
+        deviations = kernels.elementwise("subtract", strip, anchor, deviations)
         own_sums, own_weight = kernels.times(deviations.T, own_weights), own_weights.sum()
         if np.isnan(own_sums).any():
             absent = xp.isnan(strip)
@@ -123,7 +123,7 @@ def _dense_sums(tile: Block, weights: Array, with_gram: bool) -> tuple[Any, ...]
                 anchor[late] = np.where(
                     usable.any(axis=0), values[usable.argmax(axis=0), range(late.size)], 0
                 )
-                deviations = strip - beside(anchor, strip)
+                deviations = kernels.elementwise("subtract", strip, anchor, deviations)
             deviations[absent] = 0.0
             own_sums = kernels.times(deviations.T, own_weights)
             if np.ptp(own_weights):
