@@ -13,6 +13,7 @@ import sparse
 import xarray as xr
 
 import xdecomp
+from xdecomp.labels.categories import with_categorical
 
 
 def _chunked(values, rows=3, columns=1):
@@ -117,3 +118,8 @@ def round_trip(result, folder, kind):
         path, **({} if kind == "nc" else {"engine": "zarr", "consolidated": False})
     ) as opened:
         return opened.load()
+
+
+def categorical(coordinate):
+    """A coordinate's values as the methods read them."""
+    return with_categorical(coordinate.values, coordinate.attrs)

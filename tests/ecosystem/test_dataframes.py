@@ -139,3 +139,11 @@ def test_new_data_is_coded_as_the_fit_was(tmp_path, form):
 def test_a_column_that_cannot_be_coded_says_why(column, message):
     with pytest.raises((TypeError, ValueError), match=f"'sex'.*{message}"):
         coded(MIXED.assign(sex=column))
+
+
+def test_decimals_and_record_batches():
+    expected = METHODS["fsa"](X, Y)
+    decimals = pl.from_pandas(TABLE).cast({"b": pl.Decimal(30, 12)}).with_columns(nested=pl.lit([1, 2]))
+    with pytest.warns(UserWarning, match="'nested'"):
+        assert_same_answer("fsa", METHODS["fsa"](decimals, "y"), expected)
+    assert_same_answer("fsa", METHODS["fsa"](pa.RecordBatch.from_pandas(TABLE), "y"), expected)

@@ -9,6 +9,7 @@ import xarray as xr
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from tests.storage import categorical
 from xdecomp.io import open_sparse, to_sparse_zarr
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning:anndata", "ignore::UserWarning:zarr")
@@ -97,7 +98,7 @@ def test_categories_open_with_their_type_and_order(adata, tmp_path, name):
     write.get(name, lambda path: to_sparse_zarr(adata, path))(tmp_path / name)
     opened = open_sparse(tmp_path / name)
     for column in ("batch", "state"):
-        pd.testing.assert_extension_array_equal(opened[column].data, adata.obs[column].array)
+        pd.testing.assert_extension_array_equal(categorical(opened[column]), adata.obs[column].array)
 
 
 _CATEGORIES = [["b", "", "a"], [3, 1, 2], [0.5, -1.0], [True, False], pd.date_range("2020", periods=3)[::-1]]
@@ -108,13 +109,13 @@ _CATEGORIES = [["b", "", "a"], [3, 1, 2], [0.5, -1.0], [True, False], pd.date_ra
 def test_any_categorical_coordinate_round_trips(tmp_path_factory, categories, codes, ordered):
     column, path = pd.Categorical.from_codes(codes, categories, ordered), tmp_path_factory.mktemp("store")
     to_sparse_zarr(xr.DataArray(np.ones((len(codes), 2)), {"kind": ("row", column)}, ("row", "column")), path)
-    pd.testing.assert_extension_array_equal(open_sparse(path).kind.data, column)
+    pd.testing.assert_extension_array_equal(categorical(open_sparse(path).kind), column)
 
 
 def test_bins_keep_their_order(tmp_path):
     bins = pd.cut([50, 5, 500], [0, 9, 99, 999])
     to_sparse_zarr(xr.DataArray(np.eye(3), {"age": ("row", bins)}, ("row", "column")), tmp_path)
-    back = open_sparse(tmp_path).age.data
+    back = categorical(open_sparse(tmp_path).age)
     assert (back.categories.tolist(), back.ordered) == (["(0, 9]", "(9, 99]", "(99, 999]"], True)
     assert back.codes.tolist() == [1, 0, 2]
 

@@ -17,6 +17,7 @@ import xarray as xr
 import zarr
 from zarr.codecs import BytesCodec, GzipCodec, ZstdCodec
 
+from tests.storage import categorical
 from xdecomp.io import open_sparse, to_sparse_zarr
 from xdecomp.io.containers import read
 from xdecomp.io.lazy import block_bytes
@@ -78,7 +79,7 @@ def test_opens_what_anndata_writes(matrix, tmp_path, container, layout):
     np.testing.assert_array_equal(dense(opened), matrix.toarray())
     assert opened.indexes["observation"].tolist() == obs.index.tolist()
     assert opened.indexes["variable"].tolist() == var.index.tolist()
-    pd.testing.assert_extension_array_equal(opened.kind.data, obs["kind"].array)
+    pd.testing.assert_extension_array_equal(categorical(opened.kind), obs["kind"].array)
     np.testing.assert_array_equal(opened.batch, [1, np.nan] * 30)
     assert not opened.doublet.any()
     assert (opened.total.dims, opened.var_total.dims) == (("observation",), ("variable",))
@@ -404,7 +405,7 @@ def test_text_of_fixed_length_as_r_and_julia_write_it(matrix, tmp_path, as_vecto
         file["var"].attrs["column-order"] = h5py.Empty("S1")
     opened = open_sparse(path)
     np.testing.assert_array_equal(dense(opened), matrix.toarray())
-    pd.testing.assert_extension_array_equal(opened["état"].data, obs["état"].array)
+    pd.testing.assert_extension_array_equal(categorical(opened["état"]), obs["état"].array)
     assert opened.indexes["observation"].tolist() == obs.index.tolist()
 
 

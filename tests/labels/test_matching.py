@@ -291,3 +291,16 @@ def test_a_mask_never_lets_the_target_in(form):
     fit = model(form(table), "y", variables=table.std(numeric_only=True) > 0)
     assert fit["variable"].values.tolist() == NAMES
     assert_allclose(fit.decomp.predict(form(table)), Y, atol=1e-9)
+
+
+def test_a_target_under_several_levels_is_no_feature():
+    table = TABLE.set_axis(pd.MultiIndex.from_product([["x", "y"], range(6)]), axis=1)
+    assert model(table, table["x", 1]).coef.size == 11
+
+
+def test_values_along_the_wrong_side_are_refused():
+    square = xr.DataArray(X[:12], dims=("row", "column"))
+    with pytest.raises(ValueError, match="y must lie along 'row'"):
+        model(square, square.isel(row=0))
+    with pytest.raises(ValueError, match="feature_weights must lie along 'column'"):
+        spectrum(square, square.isel(column=0))

@@ -78,6 +78,11 @@ def through_a_store(table, folder):
     return xdecomp.open_sparse(folder / "cells.zarr")
 
 
+def through_netcdf(table, folder):
+    xdecomp.as_dataarray(table).to_netcdf(folder / "table.nc")
+    return xr.load_dataarray(folder / "table.nc")
+
+
 CARRIERS = {
     "anndata": lambda table, _: anndata.AnnData(
         sp.csr_array(table[NAMES].to_numpy()), table.drop(columns=NAMES), pd.DataFrame(index=NAMES)
@@ -86,6 +91,15 @@ CARRIERS = {
     "anndata as_dataarray": lambda table, _: xdecomp.as_dataarray(CARRIERS["anndata"](table, _)),
     "dataset as_dataarray": lambda table, _: xdecomp.as_dataarray(table.to_xarray()),
     "index levels": lambda table, _: table.set_index(["batch", "status"], append=True),
+    "chunked": lambda table, _: xdecomp.as_dataarray(table).chunk(observation=25),
+    "joined": lambda table, _: xr.concat(
+        [
+            xdecomp.as_dataarray(part.assign(batch=part["batch"].cat.remove_unused_categories()))
+            for part in (table[:2], table[2:])
+        ],
+        "observation",
+    ),
+    "netcdf": through_netcdf,
     "store": through_a_store,
 }
 

@@ -12,6 +12,7 @@ import xarray as xr
 
 from xdecomp.io.containers import attribute, check_chunks, encoding, is_group, member, read, write
 from xdecomp.io.lazy import sparse_dtype
+from xdecomp.labels.categories import CATEGORIES, with_categorical, without_categorical
 
 # The attribute that holds what AnnData's layout has no place for.
 NOTES = "xdecomp"
@@ -34,7 +35,9 @@ def plain_attrs(attrs: Mapping[Any, Any], owner: str) -> dict[str, Any]:
 def write_column(group: Any, key: str, name: Hashable, coordinate: xr.Variable | pd.Series) -> None:
     notes: dict[str, Any] = {
         "name": str(name),
-        "attrs": plain_attrs(coordinate.attrs, f"coordinate {name!r}"),
+        "attrs": plain_attrs(
+            {k: v for k, v in coordinate.attrs.items() if k != CATEGORIES}, f"coordinate {name!r}"
+        ),
     }
     values = _as_index(coordinate)
     if isinstance(values.dtype, pd.CategoricalDtype):
@@ -60,8 +63,13 @@ def _as_index(coordinate: xr.Variable | pd.Series) -> pd.Index:
         values = coordinate.array
     else:
         values = coordinate.data if coordinate.ndim else coordinate.values.reshape(1)
+        values = (
+            with_categorical(np.asarray(values), coordinate.attrs)
+            if CATEGORIES in coordinate.attrs
+            else values
+        )
     # A pandas index cannot hold half precision or the other byte order.
-    if values.dtype.kind in "iuf" and not pd.api.types.is_extension_array_dtype(coordinate.dtype):
+    if values.dtype.kind in "iuf" and not pd.api.types.is_extension_array_dtype(values.dtype):
         values = np.asarray(values, sparse_dtype(np.dtype(coordinate.dtype)))
     return pd.Index(values, tupleize_cols=False)
 
@@ -106,7 +114,8 @@ def read_column(group: Any, key: str, *, complete: bool) -> tuple[str, Any, dict
     element = member(group, key)
     notes = attribute(element, NOTES, {})
     # Another tool may have added the column to a store of ours.
-    return notes.get("name", key), _decoded(element, complete and bool(notes)), notes.get("attrs", {})
+    values = _decoded(element, complete and bool(notes))
+    return notes.get("name", key), *without_categorical(values, notes.get("attrs", {}))
 
 
 def _decoded(element: Any, complete: bool) -> Any:

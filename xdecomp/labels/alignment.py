@@ -14,6 +14,7 @@ from ..matrix.blocks import densify, is_sparse
 from ..matrix.device import to_host
 from ..matrix.opening import is_lazy
 from .axis import Axis, listing
+from .categories import with_categorical
 from .dataframes import as_pandas, table_columns
 from .frame import frame_of, frame_of_indexes
 from .matching import match
@@ -87,7 +88,7 @@ def _from_dataarray(spec: xr.DataArray, axis: Axis, argument: str) -> tuple[Axis
     source = frame.axis(along) if shared else frame.axis(along).renamed(axis.dims[0])
     values = _in_memory(spec.variable.transpose(*along, *others).data)
     if not others:
-        flat = values.reshape(-1) if isinstance(values, np.ndarray) else values
+        flat = with_categorical(values.reshape(-1), spec.attrs) if isinstance(values, np.ndarray) else values
         return source, pd.DataFrame({argument if spec.name is None else spec.name: flat})
     return source, pd.DataFrame(values.reshape(source.size, -1), columns=frame.axis(others).labels())
 

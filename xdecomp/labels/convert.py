@@ -12,6 +12,7 @@ import xarray as xr
 from ..matrix.containers import as_chunk, as_gcxs, chunk_meta
 from ..matrix.opening import is_lazy
 from .axis import listing
+from .categories import without_categorical
 from .dataframes import is_table, table_columns, table_numbers
 from .fields import choose_fields
 from .frame import as_coordinate, is_anndata, labelled
@@ -49,11 +50,16 @@ def as_dataarray(data: Any, layer: str | None = None) -> xr.DataArray:
         if others := sorted(set(range(len(table.columns))).difference(numeric)):
             for name, column in table_columns(table, others).items():
                 coords[f"{name}{'_' * (name in coords)}"] = as_coordinate(rows, column)
+    coords = {name: _plain(coord) for name, coord in coords.items()}
     if source.frame.numbered:
         coords[rows] = pd.RangeIndex(source.frame.sizes[rows])
     attrs = {} if source.units is None else {"units": source.units}
     array = xr.DataArray(_in_container(values), dims=source.dims, coords=coords, attrs=attrs).rename(None)
     return array.set_index(dict(source.frame.levels)) if source.frame.levels else array
+
+
+def _plain(coord: xr.Variable) -> xr.Variable:
+    return xr.Variable(coord.dims, *without_categorical(coord.data, coord.attrs))
 
 
 def _in_container(values: Any) -> Any:
@@ -73,7 +79,7 @@ def _stack_dataset(data: xr.Dataset) -> xr.DataArray:
         fields, data.drop_dims(set(data.dims).difference(*(v.dims for v in fields.values()))).coords
     )
     numeric = numeric.assign_coords(
-        {name: data.variables[name] for name in others if set(data.variables[name].dims) <= set(dims)}
+        {name: _plain(data.variables[name]) for name in others if set(data.variables[name].dims) <= set(dims)}
     )
     if len(fields) == 1 and len(numeric.dims) > len(dims):
         return numeric[next(iter(fields))]

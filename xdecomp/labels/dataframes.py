@@ -42,6 +42,8 @@ def as_pandas(data: Any, lazy: bool = False) -> Any:
         return data if isinstance(data, pd.Index) else data.set_axis(row_labels(data.index))
     if (arrow := dependencies.get_pyarrow()) and isinstance(data, arrow.Array):
         data = arrow.chunked_array([data])
+    elif arrow and isinstance(data, arrow.RecordBatch):
+        data = arrow.Table.from_batches([data])
     table = nw.from_native(data, pass_through=True, allow_series=True)
     table = table.collect() if isinstance(table, nw.LazyFrame) else table
     if not isinstance(table, nw.DataFrame | nw.Series):
@@ -54,6 +56,8 @@ def as_pandas(data: Any, lazy: bool = False) -> Any:
 
 def _column(column: Any) -> Any:
     """Numbers without nulls are not copied. Unordered categories are sorted, since rows set their order."""
+    if column.dtype in (nw.Decimal, nw.Int128, nw.UInt128):
+        column = column.cast(nw.Float64)
     if column.dtype.is_numeric():
         return column.to_numpy()
     values = column.to_arrow().to_pandas()

@@ -13,6 +13,7 @@ import xarray as xr
 from ..matrix.opening import is_lazy
 from ..runtime import check_fits
 from .axis import Axis, listing
+from .categories import CATEGORIES, with_categorical
 from .dataframes import is_numeric_column, is_table, table_columns
 from .fields import locate
 from .frame import Labelled, frame_of_indexes
@@ -45,8 +46,9 @@ def _column_names(data: xr.Dataset | Labelled) -> pd.Index:
 
 def _column(data: xr.Dataset | Labelled, name: Hashable) -> pd.Series:
     if isinstance(data, xr.Dataset):
-        values = data.variables[name].compute().data
-        return pd.Series(values.ravel() if isinstance(values, np.ndarray) else values, name=name)
+        variable = data.variables[name].compute()
+        values = variable.data.ravel() if isinstance(variable.data, np.ndarray) else variable.data
+        return pd.Series(with_categorical(values, variable.attrs), name=name)
     return table_columns(data.values, locate([name], data.values.columns)).iloc[:, 0]
 
 
@@ -54,7 +56,10 @@ def learn_coding(data: xr.Dataset | Labelled, variables: Any) -> DummyCoding | N
     """None if `variables` names no text or categories."""
     names = _column_names(data)
     if isinstance(data, xr.Dataset):
-        numeric = [is_real(data.variables[name].dtype) for name in names]
+        numeric = [
+            is_real(one.dtype) and CATEGORIES not in one.attrs
+            for one in map(data.variables.__getitem__, names)
+        ]
         within = names[: len(data.data_vars)] if isinstance(variables, slice) else names
     else:
         numeric, within = [*map(is_numeric_column, data.values.dtypes)] if len(names) else [], names

@@ -18,7 +18,7 @@ from .dataframes import as_pandas
 from .dummy_coding import SOURCE
 from .fields import locate, unknown_names
 from .table import Table
-from .targets import numeric_values
+from .targets import check_not_along, numeric_values
 
 
 def feature_positions(features: Axis, argument: str, spec: Any) -> Array:
@@ -70,6 +70,7 @@ def feature_column(table: Table, argument: str, spec: Any) -> pd.Series:
         if on_grids and any(name in spec for name in fields):
             return _by_field(features, fields, argument, spec)
         spec = pd.Series({name: _number(value) for name, value in spec.items()})
+    check_not_along(spec, table.layout.observations, features, argument)
     return _one_each(features, argument, spec)
 
 

@@ -86,7 +86,7 @@ def _match_dim(source: Axis, target: Axis, dim: str, what: str, one_to_one: bool
         have = [np.arange(size)]
     if not have or not want:
         if size != wanted_size:
-            numbered = len(have) == 1 and have[0].dtype.kind in "iu"
+            numbered = one_to_one and len(have) == 1 and have[0].dtype.kind in "iu"
             raise ValueError(
                 f"{what} has {size:,} entries along {dim!r}, but {wanted_size:,} are needed. Without labels on "
                 "both sides, entries are matched by position."

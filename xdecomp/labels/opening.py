@@ -24,6 +24,7 @@ from .frame import Labelled, frame_of, labelled
 from .namesakes import true_targets
 from .spreadsheets import refuse_totals, warn_left_out, warn_of_identifiers
 from .table import NOT_NUMBERS, Table, array_table, dataset_table
+from .targets import column_labels
 
 # Its label, its statistics and its part of the result, at the peak of a fit.
 _BYTES_PER_FEATURE = 100
@@ -210,8 +211,8 @@ def _choose_columns(
     if variables is not None:
         return _counting(array_table(source, dims, others, locate(variables, features.labels()), True), 0, {})
     kept, names = np.ones(features.size, bool), set(reserved) - set(source.frame.coords)
-    if names and len(others) == 1 and len(features.key_names(features.dims[0])) == 1:
-        kept = ~features.labels().isin(names)
+    if names and len(labels := column_labels(source, dims)):
+        kept = ~labels.isin(names)
     targets = int(np.count_nonzero(~kept))
     if mask is not None:
         is_plain = not is_table(source.values) or others[0] != source.dims[1]

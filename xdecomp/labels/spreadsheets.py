@@ -13,7 +13,9 @@ from ..matrix import Matrix, Store
 from ..runtime import warn
 from .axis import Axis, listing
 
-_ID_NAME = re.compile(r"^(?:(?:.*[_. ])?(?:id|Id|ID)|.*[a-z]I[dD]|Unnamed: \d+)$", re.MULTILINE)
+_ID_NAME = re.compile(
+    r"^(?:(?:.*[_. ])?(?:id|Id|ID)|.*[a-z]I[dD]|Unnamed: \d+|__index_level_\d+__)$", re.MULTILINE
+)
 _FEWEST_ROWS = 10
 # A number as people type it: 1,200 or (3.5) or −2 or 15% or $ 4.
 _TYPED_NUMBER = r"[\s(+−$€£-]*\d[\d\s.,']*[\s)%$€£-]*"

@@ -12,6 +12,7 @@ import xarray as xr
 from ..matrix import Array, Matrix
 from .alignment import aligned
 from .axis import Axis, listing
+from .categories import with_categorical
 from .dataframes import is_table, table_columns
 from .fields import locate, unknown_names
 from .frame import Labelled
@@ -31,7 +32,17 @@ def observation_values(table: Table, spec: Any, argument: str) -> pd.DataFrame:
     # As many strings as observations are class labels, unless they are all names.
     if are_text and (len(spec) != observations.size or _names(table).issuperset(spec)):
         return pd.concat([_named(table, name, argument) for name in spec], axis=1)
+    check_not_along(spec, table.layout.features, observations, argument)
     return aligned(spec, observations, argument)
+
+
+def check_not_along(spec: Any, wrong: Axis, right: Axis, argument: str) -> None:
+    """A dimension may go by another name, but not by that of the data's other side."""
+    dims = spec.dims if isinstance(spec, xr.DataArray) else ()
+    if set(dims[:1]) & set(wrong.dims) and not set(dims) & set(right.dims):
+        raise ValueError(
+            f"{argument} must lie along {listing(right.dims)}, but has the dimension {dims[0]!r}."
+        )
 
 
 def target_units(table: Table, spec: Any) -> str | None:
@@ -55,7 +66,7 @@ def column_labels(source: xr.Dataset | Labelled, observation_dims: Sequence[Hash
     if isinstance(source, xr.Dataset) or len(dims) != 1:
         return pd.Index([])
     axis = source.frame.axis(dims)
-    return axis.labels() if len(axis.key_names(axis.dims[0])) == 1 else pd.Index([])
+    return axis.labels().to_flat_index() if axis.key_names(axis.dims[0]) else pd.Index([])
 
 
 def _names(table: Table) -> set[Hashable]:
@@ -96,7 +107,7 @@ def _variable_values(variables: Any, observations: Axis, name: Hashable, argumen
         raise ValueError(f"{argument} names {name!r}, which does not lie along {listing(observations.dims)}.")
     if variable.dims == observations.dims and isinstance(variable.data, np.ndarray):
         # The usual case, in which there is nothing to line up.
-        return pd.DataFrame({name: native(variable.data.reshape(-1))})
+        return pd.DataFrame({name: with_categorical(native(variable.data.reshape(-1)), variable.attrs)})
     others = {
         dim: variables[dim] for dim in variable.dims if dim in variables and dim not in observations.dims
     }
