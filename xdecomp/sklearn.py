@@ -6,6 +6,7 @@ Each keeps the function's whole result as `result_`, for ``.decomp.summary()`` a
 from __future__ import annotations
 
 from dataclasses import KW_ONLY, dataclass
+from numbers import Real
 from typing import Any, Self
 
 import numpy as np
@@ -20,7 +21,6 @@ from sklearn.base import (
     TransformerMixin,
 )
 from sklearn.feature_selection import SelectorMixin
-from sklearn.model_selection import check_cv
 from sklearn.utils import Tags
 from sklearn.utils.extmath import safe_sparse_dot
 from sklearn.utils.metaestimators import available_if
@@ -31,9 +31,11 @@ from .api.cur import cur
 from .api.fsa import fsa
 from .api.gpower import gpower
 from .api.supsvd import supsvd
-from .arguments import check_choice
+from .arguments import check_choice, check_number
+from .labels.dataframes import all_sparse, as_pandas
 from .labels.feature_sets import feature_positions
 from .labels.frame import Frame, Labelled
+from .labels.values import plain_values, units_of
 from .matrix import Array
 from .matrix.blocks import densify
 
@@ -55,6 +57,8 @@ class _Estimator(BaseEstimator):
 
     def _training_data(self, X: Any, y: Any = "no_validation", **checks: Any) -> tuple[Labelled, Any]:
         """X with its feature names as labels, and y. As everywhere in scikit-learn, rows match by position."""
+        self._units = units_of(X, {})
+        X, y = self._plain(X), _checked_gaps(y, "y")
         checked = validate_data(self, X, y, accept_sparse=_SPARSE_FORMATS, ensure_min_samples=2, **checks)
         X, y = checked if isinstance(checked, tuple) else (checked, None)
         names = getattr(self, "feature_names_in_", None)
@@ -63,7 +67,13 @@ class _Estimator(BaseEstimator):
 
     def _new_data(self, X: Any) -> Any:
         check_is_fitted(self)
-        return validate_data(self, X, reset=False, accept_sparse=_SPARSE_FORMATS)
+        return validate_data(self, self._plain(X), reset=False, accept_sparse=_SPARSE_FORMATS)
+
+    def _plain(self, X: Any) -> Any:
+        """scikit-learn would drop a mask, units or a Polars table's names without a word."""
+        if (table := as_pandas(X)) is not X:
+            return table.reset_index(drop=True)
+        return all_sparse(plain_values(X, getattr(self, "_units", None)))
 
 
 @dataclass(repr=False, eq=False)
@@ -108,6 +118,10 @@ class CURSelector(SelectorMixin, _Estimator):
         self.leverage_ = self.result_["column_leverage"].values
         self.order_ = self.result_["column_order"].values
         return self
+
+    def transform(self, X: Any) -> Any:
+        """The selected features."""
+        return super().transform(self._plain(X))
 
     def _get_support_mask(self) -> Array:
         check_is_fitted(self)
@@ -202,17 +216,14 @@ class SupSVD(_Components):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         data, covariates = self._training_data(X, y, multi_output=True, ensure_min_features=2)
-        if isinstance(y, pd.Series | pd.DataFrame):
+        if isinstance(y := as_pandas(y), pd.Series | pd.DataFrame):
             # An array has lost their names, and would make numbers of numbered categories.
             covariates = y.reset_index(drop=True)
         # Listing the features keeps one that shares its name with a covariate.
         variables = getattr(self, "feature_names_in_", None)
         options = self.get_params(deep=False) | {
-            "cv": check_cv(self.cv) if isinstance(self.cv, list) else self.cv
-        }
-        options |= {
             "weights": _checked_weights(sample_weight),
-            "groups": groups if groups is None else np.asarray(groups),
+            "groups": _by_position(groups),
         }
         self._keep(supsvd(data, covariates, variables=variables, **options), "loadings")
         self.coef_, self.noise_variance_ = self.result_["coef"].values, float(self.result_["noise_variance"])
@@ -220,7 +231,28 @@ class SupSVD(_Components):
 
 
 def _checked_weights(weights: Any) -> Array | None:
-    return None if weights is None else check_array(weights, ensure_2d=False, input_name="sample_weight")
+    """One weight for all is the same as none, since only their proportions matter."""
+    if weights is None:
+        return None
+    if (
+        isinstance(weights := _checked_gaps(weights, "sample_weight"), Real)
+        or getattr(weights, "ndim", 1) == 0
+    ):
+        check_number("sample_weight", weights, "(0, inf)")
+        return None
+    return check_array(weights, ensure_2d=False, input_name="sample_weight")
+
+
+def _checked_gaps(values: Any, name: str) -> Any:
+    if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
+        raise ValueError(
+            f"{name} has {np.ma.count_masked(values):,} masked entries. Drop those observations."
+        )
+    return plain_values(values)
+
+
+def _by_position(groups: Any) -> Array | None:
+    return None if groups is None else np.asarray(_checked_gaps(groups, "groups"))
 
 
 @dataclass(repr=False, eq=False)
@@ -262,9 +294,7 @@ class _FSA(_Estimator):
             )
         if self.k is None:
             options["k"] = min(_DEFAULT_SIZE, columns - int(unused.sum()), max(rows - 2, 1))
-        self.result_ = fsa(
-            data, y, **options, weights=weights, groups=None if groups is None else np.asarray(groups)
-        )
+        self.result_ = fsa(data, y, **options, weights=weights, groups=_by_position(groups))
         self.coef_ = self.result_["coef"].transpose(..., "variable").values.copy()
         self.intercept_ = self.result_["intercept"].values[()]
         self.support_ = self.result_["support"].values > 0

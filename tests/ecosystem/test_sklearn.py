@@ -1,5 +1,7 @@
 import numpy as np
 import pandas as pd
+import pint
+import polars as pl
 import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
@@ -7,7 +9,8 @@ from sklearn.base import clone
 from sklearn.linear_model import Ridge
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
-from sklearn.utils import estimator_checks
+from sklearn.utils import estimator_checks, get_tags
+from sklearn.utils.validation import has_fit_parameter
 
 import xdecomp
 from tests.methods import problem
@@ -97,3 +100,42 @@ def test_pipelines(step):
 def test_margin_losses_offer_no_probabilities():
     assert not hasattr(FSAClassifier(loss="lorenz"), "predict_proba")
     assert FSAClassifier(2, loss="lorenz").fit(VALUES, TARGET > 0).score(VALUES, TARGET > 0) > 0.9
+
+
+def target_for(estimator):
+    return (TARGET > 0).astype(int) if isinstance(estimator, FSAClassifier) else TARGET
+
+
+def answer(estimator, X):
+    found = estimator.transform(X) if hasattr(estimator, "transform") else estimator.predict(X)
+    return found.toarray() if sp.issparse(found) else np.asarray(found)
+
+
+@pytest.mark.parametrize("estimator", ESTIMATORS, ids=repr)
+def test_masks_are_gaps_and_quantities_are_converted(estimator):
+    y, masked, units = target_for(estimator), np.ma.masked_greater(VALUES, 5), pint.UnitRegistry()
+    fitted = clone(estimator).fit(VALUES * units.m, y)
+    assert_allclose(answer(fitted, 100 * VALUES * units.cm), answer(clone(estimator).fit(VALUES, y), VALUES))
+    for call in (lambda: clone(estimator).fit(masked, y), lambda: answer(fitted, masked)):
+        with pytest.raises(ValueError, match="NaN"):
+            call()
+    if has_fit_parameter(estimator, "sample_weight"):
+        assert_allclose(
+            answer(clone(estimator).fit(VALUES, y, sample_weight=3), VALUES), answer(fitted, VALUES)
+        )
+        with pytest.raises(ValueError, match="sample_weight has 1 masked"):
+            clone(estimator).fit(VALUES, y, sample_weight=np.ma.masked_equal(np.arange(200.0), 7))
+    if get_tags(estimator).target_tags.required:
+        with pytest.raises(ValueError, match="y has 1 masked"):
+            clone(estimator).fit(VALUES, np.ma.array(y, mask=np.arange(200) == 7))
+
+
+@pytest.mark.filterwarnings("error:pandas.DataFrame with sparse columns")
+@pytest.mark.parametrize("estimator", ESTIMATORS, ids=repr)
+def test_mixed_sparse_and_polars_tables(estimator):
+    y = target_for(estimator)
+    expected = answer(clone(estimator).fit(TABLE, y), TABLE)
+    for X in (TABLE.astype(dict.fromkeys("bcdefghijkl", pd.SparseDtype(float, 0))), pl.from_pandas(TABLE)):
+        fitted = clone(estimator).fit(X, y)
+        assert_allclose(answer(fitted, X), expected, atol=1e-5)
+        assert list(fitted.feature_names_in_) == list(TABLE)

@@ -8,6 +8,7 @@ import pytest
 import scipy.sparse as sp
 import xarray as xr
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.model_selection import PredefinedSplit
 
 import xdecomp
 from tests.cur import textbook
@@ -304,3 +305,24 @@ def test_values_along_the_wrong_side_are_refused():
         model(square, square.isel(row=0))
     with pytest.raises(ValueError, match="feature_weights must lie along 'column'"):
         spectrum(square, square.isel(column=0))
+
+
+def test_given_splits_count_the_users_rows():
+    """They hold although rows are dropped, and although time runs backwards."""
+    table = TABLE.assign(y=Y + X[::-1, 0]).set_axis(pd.date_range("2000", periods=60)[::-1])
+    table.iloc[:5, -1] = np.nan
+    folds = np.arange(60) // 7 % 3
+    expected = xdecomp.cv_fsa(table[5:], "y", k=[1, 2], s=0, foldid=folds[5:]).cv_mean
+    for cv in (PredefinedSplit(folds), list(PredefinedSplit(folds).split())):
+        assert_allclose(xdecomp.cv_fsa(table, "y", k=[1, 2], s=0, cv=cv, missing="drop").cv_mean, expected)
+    with pytest.raises(ValueError, match="among the 60 observations"):
+        xdecomp.cv_fsa(table, "y", k=[1, 2], cv=PredefinedSplit(folds[5:]), missing="drop")
+
+
+def test_groups_may_be_part_of_a_column_of_dates():
+    table = TABLE.assign(y=Y + X[::-1, 0], day=pd.date_range("2000", periods=60, freq="MS", tz="Asia/Tokyo"))
+    found, expected = (
+        xdecomp.cv_fsa(table, "y", k=[1, 2], nfolds=5, variables=NAMES, groups=groups).cv_mean
+        for groups in ("day.year", np.arange(60) // 12)
+    )
+    assert_allclose(found, expected)

@@ -203,7 +203,7 @@ def fsa(
 
 
 def check_cv(cv: Any) -> None:
-    if cv is not None and (isinstance(cv, str) or not hasattr(cv, "split")):
+    if cv is not None and (isinstance(cv, str) or not (hasattr(cv, "split") or isinstance(cv, list | tuple))):
         check_count("cv", cv, least=2, hint="Or pass a scikit-learn splitter.")
 
 

@@ -52,7 +52,7 @@ def to_sparse_zarr(data: Any, path: PathLike, *, overwrite: bool = False) -> Non
     with _workspace(path) as workspace:
         root = zarr.create_group(workspace / "new", zarr_format=3)
         if is_anndata:
-            root.attrs[NOTES] = {"dims": list(matrix.dims)}
+            root.attrs[NOTES] = {"dims": [str(dim) for dim in matrix.dims]}
             _write_anndata(root, data, workspace)
         else:
             write_labels(root, matrix)

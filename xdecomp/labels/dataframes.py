@@ -107,9 +107,8 @@ def table_numbers(table: Any, positions: Sequence[int]) -> tuple[Any, list[int]]
     if is_lazy(table):
         numeric = [j for j, dtype in zip(positions, dtypes, strict=True) if is_numeric_column(dtype)]
         return table.iloc[:, numeric].astype(np.float64).to_dask_array(lengths=True), numeric
-    sparse = [j for j, dtype in zip(positions, dtypes, strict=True) if _is_sparse_column(dtype)]
-    # Where most columns are dense, sparse storage would only add to their size.
-    if sparse and 2 * len(sparse) >= sum(map(is_numeric_column, dtypes)):
+    if any(map(_is_sparse_column, set(dtypes))) and _is_mostly_sparse(dtypes):
+        sparse = [j for j, dtype in zip(positions, dtypes, strict=True) if _is_sparse_column(dtype)]
         return _sparse_numbers(table, positions, sparse)
     converted = {
         position: as_numbers(column_array(table.iloc[:, position]), table.columns[position])
@@ -130,6 +129,19 @@ def table_numbers(table: Any, positions: Sequence[int]) -> tuple[Any, list[int]]
 
 def _is_sparse_column(dtype: Any) -> bool:
     return isinstance(dtype, pd.SparseDtype) and is_real(dtype.subtype) and dtype.fill_value == 0
+
+
+def _is_mostly_sparse(dtypes: Any) -> bool:
+    """Where most columns are dense, sparse storage would only add to their size."""
+    return 2 * sum(map(_is_sparse_column, dtypes)) >= max(sum(map(is_numeric_column, dtypes)), 1)
+
+
+def all_sparse(data: Any) -> Any:
+    """A mostly sparse table with its other numbers sparse too, without which scikit-learn makes it dense."""
+    if not isinstance(data, pd.DataFrame) or not _is_mostly_sparse(data.dtypes.to_numpy()):
+        return data
+    dense = [name for name, dtype in data.dtypes.items() if is_real(dtype)]
+    return data.astype(dict.fromkeys(dense, pd.SparseDtype(float, 0)))
 
 
 def _sparse_numbers(

@@ -15,7 +15,7 @@ from ..matrix import Array
 from .axis import Axis
 from .conventions import is_time
 from .table import Table
-from .targets import numeric_values, observation_values
+from .targets import known_names, numeric_values, observation_values
 
 # Subsamples of a time axis are made of this many blocks: long ones, yet enough for many different subsamples.
 _TIME_BLOCKS = 12
@@ -38,13 +38,16 @@ class Split(NamedTuple):
 
 def single_column(table: Table, spec: Any, argument: str) -> pd.DataFrame:
     """One value for each flat observation. A name may be one of xarray's virtual ones, such as "time.year"."""
-    coords = table.layout.observations.coords
-    base, _, field = spec.partition(".") if isinstance(spec, str) else ("", "", "")
-    if field and spec not in coords and base in coords and is_time(coords[base]):
-        dates = xr.DataArray(coords[base])
-        if not hasattr(getattr(dates, "dt", None), field):
-            raise ValueError(f"{argument}={spec!r} is no part of a date. Try '{base}.year'.")
-        spec = xr.DataArray(getattr(dates.dt, field).variable, name=spec)
+    base, _, field = spec.rpartition(".") if isinstance(spec, str) else ("", "", "")
+    if base and spec not in (known := known_names(table)) and base in known:
+        dates = observation_values(table, base, argument).iloc[:, 0]
+        # Zoned times keep their local clock.
+        dates = dates.dt.tz_localize(None) if isinstance(dates.dtype, pd.DatetimeTZDtype) else dates
+        parts = getattr(xr.DataArray(dates.to_numpy()), "dt", None)
+        if not hasattr(parts, field):
+            remedy = f"{base!r} holds no dates" if parts is None else f"Try '{base}.year'"
+            raise ValueError(f"{argument}={spec!r} is no part of a date. {remedy}.")
+        return pd.DataFrame({spec: getattr(parts, field).values})
     values = observation_values(table, spec, argument)
     if values.shape[1] != 1:
         raise ValueError(f"{argument} must have one value for each observation, not {values.shape[1]}.")
@@ -71,7 +74,8 @@ class Sampling:
     """What ties the matrix's rows together. Each array has a code from 0 for each row.
 
     `time` ranks the rows along a time dimension. `strata` holds classes, or events, to spread evenly.
-    `order` lists the rows in the order in which random folds are dealt.
+    `order` lists the rows in the order in which random folds are dealt. `places` gives each of the user's
+    observations its row, or -1 if it was dropped.
     """
 
     count: int
@@ -79,6 +83,7 @@ class Sampling:
     time: Array | None = None
     strata: Array | None = None
     order: Array | None = None
+    places: Array | None = None
 
     @classmethod
     def of(cls, table: Table, observations: Axis, groups: Any = None) -> Sampling:
@@ -92,10 +97,11 @@ class Sampling:
                 )
         names = [name for dim in observations.dims for name in observations.key_names(dim)]
         clock = next((name for name in names if is_time(observations.coords[name])), None)
-        if clock is None:
-            return cls(len(rows), codes)
-        times = observations.flat_keys(rows)[clock]
-        return cls(len(rows), codes, pd.factorize(times, sort=True, use_na_sentinel=False)[0])
+        places, time = np.full(observations.size, -1), None
+        places[rows] = np.arange(len(rows))
+        if clock is not None:
+            time = pd.factorize(observations.flat_keys(rows)[clock], sort=True, use_na_sentinel=False)[0]
+        return cls(len(rows), codes, time, places=places)
 
     def ordered_by(self, key: Array) -> Sampling:
         """With folds that follow a number from each row's own values, so that the rows' order does not matter."""
@@ -110,7 +116,11 @@ class Sampling:
             for codes in (self.groups, self.time, self.strata)
         )
         order = None if self.order is None else np.argsort(np.argsort(self.order)[rows])
-        return Sampling(len(rows), groups, time, strata, order)
+        # The extra last entry serves the observations that were dropped before.
+        numbers = np.full(self.count + 1, -1)
+        numbers[rows] = np.arange(len(rows))
+        places = numbers[:-1] if self.places is None else numbers[self.places]
+        return Sampling(len(rows), groups, time, strata, order, places)
 
     @property
     def units(self) -> Array:
@@ -127,13 +137,15 @@ class Sampling:
         return "groups" if self.groups is not None else "observations" if self.time is None else "times"
 
     def splits(self, cv: Any, seed: int, argument: str = "cv", default: int = 5) -> list[Split]:
-        """`cv` is a number of folds or a scikit-learn splitter. None means `default`, or as many as there can be.
+        """`cv` is a number of folds, a scikit-learn splitter, or a list of (train, test) positions.
 
-        With None, data that cannot be split gives an empty list.
+        None means `default` folds, or as many as there can be; data that cannot be split gives an empty list.
         """
         if cv is None:
             count = min(default, self.n_units)
             return splits_of(self.folds(count, seed)) if count > 1 else []
+        if hasattr(cv, "test_fold") or isinstance(cv, list | tuple):
+            return self._as_given(cv)
         if hasattr(cv, "split") and not isinstance(cv, str):
             return self._by_splitter(cv)
         count = check_count(argument, cv, least=2, hint="Or pass a scikit-learn splitter as cv.")
@@ -160,15 +172,26 @@ class Sampling:
             folds[split.test] = number
         return np.unique(folds, return_inverse=True)[1]
 
+    def _as_given(self, cv: Any) -> list[Split]:
+        """Splits that are fixed beforehand count the user's observations as given, dropped ones included."""
+        places = np.arange(self.count) if self.places is None else self.places
+        try:
+            if len(getattr(cv, "test_fold", places)) != len(places):
+                raise IndexError
+            parts = [
+                (places[train], places[test]) for train, test in (cv.split() if hasattr(cv, "split") else cv)
+            ]
+        except (IndexError, TypeError, ValueError):
+            raise ValueError(
+                f"cv must give pairs of training and test positions among the {len(places):,} observations."
+            ) from None
+        splits = [Split(*(np.sort(rows[rows >= 0]) for rows in part)) for part in parts]
+        return _checked([split for split in splits if len(split.test)], "cv")
+
     def _by_splitter(self, splitter: Any) -> list[Split]:
         # TimeSeriesSplit and its like take the rows to be in the order of time.
         order = None if self.time is None else np.argsort(self.time, kind="stable")
-        splits = self._run(splitter, order, self.strata)
-        if not splits or not all(len(split.train) > 1 and len(split.test) for split in splits):
-            raise ValueError(
-                f"cv={splitter!r} must give splits with at least two training rows and a test row."
-            )
-        return splits
+        return _checked(self._run(splitter, order, self.strata), f"cv={splitter!r}")
 
     def _run(self, splitter: Any, order: Array | None, strata: Array | None) -> list[Split]:
         rows = np.arange(self.count) if order is None else order
@@ -209,6 +232,12 @@ class Sampling:
             rarity = np.argsort(np.argsort(-np.bincount(self.strata), kind="stable"))
             np.maximum.at(kinds, units, rarity[self.strata])
         return kinds
+
+
+def _checked(splits: list[Split], what: str) -> list[Split]:
+    if not splits or not all(len(split.train) > 1 and len(split.test) for split in splits):
+        raise ValueError(f"{what} must give splits with at least two training rows and a test row.")
+    return splits
 
 
 def splits_of(folds: Array) -> list[Split]:

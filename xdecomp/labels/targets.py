@@ -30,7 +30,7 @@ def observation_values(table: Table, spec: Any, argument: str) -> pd.DataFrame:
         return _named(table, spec, argument)
     are_text = isinstance(spec, list | tuple) and spec and all(isinstance(name, str) for name in spec)
     # As many strings as observations are class labels, unless they are all names.
-    if are_text and (len(spec) != observations.size or _names(table).issuperset(spec)):
+    if are_text and (len(spec) != observations.size or known_names(table).issuperset(spec)):
         return pd.concat([_named(table, name, argument) for name in spec], axis=1)
     check_not_along(spec, table.layout.features, observations, argument)
     return aligned(spec, observations, argument)
@@ -69,7 +69,7 @@ def column_labels(source: xr.Dataset | Labelled, observation_dims: Sequence[Hash
     return axis.labels().to_flat_index() if axis.key_names(axis.dims[0]) else pd.Index([])
 
 
-def _names(table: Table) -> set[Hashable]:
+def known_names(table: Table) -> set[Hashable]:
     beside = () if table.beside is None else table.beside.variables
     return {*_variables(table.source), *beside, *column_labels(table.source, table.layout.observations.dims)}
 
