@@ -141,7 +141,10 @@ class Matrix:
         along = self.row_scale, self.left, *per_row
         product = Product(self.root, self.row_axis, self.rows, self.columns, forward, respond, along)
         back, (form, low_rank, *totals), stacks, curvature, squares = multiply(product, self.store, both_ways)
-        back = None if back is None else scale_rows(back, scale)
+        # These are as long as the columns are many, and are the pass's own, so they are changed in place.
+        del product, forward
+        if scale is not None and back is not None:
+            back *= scale[:, None]
         if scale is not None and squares is not None:
             squares = scale_rows(squares, scale**2)
         if scale is not None and curvature is not None:
@@ -262,7 +265,8 @@ def _corrected(right: Array, inner: Array, back: Array, curvature: Any, squares:
             )
         if sets:
             squares = np.maximum(squares - 2 * np.einsum("jma,ja->jm", halves[:, grams:], right), 0)
-    return back[:, :own] - _low_rank(right, inner[:, :own]), curvature, squares
+    back[:, :own] -= _low_rank(right, inner[:, :own])
+    return back[:, :own], curvature, squares
 
 
 def _entries(tile: Block, row_scale: Any, left: Any, column_scale: Any, right: Any) -> Block:
