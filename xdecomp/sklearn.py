@@ -81,6 +81,7 @@ class CURSelector(SelectorMixin, _Estimator):
     """Keep the features that `xdecomp.cur` selects. The parameters are described there.
 
     Without `correlation_type` it ignores y. With it, y is the external variable that adjusts the leverage.
+    Arguments that speak of features go by position, or by name if X has column names.
 
     Attributes
     ----------
@@ -93,27 +94,49 @@ class CURSelector(SelectorMixin, _Estimator):
     _: KW_ONLY
     columns: float | None = None
     n_columns: int | None = None
-    method: str = "leverage"
-    center: bool = False
+    method: str = "greedy"
+    center: bool = True
     standardize: bool = False
+    cv: Any = None
+    noise: Any = None
+    include: Any = None
+    exclude: Any = None
+    cost: Any = None
+    max_cost: float | None = None
+    feature_groups: Any = None
+    per_group: Any = None
     correlation_type: str | None = None
     correlation_method: str = "pearson"
     max_error: float | None = None
+    missing: str = "raise"
     random_state: int = 0
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.target_tags.required = self.correlation_type is not None
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        tags.input_tags.allow_nan = self.missing != "raise"
         return tags
 
-    def fit(self, X: Any, y: Any = None) -> Self:
-        options = self.get_params()
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None, groups: Any = None) -> Self:
+        options = self.get_params(deep=False)
+        finite = {"ensure_all_finite": self.missing == "raise" or "allow-nan"}
         if self.correlation_type is None:
             del options["correlation_type"]
-            data, _ = self._training_data(X)
+            data, _ = self._training_data(X, **finite)
         else:
-            data, options["correlation"] = self._training_data(X, y, y_numeric=True)
+            data, options["correlation"] = self._training_data(X, y, y_numeric=True, **finite)
+        if isinstance(self.cv, list):
+            # Splits are made among the rows that have weight.
+            kept = (
+                np.ones(data.values.shape[0], bool)
+                if sample_weight is None
+                else np.asarray(sample_weight) > 0
+            )
+            places = np.cumsum(kept) - 1
+            options["cv"] = check_cv([[places[part][kept[part]] for part in split] for split in self.cv])
+        by_row = {"weights": sample_weight, "groups": groups}
+        options |= {name: np.asarray(values) for name, values in by_row.items() if values is not None}
         self.result_ = cur(data, rows=1, **options)
         self.leverage_ = self.result_["column_leverage"].values
         self.order_ = self.result_["column_order"].values

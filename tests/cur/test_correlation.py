@@ -34,7 +34,7 @@ def by_regression(values, target, kind):
 def test_agrees_with_a_regression_for_each_column(streamed, storage, kind, method):
     values = np.column_stack([VALUES + 100, VALUES[:, 1] + VALUES[:, 2], np.ones(80)])
     fit = labelled(values, storage).decomp.cur(
-        2, correlation=TARGET, correlation_type=kind, correlation_method=method
+        2, center=False, correlation=TARGET, correlation_type=kind, correlation_method=method
     )
     ranked = (lambda v: scipy.stats.rankdata(v, axis=0)) if method == "spearman" else (lambda v: v)
     expected = by_regression(ranked(values), ranked(TARGET), kind)

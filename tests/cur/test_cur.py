@@ -28,7 +28,7 @@ def test_agrees_with_the_definition(n, p, draw, method, storage, center):
     values = textbook.decaying((n, p), n * p)
     k, columns, rows = (draw.draw(st.integers(1, most)) for most in (min(n - 1, p), p, n))
     data = labelled(values, storage)
-    fit = data.decomp.cur(k, n_columns=columns, n_rows=rows, method=method, center=center)
+    fit = data.decomp.cur(k, n_columns=columns, n_rows=rows, method=method, center=center, cv=0)
     offset = values.mean(axis=0) * center
     values, columns, rows = values - offset, picks(fit.column_order), picks(fit.row_order)
     assert_allclose(fit.column_leverage, textbook.leverages(values, k)[0], atol=1e-9)
@@ -86,7 +86,11 @@ def test_sizes():
 
 def test_ties_go_to_the_earlier_position():
     assert_array_equal(
-        picks(xdecomp.cur(np.outer(np.arange(1, 6), [1, 3, -3, 2, 3]) / 7, 1, n_columns=4).column_order),
+        picks(
+            xdecomp.cur(
+                np.outer(np.arange(1, 6), [1, 3, -3, 2, 3]) / 7, 1, n_columns=4, method="leverage"
+            ).column_order
+        ),
         [1, 2, 4, 3],
     )
 
@@ -101,7 +105,9 @@ def test_random_samples_by_leverage_and_follows_its_seed():
     values = textbook.decaying((8, 5))
     with xdecomp.Reuse():
         first = [
-            picks(xdecomp.cur(values, 1, method="random", random_state=seed).column_order)[0]
+            picks(
+                xdecomp.cur(values, 1, method="random", center=False, cv=0, random_state=seed).column_order
+            )[0]
             for seed in range(400)
         ]
     assert_allclose(np.bincount(first, minlength=5) / 400, textbook.leverages(values, 1)[0], atol=0.075)
@@ -112,7 +118,7 @@ def test_random_samples_by_leverage_and_follows_its_seed():
 
 def test_deim_is_pivoted_qr_and_then_maximises_the_volume():
     left, _, right = np.linalg.svd(VALUES, full_matrices=False)
-    fit = xdecomp.cur(VALUES, 6, n_columns=6, n_rows=10, method="deim")
+    fit = xdecomp.cur(VALUES, 6, n_columns=6, n_rows=10, method="deim", center=False)
     assert_array_equal(picks(fit.column_order), scipy.linalg.qr(right[:6], pivoting=True)[2][:6])
     rows = list(scipy.linalg.qr(left[:, :6].T, pivoting=True)[2][:6])
     while len(rows) < 10:
@@ -131,7 +137,7 @@ def test_greedy_matches_exhaustive_search(offset):
             chosen.append(min(others, key=lambda j: textbook.error(values, [*chosen, j], slice(None))))
         return chosen
 
-    fit = xdecomp.cur(VALUES + offset, 2, n_columns=12, n_rows=8, method="greedy")
+    fit = xdecomp.cur(VALUES + offset, 2, n_columns=12, n_rows=8, center=False, cv=0)
     assert_array_equal(picks(fit.column_order), search(VALUES + offset, 12))
     assert_array_equal(picks(fit.row_order), search(VALUES.T + offset, 8))
 
@@ -145,7 +151,7 @@ def test_greedy_on_real_data(name, count, bound):
         if name == "ostia"
         else read_table(name).drop(columns="label")
     )
-    assert xdecomp.cur(data, count, rows=1, center=True, method="greedy").relative_error <= bound
+    assert xdecomp.cur(data, count, rows=1, cv=0).relative_error <= bound
 
 
 @pytest.mark.parametrize("rows", [{"rows": 1}, {}])
@@ -155,9 +161,7 @@ def test_max_error_stops_at_the_first_size_that_meets_it(rows, max_error):
     fit = xdecomp.cur(values, 3, method="greedy", max_error=max_error, **rows)
     count = int(fit.n_columns)
     assert fit.relative_error <= max_error
-    fewer = xdecomp.cur(
-        values, 3, method="greedy", n_columns=count - 1, **(rows or {"n_rows": 2 * count - 2})
-    )
+    fewer = xdecomp.cur(values, 3, cv=0, n_columns=count - 1, **(rows or {"n_rows": 2 * count - 2}))
     assert fewer.relative_error > max_error
 
 
@@ -175,8 +179,12 @@ def test_max_error_stops_at_the_first_size_that_meets_it(rows, max_error):
         ({"method": "sample_cur"}, ValueError, "method must be one of 'leverage'"),
         ({"missing": "zero"}, ValueError, "missing must"),
         ({"center": "yes"}, TypeError, "center must"),
-        ({"max_error": 0.1}, ValueError, "greedy"),
+        ({"max_error": 0.1, "method": "leverage"}, ValueError, "greedy"),
         ({"max_error": 0.01, "method": "greedy", "n_rows": 2}, ValueError, "out of reach"),
+        ({"cv": 1}, ValueError, "cv must.*splitter"),
+        ({"cv": 61}, ValueError, "cv=61.*60"),
+        ({"groups": np.zeros(60)}, ValueError, "one group"),
+        ({"noise": -1}, ValueError, "noise must"),
         ({"random_state": -1}, ValueError, "random_state"),
     ],
 )

@@ -9,7 +9,6 @@ from numpy.testing import assert_allclose
 import xdecomp
 from tests.cur import textbook
 from tests.storage import CountingSource, round_trip
-from xdecomp.algorithms.cur import stages as grid
 
 METHODS = ["leverage", "mixture", "random", "deim", "greedy"]
 
@@ -44,7 +43,7 @@ def test_every_stage_equals_cur(seed, kind, shape, method, correlated):
         values, 3, n_columns=columns, n_rows=[*rows, shape[0]][-(seed % 3) - 1 :], **options
     )
     for (k, n_columns, n_rows), error in stages.relative_error.to_series().items():
-        fit = xdecomp.cur(values, k, n_columns=n_columns, n_rows=n_rows, **options)
+        fit = xdecomp.cur(values, k, n_columns=n_columns, n_rows=n_rows, cv=0, **options)
         assert_allclose(error, fit.relative_error, rtol=1e-7, atol=2e-8 if kind == "scales" else 1e-10)
         assert_allclose(stages.svd_error.sel(k=k), fit.svd_error, rtol=1e-7, atol=1e-10)
         if method == "mixture":
@@ -60,13 +59,6 @@ def test_reads_do_not_grow_with_the_grid(method):
         return source.reads
 
     assert reads(k=10, dynamic_columns=True, n_rows=[2, 5, 20]) == reads(k=1, n_rows=20) <= 4
-
-
-def test_parallel_stages_give_the_same_errors(monkeypatch):
-    values, call = textbook.decaying((50, 20)), {"k": 4, "n_columns": [2, 9], "n_rows": [3, 30]}
-    expected = xdecomp.dcur(values, **call)
-    monkeypatch.setattr(grid, "_PARALLEL_OPERATIONS", 0)
-    xr.testing.assert_allclose(xdecomp.dcur(values, **call), expected)
 
 
 def test_optimal_stage_follows_the_drops():
@@ -114,7 +106,17 @@ def test_refit_remembers_every_setting(tmp_path, method, form):
     opened = round_trip(stages, tmp_path, "nc")
     best = opened.decomp.optimal_stage()
     expected = xdecomp.cur(form(table), best.k, n_columns=best.n_columns, n_rows=best.n_rows, **options)
-    xr.testing.assert_allclose(opened.decomp.refit(form(table)), expected)
+    refitted = opened.decomp.refit(form(table))
+    assert_allclose(refitted.relative_error, best.relative_error)
+    if method == "greedy":
+        # A stage's picks are those without a ridge.
+        names = ["column_order", "row_order", "U", "correlation"]
+        expected = xdecomp.cur(
+            form(table), best.k, n_columns=best.n_columns, n_rows=best.n_rows, cv=0, **options
+        )
+        xr.testing.assert_allclose(refitted[names], expected[names])
+    else:
+        xr.testing.assert_allclose(refitted, expected)
     assert_allclose(opened.decomp.refit(form(table.iloc[::-1, ::-1]).copy()).svd_error, expected.svd_error)
     assert opened.isel(k=0, n_columns=1, n_rows=1).decomp.refit(form(table)).k == 1
     assert "optimal stage" in opened.decomp.summary()

@@ -10,6 +10,7 @@ from tests.data import read_table, reference
 from tests.storage import MAIN_STORAGES, labelled
 
 SURVEY = slice("hoessem", "notabachillerato")
+R_DEFAULTS = {"method": "leverage", "center": False}
 
 
 @pytest.fixture(scope="module")
@@ -25,7 +26,7 @@ def test_cur(aasp, streamed, case, storage):
     names = [name for name in table.columns[:200] if name not in answers.get(expected.get("without"), ())]
     data = {"dataset": aasp, "frame": table}.get(storage)
     data = labelled(table, storage, table.columns) if data is None else data
-    fit = xdecomp.cur(data, variables=names, **expected["call"])
+    fit = xdecomp.cur(data, variables=names, **R_DEFAULTS | expected["call"])
     assert list(fit.decomp.selected().index) == expected["columns"]
     assert set(fit.decomp.selected("rows").index) == set(expected["rows"])
     for name in ("column_leverage", "row_leverage", "relative_error", "absolute_error"):

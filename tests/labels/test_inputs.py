@@ -21,7 +21,7 @@ TABLE = pd.DataFrame(VALUES, columns=NAMES)
 
 
 def assert_leverages(fit, values, k=2):
-    columns, rows = textbook.leverages(values, k)
+    columns, rows = textbook.leverages(values - values.mean(axis=0), k)
     for found, expected in ((fit.column_leverage, columns), (fit.row_leverage, rows)):
         assert_allclose(found.values[np.isfinite(found.values)], expected, atol=1e-10)
 
@@ -218,7 +218,7 @@ def test_feature_weights_match_by_label_and_broadcast():
 @pytest.mark.parametrize(
     ("values", "options", "message"),
     [
-        (np.zeros((5, 3)), {}, "all zeros"),
+        (np.zeros((5, 3)), {"center": False}, "all zeros"),
         (np.ones((5, 3)), {"center": True}, "constant"),
         (VALUES[:1], {"standardize": True}, "one observation"),
         (np.full((5, 3), np.nan), {}, "NaN throughout"),
@@ -238,7 +238,7 @@ def test_degenerate_data_names_its_cause(streamed, storage, values, options, mes
 @pytest.mark.parametrize("values", [VALUES[:1], VALUES[:, :1], VALUES[:1, :1]])
 def test_one_row_or_column_is_reproduced_exactly(streamed, storage, values):
     data = labelled(values, storage)
-    fit = data.decomp.cur()
+    fit = data.decomp.cur(center=False)
     assert fit.relative_error < 1e-14
     assert_allclose(fit.decomp.reconstruct(data), values)
 

@@ -162,17 +162,19 @@ def test_duplicate_labels_fit_and_match_in_the_same_order():
 
 
 def test_gaps_in_new_data_follow_the_fits_policy():
-    column = xdecomp.cur(TABLE, 3).decomp.selected().index[0]
+    column = xdecomp.cur(TABLE, 3, rows=1).decomp.selected().index[0]
     gappy = TABLE.copy()
     gappy.loc["s2", column] = np.nan
     with pytest.raises(ValueError, match=f"missing values.*'{column}'"):
-        xdecomp.cur(TABLE, 3).decomp.predict(gappy)
+        xdecomp.cur(TABLE, 3, rows=1).decomp.reconstruct(gappy)
+    with pytest.raises(ValueError, match=f"infinite.*'{column}'"):
+        xdecomp.cur(TABLE, 3, rows=1).decomp.reconstruct(gappy.fillna(np.inf))
     with pytest.raises(ValueError, match=f"infinite.*'{column}'"):
         xdecomp.cur(TABLE, 3).decomp.predict(gappy.fillna(np.inf))
-    dropped = xdecomp.cur(TABLE, 3, missing="drop").decomp.predict(gappy)
-    assert list(dropped.subject[dropped.isnull().any("variable")]) == ["s2"]
-    filled = xdecomp.cur(TABLE, 3, missing="mean").decomp
-    assert_allclose(filled.predict(gappy), filled.predict(gappy.fillna(TABLE.mean())))
+    dropped = xdecomp.cur(TABLE, 3, rows=1, missing="drop").decomp.reconstruct(gappy)
+    assert list(dropped.index[dropped.isnull().any(axis=1)]) == ["s2"]
+    filled = xdecomp.cur(TABLE, 3, rows=1, missing="mean").decomp
+    assert_allclose(filled.reconstruct(gappy), filled.reconstruct(gappy.fillna(TABLE.mean())))
 
 
 def test_lazy_input_gives_lazy_output():

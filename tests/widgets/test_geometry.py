@@ -141,7 +141,7 @@ def test_ordered_coordinates_get_a_curve_and_others_bars(labels, kind):
 def test_a_million_features_are_thinned_without_losing_a_peak(sizes):
     data = noise({dim: np.arange(size) for dim, size in sizes.items()}, n=3)
     data.values.reshape(3, -1)[:, 654_321] *= 100
-    fit = data.decomp.cur(k=1, n_columns=5000, n_rows=2)
+    fit = data.decomp.cur(k=1, n_columns=5000, n_rows=2, method="leverage", center=False)
     plot = fit.decomp.plot.leverage()
     everything = only(plot, hv.Image if len(sizes) > 1 else hv.Spikes)
     assert everything.range("value")[1] == pytest.approx(float(fit["column_leverage"].max()))

@@ -9,12 +9,15 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from ..algorithms.cur.spectrum import greedy_columns, select_columns
 from ..algorithms.cur.stages import check_grid_size, stage_errors
 from ..arguments import check_flag, check_number, rounded_up, shared_arguments
-from ..labels import Dim, Missing, Variables
-from ..matrix import Array
+from ..labels import Dim, Variables
+from ..labels.pairwise import MissingOrPairwise
+from ..matrix import Array, side_by_side
 from ..runtime import Callback, running
-from .cur_problem import CurProblem, Size
+from .cur_problem import CurProblem
+from .cur_settings import CurSettings
 
 _FIRST_PROPORTION = 0.01
 
@@ -32,14 +35,17 @@ def dcur(
     dynamic_rows: bool = False,
     skip: float = 0.05,
     method: str = "leverage",
-    center: bool = False,
+    center: bool = True,
     standardize: bool = False,
+    include: Any = None,
+    exclude: Any = None,
     correlation: Any = None,
     correlation_type: str = "partial",
     correlation_method: str = "pearson",
+    weights: Any = None,
     dim: Dim = None,
     variables: Variables = None,
-    missing: Missing = "raise",
+    missing: MissingOrPairwise = "raise",
     feature_weights: Any = None,
     random_state: int = 0,
     progress: bool | None = None,
@@ -61,8 +67,8 @@ def dcur(
         Also try the proportions 0.01, 0.01 + skip, ... that lie below the requested one.
     skip : float
         The step between those proportions.
-    method, center, correlation, correlation_type, correlation_method
-        As in `cur`.
+    method, center, include, exclude, correlation, correlation_type, correlation_method, weights, missing
+        As in `cur`, except that the default method is "leverage", whose picks depend on k.
 
     Returns
     -------
@@ -71,19 +77,37 @@ def dcur(
         over `k`. With ``method="mixture"``, `columns_kept` and `rows_kept` give the counts that each
         cut-off leaves. Its accessor has `optimal_stage`, `refit`, `summary` and `plot`.
     """
-    given = dict(locals())
-    sizes = (
-        Size.checked("columns", columns, n_columns, several=True),
-        Size.checked("rows", rows, n_rows, several=True),
+    settings = CurSettings(
+        k=k,
+        columns=columns,
+        rows=rows,
+        n_columns=n_columns,
+        n_rows=n_rows,
+        method=method,
+        center=center,
+        standardize=standardize,
+        include=include,
+        exclude=exclude,
+        correlation=correlation,
+        correlation_type=correlation_type,
+        correlation_method=correlation_method,
+        weights=weights,
+        dim=dim,
+        variables=variables,
+        missing=missing,
+        feature_weights=feature_weights,
+        random_state=random_state,
+        is_dynamic=True,
     )
     dynamic = check_flag("dynamic_columns", dynamic_columns), check_flag("dynamic_rows", dynamic_rows)
     skip = check_number("skip", skip, "(0, 1]")
 
     def grids(problem: CurProblem, k: int) -> list[Array]:
-        return [
+        columns, rows = (
             _ladder(int(counts[0]), total, skip) if is_dynamic and len(counts) == 1 else counts
             for counts, total, is_dynamic in zip(problem.counts(k), problem.totals, dynamic, strict=True)
-        ]
+        )
+        return [np.unique(np.maximum(columns, len(problem.constraints.include))), rows]
 
     def check_size(problem: CurProblem, k: int) -> None:
         columns, rows = grids(problem, k)
@@ -91,7 +115,7 @@ def dcur(
         check_grid_size(problem.shape, (k, len(columns), len(rows)), int(columns[-1]), spanned_rows)
 
     with running("dcur", progress, callback):
-        problem = CurProblem(given, sizes, check_size)
+        problem = CurProblem(data, settings, check_size)
         return _fit(problem, *grids(problem, problem.k))
 
 
@@ -104,18 +128,17 @@ def _ladder(top: int, total: int, skip: float) -> Array:
 
 
 def _fit(problem: CurProblem, column_counts: Array, row_counts: Array) -> xr.Dataset:
-    matrix, ranks = problem.matrix, range(1, problem.k + 1)
-    columns, rows = (
-        selector.select_each(ranks, counts)
-        for selector, counts in zip(problem.selectors, (column_counts, row_counts), strict=True)
-    )
-    shares, svd_errors = problem.spectrum()
+    matrix, rule, spectrum, ranks = problem.matrix, problem.rule, problem.spectrum, range(1, problem.k + 1)
+    search = greedy_columns(rule, spectrum, int(column_counts[-1]), 0.0) if rule.method == "greedy" else None
+    columns = side_by_side(lambda k: select_columns(rule, spectrum, k, column_counts, search), ranks, matrix)
+    rows = problem.select_rows(ranks, row_counts)
+    shares, svd_errors = problem.shares_and_errors()
     variables: dict[str, Any] = {
-        "relative_error": (("k", "n_columns", "n_rows"), stage_errors(matrix, columns, rows)),
+        "relative_error": (("k", "n_columns", "n_rows"), stage_errors(matrix, problem.data, columns, rows)),
         "svd_error": ("k", svd_errors),
         "explained_variance_ratio": ("k", shares),
     }
-    if problem.method == "mixture":
+    if rule.method == "mixture":
         variables["columns_kept"] = ("k", "n_columns"), [selection.counts for selection in columns]
         variables["rows_kept"] = ("k", "n_rows"), [selection.counts for selection in rows]
     if problem.target is not None:

@@ -8,7 +8,9 @@ import numpy as np
 import xarray as xr
 
 from ..arguments import check_flag, check_rank, check_rank_fits, check_seed, shared_arguments
-from ..labels import Dim, Missing, Variables, open_table, prepare
+from ..labels import Dim, Variables, names_in, open_table
+from ..labels.folds import observation_weights
+from ..labels.pairwise import MissingOrPairwise, prepare_covariances
 from ..linalg import truncated_svd
 from ..linalg.route import check_gram_fits
 from ..matrix import Matrix
@@ -20,11 +22,12 @@ def var_exp(
     data: Any,
     k: float | None = None,
     *,
-    center: bool = False,
+    center: bool = True,
     standardize: bool = False,
+    weights: Any = None,
     dim: Dim = None,
     variables: Variables = None,
-    missing: Missing = "raise",
+    missing: MissingOrPairwise = "raise",
     feature_weights: Any = None,
     random_state: int = 0,
     progress: bool | None = None,
@@ -39,6 +42,8 @@ def var_exp(
         them, which needs a square matrix as large as the data's shorter side.
     center : bool
         Subtract each feature's mean. Without it, the shares are of the raw sum of squares.
+    weights, missing
+        As in `cur`.
 
     Returns
     -------
@@ -50,22 +55,24 @@ def var_exp(
     center, standardize = check_flag("center", center), check_flag("standardize", standardize)
     random_state = check_seed(random_state)
     with running("var_exp", progress, callback):
-        table = open_table(data, dim, variables)
+        table = open_table(data, dim, variables, names_in(weights))
         if rank is None and not table.store.in_memory:
             check_gram_fits(Matrix(table.store))
-        prepared = prepare(
+        ready = prepare_covariances(
             table,
             center=center,
             standardize=standardize,
             missing=missing,
             feature_weights=feature_weights,
             rank=rank,
+            weights=observation_weights(table, weights),
         )
-        matrix, layout = prepared.matrix, prepared.layout
-        shape = matrix.shape[0], layout.features.n_present
+        matrix, layout = ready.matrix, ready.prepared.layout
+        shape = ready.prepared.matrix.shape[0], layout.features.n_present
         check_rank_fits(rank or 0, shape)
         values = truncated_svd(matrix, rank, random_state=random_state).values
         count = min(shape) if rank is None else max(int(rank), len(values))
+        count = max(count, len(values))
         values = np.append(values, np.zeros(count - len(values)))
         ratio = values**2 / matrix.squared_norm()
     spectrum = {

@@ -135,5 +135,7 @@ def feature_values(table: Table, spec: Any) -> Array:
 
 def feature_group_codes(table: Table, spec: Any) -> tuple[Array, pd.Index]:
     """`feature_groups` as a code for each flat feature, which is -1 where it has no group; and the groups' labels."""
-    codes, labels = pd.factorize(feature_column(table, "feature_groups", spec))
+    groups = feature_column(table, "feature_groups", spec)
+    # A text coordinate holds its gaps as empty text.
+    codes, labels = pd.factorize(groups.mask(groups.isin([""])))
     return codes, pd.Index(labels)

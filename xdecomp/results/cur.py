@@ -12,9 +12,10 @@ from ..arguments import check_choice
 from ..labels import Axis, Fitted, NewData, in_fitted_form, in_own_form, on_axes
 from ..matrix import Array, Matrix
 from ..runtime import running
+from .cur_readings import Predictor, left_out_as_nan
 from .summary import Summary, describe_scaling
 
-__all__ = ["factors", "predict", "reconstruct", "selected", "summary", "transform"]
+__all__ = ["factors", "predict", "reconstruct", "score", "selected", "summary", "transform"]
 
 
 class Factors(NamedTuple):
@@ -57,28 +58,51 @@ def _basis_weights(fitted: Fitted) -> Array:
 
 
 def selected(fit: xr.Dataset, axis: str = "columns") -> pd.DataFrame:
-    """The selected features, or with ``axis="rows"`` the observations, by label and best first."""
+    """The selected features, or with ``axis="rows"`` the observations, by label and best first.
+
+    A feature's `cv_error` is the held-out error with the picks up to it.
+    """
     name, fitted = check_choice("axis", axis, ("columns", "rows"))[:-1], Fitted(fit)
     lines, picks = fitted.features if name == "column" else fitted.observations, _picks(fitted, name)
-    shown = {"order": f"{name}_order", "leverage": f"{name}_leverage"}
-    if name == "column" and "correlation" in fit.data_vars:
-        shown["correlation"] = "correlation"
-    columns = {title: lines.flatten(fit.variables[variable])[picks] for title, variable in shown.items()}
+    order = lines.flatten(fit.variables[f"{name}_order"])[picks]
+    columns, shown = {"order": order}, {"leverage": f"{name}_leverage"}
+    if name == "column":
+        if "selected_column_group" in fit.data_vars:
+            groups = fit["selected_column_group"].values[np.argsort(fit["selected_column_order"].values)]
+            columns["group"] = groups[order.astype(int) - 1]
+        if "cv_error" in fit.data_vars:
+            columns["cv_error"] = fit["cv_error"].to_series().reindex(order).to_numpy()
+        shown |= {title: title for title in ("cost", "correlation") if title in fit.data_vars}
+    columns |= {title: lines.flatten(fit.variables[variable])[picks] for title, variable in shown.items()}
     return pd.DataFrame(columns, lines.labels(picks))
 
 
+def _held_out_facts(fit: xr.Dataset, count: int) -> dict[str, str]:
+    if "cv_error" not in fit.data_vars:
+        return {}
+    errors, units = fit["cv_error"].to_series(), " standard deviations" if fit["standardize"] else ""
+    spread = float(fit["cv_error_sd"].to_series()[count])
+    margin = "" if np.isnan(spread) else f" ± {spread:.2g}"
+    return {"held-out error": f"{errors[count]:.4g}{margin}{units}, against {errors[0]:.4g} with no column"}
+
+
 def summary(fit: xr.Dataset) -> Summary:
-    """The size and the error of the approximation, beside the SVD's, and the best columns."""
-    fitted, table = Fitted(fit), selected(fit)
+    """The held-out error, the fit of the approximation beside the SVD's, and the picks in order."""
+    fitted, table, method = Fitted(fit), selected(fit), fit["method"].item()
     k, scaling = int(fit["k"]), describe_scaling(bool(fit["centered"]), bool(fit["standardize"]))
     n, p = int(fit["row_leverage"].count()), np.count_nonzero(~np.isnan(fitted.center))
+    share = f"{float(fit['explained_variance_ratio'].sum()):.1%} of the "
     facts = {
-        "data": f"{n:,} observations × {p:,} features, {scaling}",
-        "k": f"{k}, which explains {float(fit['explained_variance_ratio'].sum()):.1%} of the variance",
+        **_held_out_facts(fit, int(fit["n_columns"])),
         "selected": f"{len(table):,} columns and {int(fit['n_rows']):,} rows",
+        **({"total cost": f"{float(fit['total_cost']):.4g}"} if "total_cost" in fit.data_vars else {}),
+        "data": f"{n:,} observations × {p:,} features, {scaling}",
+        "k": f"{k}, which explains {share}{'variance' if fit['centered'] else 'sum of squares, means included'}",
         "relative error": f"{float(fit['relative_error']):.4g}",
         "SVD's error": f"{float(fit['svd_error']):.4g}, the least for rank {k}",
     }
+    if method in ("greedy", "deim"):
+        table = table.drop(columns="leverage")
     if "correlation" in fit.data_vars:
         facts["adjusted by"] = (
             f"{fit.attrs['correlation_type']} {fit.attrs['correlation_method'].title()} correlation"
@@ -87,7 +111,7 @@ def summary(fit: xr.Dataset) -> Summary:
         variances = "equal" if fit[f"{name}_mixture_model"].item() == "E" else "free"
         size, cutoff = int(fit[f"{name}_mixture_size"]), float(fit[f"{name}_cutoff"])
         facts[f"{name} mixture"] = f"{size} components with {variances} variances, cut at {cutoff:.4g}"
-    return Summary(f"CUR decomposition ({fit['method'].item()})", facts, table)
+    return Summary(f"CUR decomposition ({method})", facts, table)
 
 
 def transform(fit: xr.Dataset, data: Any) -> xr.DataArray:
@@ -103,16 +127,31 @@ def _from_columns(fitted: Fitted, new: NewData, weights: Array) -> Any:
 
 
 def predict(fit: xr.Dataset, data: Any) -> xr.DataArray:
-    """Estimate every feature of new observations from the selected columns alone, by least squares.
+    """Estimate every feature of new observations from the selected columns alone, by ridge regression.
 
-    `data` needs only the selected features, and may be what `transform` returned. The answer is in the
-    data's units, and lazy for dask input.
+    `data` needs only the selected features. It may be what `transform` returned, or a bare array of readings
+    in the order of `selected`. Where a reading is NaN, the estimate is solved again from the others. The
+    answer is in the data's units, and lazy for dask input.
     """
     fitted = _in_pick_order(fit)
+    picks, whitening = _picks(fitted, "column"), _basis_weights(fitted)
     with running("predict"):
-        new = NewData(fitted, data, _picks(fitted, "column"))
-        scores = _from_columns(fitted, new, _basis_weights(fitted))
+        if "ridge" in fitted.result:
+            return Predictor.of(fitted, picks, whitening).predict(data)
+        # Format 1 has no ridge, and treats gaps as its `missing` says.
+        new = NewData(fitted, data, picks)
+        scores = _from_columns(fitted, new, whitening)
         return in_fitted_form(fitted, new.observations, scores, fitted.by_feature("basis_loadings"))
+
+
+def score(fit: xr.Dataset, data: Any, y: Any = None) -> pd.Series:
+    """The root mean square error of `predict` on these observations, and that of the fitted mean.
+
+    `rmse` and `null_rmse` are on the scale of `cv_error`. Gaps in `data` are left out, and `y` is not used.
+    """
+    fitted = _in_pick_order(fit)
+    with running("score"):
+        return Predictor.of(fitted, _picks(fitted, "column"), _basis_weights(fitted)).score(data)
 
 
 def _selected_rows(fitted: Fitted, data: Any) -> tuple[Matrix, Array]:
@@ -174,4 +213,4 @@ def reconstruct(fit: xr.Dataset, data: Any) -> Any:
                 "selected_column", ...
             ).values
             loadings = _over_all_features(fitted, (rows.T @ core.T).T, used)
-        return in_own_form(new, _from_columns(fitted, new, weights), loadings)
+        return in_own_form(new, _from_columns(fitted, new, weights), left_out_as_nan(fitted, loadings))

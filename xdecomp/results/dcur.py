@@ -7,15 +7,24 @@ from typing import Any
 import xarray as xr
 
 from ..algorithms.cur import stages as grid
-from ..api.cur import cur
+from ..api.cur import fit_cur
+from ..api.cur_settings import CurSettings
 from ..arguments import check_number
 from ..labels import Fitted
-from ..runtime import Callback
+from ..runtime import Callback, running
 from .summary import Summary, describe_scaling
 
 __all__ = ["optimal_stage", "refit", "summary"]
 
 _GRID = ("k", "n_columns", "n_rows")
+# The labelled arguments of `dcur`, and the variables that keep them for `refit`.
+_KEPT = {
+    "correlation": "correlation_target",
+    "feature_weights": "feature_weights",
+    "weights": "observation_weights",
+    "include": "included",
+    "exclude": "excluded",
+}
 
 
 def _errors(stages: xr.Dataset) -> xr.DataArray:
@@ -69,13 +78,12 @@ def refit(
         for name in ("correlation_type", "correlation_method")
         if name in stages.attrs
     }
-    if "correlation_target" in stages.data_vars:
-        settings["correlation"] = fitted.labelled("correlation_target")
-    if "feature_weights" in stages.data_vars:
-        settings["feature_weights"] = fitted.labelled("feature_weights")
-    return cur(
-        data,
-        int(best["k"]),
+    settings |= {
+        argument: fitted.labelled(name) for argument, name in _KEPT.items() if name in stages.data_vars
+    }
+    settings |= {name: settings[name] > 0 for name in ("include", "exclude") if name in settings}
+    stage = CurSettings(
+        k=int(best["k"]),
         n_columns=int(best["n_columns"]),
         n_rows=int(best["n_rows"]),
         method=stages["method"].item(),
@@ -85,10 +93,10 @@ def refit(
         variables=fitted.variables_in(data),
         missing=fitted.missing,
         random_state=int(stages.attrs["random_state"]),
-        progress=progress,
-        callback=callback,
         **settings,
     )
+    with running("cur", progress, callback):
+        return fit_cur(data, stage, in_sample=True)
 
 
 def summary(stages: xr.Dataset) -> Summary:

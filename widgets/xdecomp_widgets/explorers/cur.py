@@ -20,7 +20,7 @@ _RUNGS = 8
 _GRID_ARGUMENTS = ("k", "columns", "rows", "n_columns", "n_rows", "dynamic_columns", "dynamic_rows", "skip")
 
 
-def _add_cur_controls(controls: Controls, n: int, p: int) -> None:
+def _add_cur_controls(controls: Controls, n: int, p: int, method: str) -> None:
     """A size keeps the form that it was given in: a count, or a proportion."""
     rank = controls.start("k", starting_rank(n, p), Integral)
     if 0 < controls.start("k", 1, float) < 1:
@@ -35,8 +35,8 @@ def _add_cur_controls(controls: Controls, n: int, p: int) -> None:
             controls.count(f"n_{name}", count, min(total, max(200, 2 * count)))
     if controls.is_given("max_error"):
         controls.number("max_error", 0.5, 0.01, 0.99)
-    controls.choice("method", _METHODS)
-    controls.flag("center")
+    controls.choice("method", sorted(_METHODS, key=lambda name: name != method))
+    controls.flag("center", True)
     controls.flag("standardize")
 
 
@@ -44,7 +44,7 @@ class CurExplorer(Explorer):
     function = "cur"
 
     def add_controls(self, controls: Controls, n_observations: int, n_features: int) -> None:
-        _add_cur_controls(controls, n_observations, n_features)
+        _add_cur_controls(controls, n_observations, n_features, "greedy")
 
     def panels(self, fit: Fit) -> dict[str, Panel]:
         return numbered("columns", cur.leverage(fit.result)) | {
@@ -66,7 +66,7 @@ class DynamicCurExplorer(Explorer):
                 controls.fixed[f"n_{name}"] = max(top, 1)
                 if not controls.is_given(f"dynamic_{name}"):
                     self._ladders.append(f"n_{name}")
-        _add_cur_controls(controls, n_observations, n_features)
+        _add_cur_controls(controls, n_observations, n_features, "leverage")
         stepped = [name for name in sides if {name, f"n_{name}"} & controls.keys() - {*self._ladders}]
         for name in stepped:
             controls.flag(f"dynamic_{name}")

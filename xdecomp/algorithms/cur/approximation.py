@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...linalg import Svd, residual_squares, truncated_svd
+from ...linalg.symmetric import eigenpairs
 from ...matrix import Array, Matrix
 from ...runtime import check_fits
 
@@ -50,10 +51,15 @@ def check_selection_size(shape: tuple[int, int], columns: int, rows: int) -> Non
 
 
 def project(
-    matrix: Matrix, columns: Array, rows: Array | None, cutoff: float = PSEUDO_INVERSE_CUTOFF
+    matrix: Matrix,
+    columns: Array,
+    rows: Matrix | None,
+    cutoff: float = PSEUDO_INVERSE_CUTOFF,
+    cross: Array | None = None,
 ) -> Projection:
-    column_svd, loadings = _span_and_loadings(matrix, columns, cutoff)
-    row_svd = None if rows is None else _span(matrix.T, rows, cutoff)
+    """`rows` is R, or None for every row. `cross` is AᵀC, if it has been read already."""
+    column_svd, loadings = _span_and_loadings(matrix, columns, cutoff, cross)
+    row_svd = None if rows is None else truncated_svd(rows.T, cutoff=cutoff)
     core = loadings if row_svd is None else row_svd.onto_left(loadings.T).T
 
     def factors() -> tuple[Array, Array]:
@@ -63,19 +69,15 @@ def project(
     return Projection(column_svd, row_svd, loadings, core, residual)
 
 
-def _span_and_loadings(matrix: Matrix, columns: Array, cutoff: float) -> tuple[Svd, Array]:
-    """The SVD of C, and QcᵀA. Qc is as long as the data and dense, so AᵀC stands in for it where it can."""
-    if len(columns) > matrix.shape[0] or (cross := matrix.gram_columns(columns)) is None:
-        svd = _span(matrix, columns, cutoff)
-    else:
-        gram = cross[columns]
-        svd = truncated_svd(matrix.select(columns=columns).knowing(gram.diagonal(), gram), cutoff=cutoff)
-        if svd.left_is_implicit:
-            return svd, (cross @ (svd.right / svd.values)).T
+def _span_and_loadings(
+    matrix: Matrix, columns: Array, cutoff: float, cross: Array | None
+) -> tuple[Svd, Array]:
+    """The SVD of C, and QcᵀA. Qc is as long as the data and dense, so AᵀC stands in for it where that is accurate."""
+    if len(columns) < matrix.shape[0]:
+        cross = matrix.gram_columns(columns) if cross is None else cross
+        energies, right = eigenpairs(cross[columns], len(columns))
+        svd = Svd(matrix.select(columns=columns), np.sqrt(np.maximum(energies, 0)), right, True)
+        if svd.is_well_conditioned:
+            return svd, (cross @ (right / svd.values)).T
+    svd = truncated_svd(matrix.take(columns=columns), cutoff=cutoff)
     return svd, (matrix.T @ svd.left).T
-
-
-def _span(matrix: Matrix, positions: Array, cutoff: float) -> Svd:
-    # With the Gram matrix at hand, the selection may never have to be read.
-    selection = matrix.select(columns=positions) if matrix.has_gram else matrix.take(columns=positions)
-    return truncated_svd(selection, cutoff=cutoff)

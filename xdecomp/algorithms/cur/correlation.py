@@ -7,7 +7,7 @@ from itertools import combinations
 import numpy as np
 
 from ...linalg import truncated_svd
-from ...linalg.symmetric import eigenpairs
+from ...linalg.roots import gram_root
 from ...matrix import Array, Matrix
 from ...runtime import check_fits, report
 from .approximation import PSEUDO_INVERSE_CUTOFF
@@ -40,14 +40,16 @@ def check_correlation_size(rows: int, columns: int, method: str) -> None:
         )
 
 
-def correlations(matrix: Matrix, target: Array, kind: str, method: str) -> Array:
+def correlations(matrix: Matrix, target: Array, weights: Array | None, kind: str, method: str) -> Array:
     """ρ for each column, which for Pearson must be standardised. A column that the others span gets 0."""
     if target.min() == target.max():
         raise ValueError(
             "correlation names a constant variable, which correlates with nothing. Pass one that varies."
         )
     if method == "pearson":
-        target = target - target.mean()
+        target = target - np.average(target, weights=weights)
+        if weights is not None:
+            matrix, target = matrix.T.scaled(np.sqrt(weights)).T, target * np.sqrt(weights)
         return _given_the_others(matrix, target / np.abs(target).max(), kind)
     from scipy.stats import rankdata
 
@@ -55,7 +57,7 @@ def correlations(matrix: Matrix, target: Array, kind: str, method: str) -> Array
     ranks = np.empty((len(target), values.shape[1] + 1), order="F")
     for position, column in enumerate((*values.T, target)):
         ranks[:, position] = rankdata(column) - (len(target) + 1) / 2
-    vectors = ranks if method == "spearman" else _square_root(_concordance(ranks))
+    vectors = ranks if method == "spearman" else gram_root(_concordance(ranks))
     vectors /= np.maximum(np.sqrt(np.einsum("ij,ij->j", vectors, vectors)), 0.5)
     return _given_the_others(Matrix.of(vectors[:, :-1]), vectors[:, -1], kind)
 
@@ -100,10 +102,3 @@ def _concordance(ranks: Array) -> Array:
         total[first, second] = total[second, first] = kendalltau(ranks[:, first], ranks[:, second]).statistic
         report("correlation", done, len(varies) * (len(varies) - 1) // 2)
     return total
-
-
-def _square_root(gram: Array) -> Array:
-    """Vectors with these inner products."""
-    values, vectors = eigenpairs(gram, len(gram))
-    values = np.where(values > 1e-13 * values[0], values, 0)
-    return (vectors * np.sqrt(values)).T

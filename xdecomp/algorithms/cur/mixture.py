@@ -14,8 +14,6 @@ MODELS = ("E", "V")
 
 # EM stops when the log-likelihood per score gains less than this.
 _TOLERANCE = 1e-5
-# A model that this many more such steps would not bring level with the best may stop at ten times that.
-_PATIENCE = 200
 _MAX_ITERATIONS = 2000
 # A component that collapses onto equal scores has an unbounded likelihood, and rules its model out.
 _COLLAPSED_VARIANCE = 1e-12
@@ -36,15 +34,12 @@ class Mixture:
         """The scores above which these proportions of the mixture lie."""
         reach = 10 * self.deviations
         low = np.full(len(proportions), (self.means - reach).min())
-        width = (self.means + reach).max() - low
-        if not width.any():
-            return low
-        steps = np.arange(1, 64) / 64
-        for _ in range(8):
-            trials = low[:, None] + width[:, None] * steps
-            above = ndtr((self.means - trials[..., None]) / self.deviations) @ self.weights
-            width = width / 64
-            low = low + width * np.count_nonzero(above >= proportions[:, None], axis=1)
+        high = np.full(len(proportions), (self.means + reach).max())
+        # Bisection, to the last digit.
+        for _ in range(52 * bool(reach.any())):
+            middle = (low + high) / 2
+            is_low = ndtr((self.means - middle[:, None]) / self.deviations) @ self.weights >= proportions
+            low, high = np.where(is_low, middle, low), np.where(is_low, high, middle)
         return low
 
 
@@ -61,7 +56,7 @@ def fit_mixture(scores: Array) -> Mixture:
     groups = {size: (middles * size).astype(int) == np.arange(size)[:, None] for size in set(sizes)}
     penalties = np.where(free, 3 * sizes - 1, 2 * sizes) * np.log(n)
     starts = np.vstack([groups[size] @ sums for size in sizes])
-    likelihoods, fits = _expectation_maximization(sums, starts, sizes, free, penalties)
+    likelihoods, fits = _expectation_maximization(sums, starts, sizes, free)
     criteria = 2 * (likelihoods - n * np.log(spread)) - penalties
     bic[sizes - 1, free.astype(int)] = criteria
     best = int(np.argmax(criteria >= np.nanmax(criteria) - 1e-9 * n))
@@ -82,51 +77,35 @@ def _binned_sums(ordered: Array) -> Array:
 
 
 def _expectation_maximization(
-    sums: Array, moments: Array, sizes: Array, free: Array, penalties: Array
+    sums: Array, moments: Array, sizes: Array, free: Array
 ) -> tuple[Array, dict[int, Array]]:
     """`moments` has one row a component, model after model. Each model leaves the batch as it finishes."""
     counts, n = sums[:, 0], sums[:, 0].sum()
     powers = np.ascontiguousarray((sums / counts[:, None]).T)
-    likelihoods, fits = np.full(len(sizes), -np.inf), {}
-    active, changed = np.arange(len(sizes)), True
+    likelihoods, fits, active = np.full(len(sizes), -np.inf), {}, np.arange(len(sizes))
     for iteration in range(_MAX_ITERATIONS):
-        if changed:
-            owner = np.repeat(np.arange(len(active)), sizes[active])
-            membership, own_variance = np.eye(len(active))[:, owner], free[active][owner]
+        owner = np.repeat(np.arange(len(active)), sizes[active])
+        membership = np.eye(len(active))[:, owner]
         mass = np.maximum(moments[:, 0], 1e-200)
         means = moments[:, 1] / mass
         scatter = moments[:, 2] - means * moments[:, 1]
-        variances = np.where(own_variance, scatter / mass, (membership @ scatter)[owner] / n)
+        variances = np.where(free[active][owner], scatter / mass, (membership @ scatter)[owner] / n)
         degenerate = membership @ ((variances < _COLLAPSED_VARIANCE) | (mass < 1e-6)) > 0
+
         precision = 1 / np.maximum(variances, _COLLAPSED_VARIANCE)
         constant = np.log(mass / n * np.sqrt(precision / (2 * np.pi))) - precision * means**2 / 2
         logs = np.array([constant, precision * means, -precision / 2]).T @ powers
-        densities, totals, log_totals = _densities(logs, membership, owner)
-        likelihood = log_totals @ counts
-        likelihood[degenerate] = np.nan
+        peaks = np.array([part.max(axis=0) for part in np.split(logs, np.cumsum(sizes[active])[:-1])])
+        # Clipped, because arithmetic on the denormal numbers below is very slow.
+        densities = np.exp(np.maximum(logs - peaks[owner], -600))
+        totals = membership @ densities
+        likelihood = np.where(degenerate, np.nan, (np.log(totals) + peaks) @ counts)
+
         gain, likelihoods[active] = likelihood - likelihoods[active], likelihood
-        criteria = likelihoods - penalties / 2
-        behind = np.fmax.reduce(criteria) - criteria[active]
-        done = ~(gain > np.clip(behind / _PATIENCE, _TOLERANCE * n, 10 * _TOLERANCE * n))
-        done |= iteration == _MAX_ITERATIONS - 1
-        densities *= (1 / totals)[owner]
-        moments = densities @ sums
-        if changed := bool(done.any()):
-            for model in np.flatnonzero(done):
-                fits[int(active[model])] = np.array([mass / n, means, variances])[:, owner == model]
-            active, moments = active[~done], moments[~done[owner]]
-            if not active.size:
-                break
+        done = ~(gain > _TOLERANCE * n) | (iteration == _MAX_ITERATIONS - 1)
+        for model in np.flatnonzero(done):
+            fits[int(active[model])] = np.array([mass / n, means, variances])[:, owner == model]
+        moments, active = ((densities / totals[owner]) @ sums)[~done[owner]], active[~done]
+        if not active.size:
+            break
     return likelihoods, fits
-
-
-def _densities(logs: Array, membership: Array, owner: Array) -> tuple[Array, Array, Array]:
-    # Clipped, because arithmetic on the denormal numbers below is very slow.
-    densities = np.maximum(logs, -600)
-    np.exp(densities, out=densities)
-    totals = membership @ densities
-    if totals.min() > 1e-240:
-        return densities, totals, np.log(totals)
-    peaks = np.maximum.reduceat(logs, np.searchsorted(owner, np.arange(len(membership))))
-    densities, totals, log_totals = _densities(logs - peaks[owner], membership, owner)
-    return densities, totals, log_totals + peaks

@@ -1,93 +1,134 @@
-"""The rules that pick one line at a time, each pick allowing for those before it.
-
-Neither looks at how many picks are wanted, so a shorter selection is a prefix of a longer one.
-"""
+"""The rules that pick one column at a time, each pick allowing for those before it. Rows are picked alike."""
 
 from __future__ import annotations
 
 import numpy as np
 
+from ...linalg.selection import TIE, first_best
 from ...matrix import Array
 from ...runtime import report
-from .leverage import first_best
+from .constraints import Constraints
 
-_EPSILON = np.finfo(np.float64).eps
-# Downdated figures lose digits as they shrink, so they are computed afresh after falling this far.
+# A sum of squares under this share of its first value is rounding.
+_ROUNDING = 1e-20
+# A downdated figure loses digits as it shrinks. Under this share of its start, all are computed afresh.
 _REFRESH_SHARE = 1e-4
-_TIE_SHARE = 1e-7
 
 
-def deim(vectors: Array, count: int) -> list[int]:
-    """The pivots of QR on the transposed singular vectors (Drmač and Gugercin 2016).
+def deim(vectors: Array, k: int, count: int, constraints: Constraints) -> list[int]:
+    """Interpolation points for the singular vectors V, of shape (columns, r).
 
-    There are as many pivots as vectors. Each later pick is the line that adds most to the volume of
-    the selection, which is the same criterion.
+    The first k are the pivots of QR on V[:, :k].T (Drmač and Gugercin 2016). Each later vector adds the point
+    where the earlier ones interpolate it worst (Chaturantabut and Sorensen 2010). When the vectors run out, a
+    pick is the one that adds most to the volume det(V[picks].T @ V[picks]).
     """
-    rank = vectors.shape[1]
-    residuals = np.einsum("ij,ij->i", vectors, vectors)
-    basis, picks = np.empty((0, rank)), list[int]()
-    while len(picks) < min(rank, count):
-        picks.append(first_best(residuals))
-        direction = vectors[picks[-1]]
+    picks, leading = list[int](), np.ascontiguousarray(vectors[:, :k])
+
+    def pick(merits: Array) -> bool:
+        if len(picks) < len(constraints.include):
+            picks.append(int(constraints.include[len(picks)]))
+            return True
+        merits = merits * constraints.open_after(picks)
+        if found := len(picks) < count and merits.max() > TIE**2:
+            picks.append(first_best(merits))
+        return found
+
+    residuals, basis = np.vecdot(leading, leading), np.empty((0, k))
+    while len(picks) < k and pick(residuals):
+        direction = leading[picks[-1]]
         for _ in range(2):
             direction = direction - (basis @ direction) @ basis
-        basis = np.vstack([basis, direction / np.linalg.norm(direction)])
-        residuals -= (vectors @ basis[-1]) ** 2
-        residuals[picks[-1]] = -np.inf
-    if count <= rank:
+        if (length := np.linalg.norm(direction)) > TIE:
+            basis = np.vstack([basis, direction / length])
+            residuals -= (leading @ basis[-1]) ** 2
+    for j in range(k, min(vectors.shape[1], count)):
+        fitted = vectors[:, :j] @ np.linalg.lstsq(vectors[picks, :j], vectors[picks, j])[0]
+        pick((vectors[:, j] - fitted) ** 2)
+    if len(picks) >= count or not picks:
         return picks
-    inverse = np.linalg.inv(vectors[picks])
-    whitened, covariance = vectors @ inverse, np.eye(rank)
-    gains = np.einsum("ij,ij->i", whitened, whitened)
-    gains[picks] = -np.inf
-    while len(picks) < count and gains.max() > _EPSILON:
-        picks.append(pick := first_best(gains))
-        direction = covariance @ whitened[pick] / np.sqrt(1 + gains[pick])
+    whitened = vectors @ np.linalg.pinv(vectors[picks], TIE)
+    gains, covariance = np.vecdot(whitened, whitened), np.eye(len(picks))
+    while pick(gains):
+        direction = covariance @ whitened[picks[-1]] / np.sqrt(1 + gains[picks[-1]])
         covariance -= np.outer(direction, direction)
         gains -= (whitened @ direction) ** 2
-        gains[pick] = -np.inf
-        report("selecting", len(picks), count)
     return picks
 
 
-def greedy(vectors: Array, values: Array, tails: Array, count: int, boost: Array | float = 1.0) -> list[int]:
-    """Repeatedly pick the line whose span lowers the squared error most, until nothing is left to explain.
+def greedy(
+    candidates: Array,
+    targets: Array,
+    ridge: Array,
+    count: int,
+    constraints: Constraints,
+    boost: Array,
+    tails: Array | float = 0.0,
+) -> list[int]:
+    """Pick the columns of X (d, m) from which ridge regression best predicts Y (d, t), by gain for the price.
 
-    A line is its coordinates b = vectors · values, plus a tail of squared length `tails` that is taken
-    as unrelated to any other's. With P = FᵀF the part of the coordinates still unexplained, a pick
-    gains (‖values · Pb‖² + 2·tail·bᵀPb + tail²) / (bᵀPb + tail). Without tails that is exact.
+    It stops early once the constraints admit no more, or nothing is left to explain.
     """
-    values, tails = values / values[0], tails / values[0] ** 2
-    lines, energies = vectors * values, values**2
-    factor, picks = np.eye(len(values)), list[int]()
-    floor = _EPSILON * (np.einsum("ij,ij->i", lines, lines) + tails).max()
-    while len(picks) < count:
-        unexplained = lines @ factor.T if picks else lines
-        lengths = np.einsum("ij,ij->i", unexplained, unexplained)
-        unexplained = unexplained @ (factor * values) if picks else lines * values
-        overlaps = np.einsum("ij,ij->i", unexplained, unexplained)
-        floors = np.maximum(1e-8 * lengths, floor)
-        floors[picks] = np.inf
-        first_gain = 0.0
+    prices = [constraints.prices]
+    if constraints.max_cost < np.inf:
+        # Cheap picks can use up a budget that one dear pick would spend better (Leskovec et al. 2007).
+        prices.append(1.0)
+    runs = [
+        _forward_selection(candidates, targets, ridge, tails, count, constraints, boost / price)
+        for price in prices
+    ]
+    return runs[first_best(np.array([explained for _, explained in runs]))][0]
+
+
+def _forward_selection(
+    X: Array, Y: Array, ridge: Array, tails: Array | float, count: int, constraints: Constraints, worth: Array
+) -> tuple[list[int], float]:
+    """The picks, and the sum of their gains.
+
+    With P = I − QQᵀ the posterior covariance after the picks so far, column x lowers the posterior variance of
+    Y by ‖YᵀPx‖² / (xᵀPx + ridge). A column's tail is the sum of squares t that X leaves out of it. It is taken
+    to be unrelated to any other's, which adds 2t·xᵀPx + t² above the line and t below.
+    """
+    picks, explained, noise = list[int](), 0.0, ridge + tails
+    floors = _ROUNDING * (np.einsum("ij,ij->j", X, X) + tails) + np.finfo(float).tiny
+    # Gains are shares of Y's sum of squares, since fourth powers of the data may overflow.
+    total = np.vdot(Y, Y) or 1.0
+    Y = Y / np.sqrt(total)
+    while True:
+        # `variances` holds xᵀPx, and `overlaps` ‖YᵀPx‖².
+        variances, overlaps = (np.einsum("ij,ij->j", part, part) for part in (X, Y.T @ X))
+        started, reliable = len(picks), _REFRESH_SHARE * overlaps
+        least, Q = np.maximum(_REFRESH_SHARE**2 * variances, floors), np.empty((len(X), 0))
         while len(picks) < count:
-            remaining = lengths + tails
-            gains = boost * (overlaps + tails * (lengths + remaining)) / np.maximum(remaining, floors)
-            gains[remaining <= floors] = 0
-            pick = first_best(gains, _TIE_SHARE)
-            if gains[pick] <= _REFRESH_SHARE * first_gain:
+            totals = np.maximum(variances + noise, least)
+            gains = (overlaps + tails / total * (2 * variances + tails)) / totals * (totals > floors)
+            if len(picks) < len(constraints.include):
+                pick = int(constraints.include[len(picks)])
+            elif (useful := constraints.open_after(picks) & (gains > _ROUNDING)).any():
+                pick = first_best(gains * worth * useful)
+            else:
                 break
-            first_gain = first_gain or gains[pick]
+            if len(picks) > started and overlaps[pick] < reliable[pick]:
+                break
             picks.append(pick)
-            floors[pick] = np.inf
-            own = factor @ lines[pick]
-            length = np.sqrt(own @ own + tails[pick])
-            direction = own @ factor / length
-            shares, cross = lines @ direction, lines @ (factor @ (energies * direction) @ factor)
-            lengths -= shares**2
-            overlaps += shares * (shares * (energies @ direction**2) - 2 * cross)
-            # Potter's square-root update keeps small residuals accurate.
-            factor -= np.outer(own / (length + np.sqrt(tails[pick])), direction)
+            explained += gains[pick]
+            q = (X[:, pick] - Q @ (X[:, pick] @ Q)) / np.sqrt(totals[pick]) * (totals[pick] > floors[pick])
+            image = Y @ (q @ Y)
+            shares, cross = np.array([q, image - Q @ (image @ Q)]) @ X
+            variances -= shares**2
+            overlaps += shares * (shares * (q @ image) - 2 * cross)
+            Q = np.column_stack([Q, q])
             report("selecting", len(picks), count)
-        if not first_gain:
-            break
-    return picks
+        if len(picks) in (count, started):
+            return picks, explained
+        root = _posterior_root(X[:, picks[started:]], noise[picks[started:]], floors[picks[started:]])
+        X, Y = root @ X, root @ Y
+
+
+def _posterior_root(columns: Array, noise: Array, floors: Array) -> Array:
+    """F with FᵀF = P after these picks, by Potter's square-root update, which keeps small residuals accurate."""
+    root = np.eye(len(columns))
+    for column, own_noise, floor in zip(columns.T, noise, floors, strict=True):
+        residual = root @ column
+        if (total := residual @ residual + own_noise) > floor:
+            root -= np.outer(residual / (total + np.sqrt(total * own_noise)), residual @ root)
+    return root

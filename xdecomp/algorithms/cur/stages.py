@@ -2,21 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import product
 
 import numpy as np
 
+from ...linalg import Svd
 from ...linalg.orthogonal import NestedBasis, nested_bases
 from ...linalg.svd import ZERO_SHARE
-from ...matrix import Array, Matrix, parallel_map
-from ...runtime import check_fits, report
+from ...matrix import Array, Matrix, side_by_side
+from ...runtime import check_fits
 from .approximation import PSEUDO_INVERSE_CUTOFF, project
-from .selection import Selection, Selector
+from .selection import Selection
 
-_PARALLEL_OPERATIONS = 5e9
-# Where less than this share is left, subtracting what is explained would lose too many digits.
-_CANCELS = 1e-2
 # Errors under this are rounding, and their ups and downs mean nothing.
 _ERROR_FLOOR = 1e-10
 
@@ -33,72 +32,43 @@ def check_grid_size(shape: tuple[int, int], grid: tuple[int, int, int], columns:
     )
 
 
-def stage_errors(matrix: Matrix, columns: Sequence[Selection], rows: Sequence[Selection]) -> Array:
-    """Relative errors of shape (selections, column stages, row stages).
+def stage_errors(
+    matrix: Matrix, data: Matrix, columns: Sequence[Selection], rows: Sequence[Selection]
+) -> Array:
+    """Relative errors of shape (selections, column stages, row stages). The rows are those of `data`.
 
-    The matrix is projected once, on everything that any stage selects. The rest is small arrays.
+    The matrix is projected once, on everything that any stage selects. Within that core, each selection's
+    stages are nested, so one ordered orthogonalisation on each axis gives them all.
     """
-    all_rows = all(selection.counts.min() == matrix.shape[0] for selection in rows)
+    all_rows = all(selection.counts.min() == data.shape[0] for selection in rows)
     column_union = np.unique(np.concatenate([selection.order for selection in columns]))
-    row_union = None if all_rows else np.unique(np.concatenate([selection.order for selection in rows]))
+    row_union = np.empty(0, np.intp) if all_rows else np.unique(np.concatenate([each.order for each in rows]))
     grid = len(columns), len(columns[0].counts), len(rows[0].counts)
-    check_grid_size(matrix.shape, grid, len(column_union), 0 if row_union is None else len(row_union))
-    # Rows that are about as many as they are long gain nothing from a basis of their own.
-    as_they_are = row_union is None or 2 * len(row_union) > matrix.shape[1]
-    projection = project(matrix, column_union, None if as_they_are else row_union, ZERO_SHARE)
-    core, row_coordinates = projection.core, None
-    if projection.rows is not None:
-        row_coordinates = projection.rows.right * projection.rows.values
-    elif row_union is not None:
-        row_coordinates = np.ascontiguousarray(matrix.select(rows=row_union).to_dense())
-    else:
-        core = np.transpose(np.linalg.qr(core.T, mode="r"))
-    shared = core, projection.residual, projection.columns.right * projection.columns.values, row_coordinates
-    items = [
-        (
-            np.searchsorted(column_union, c.order),
-            c.counts,
-            r.order if row_union is None else np.searchsorted(row_union, r.order),
-            r.counts,
-        )
-        for c, r in zip(columns, rows, strict=True)
-    ]
-    work = len(columns[0].order) * core.shape[0] ** 2
-    work += 0 if all_rows else len(rows[0].order) * core.shape[1] ** 2
-    if len(items) * work > _PARALLEL_OPERATIONS:
-        inside = parallel_map(_inner_residuals, items, *shared)
-    else:
-        inside = []
-        for item in items:
-            inside.append(_inner_residuals(item, *shared))
-            report("stages", len(inside), len(items))
+    check_grid_size(data.shape, grid, len(column_union), len(row_union))
+    projection = project(matrix, column_union, None if all_rows else data.take(rows=row_union), ZERO_SHARE)
+    # With every row kept, only the products of the core's rows count.
+    core = np.transpose(np.linalg.qr(projection.core.T, mode="r")) if all_rows else projection.core
+
+    def bases(span: Svd, union: Array, selection: Selection) -> list[NestedBasis]:
+        coordinates = span.right[np.searchsorted(union, selection.order)] * span.values
+        return nested_bases(coordinates.T, selection.counts, PSEUDO_INVERSE_CUTOFF)
+
+    def residuals(number: int) -> Array:
+        left_over = np.empty(grid[1:])
+        whole = NestedBasis(np.eye(core.shape[1]), None, np.full(grid[2], core.shape[1]), np.arange(grid[2]))
+        row_bases = [whole] if projection.rows is None else bases(projection.rows, row_union, rows[number])
+        for left, right in product(bases(projection.columns, column_union, columns[number]), row_bases):
+            left_over[left.stages[:, None], right.stages] = _residuals(core, left, right)
+        return left_over
+
+    inside = side_by_side(residuals, range(len(columns)), matrix, 6 * core.nbytes)
     return np.sqrt((projection.residual + np.array(inside)) / matrix.squared_norm())
 
 
-def _inner_residuals(
-    item: tuple[Array, ...], core: Array, outside: float, columns: Array, rows: Array | None
-) -> Array:
-    """What each stage leaves of the core. `outside` is what lies beyond it."""
-    column_order, column_counts, row_order, row_counts = item
-    if rows is None:
-        stages = np.arange(len(row_counts))
-        row_bases = [NestedBasis(np.eye(core.shape[1]), None, np.full(len(stages), core.shape[1]), stages)]
-    else:
-        row_bases = nested_bases(rows[row_order].T, row_counts, PSEUDO_INVERSE_CUTOFF)
-    total, residuals = np.vdot(core, core), np.empty((len(column_counts), len(row_counts)))
-    for left in nested_bases(columns[column_order].T, column_counts, PSEUDO_INVERSE_CUTOFF):
-        half = left.onto(core)
-        for right in row_bases:
-            inner = right.onto(half.T)
-            remaining = total - _sums_before(_sums_before(inner**2, right.sizes).T, left.sizes)
-            if remaining.min() + outside < _CANCELS * total:
-                remaining = _added_up(core, left, half, right, inner)
-            residuals[left.stages[:, None], right.stages] = remaining
-    return residuals
-
-
-def _added_up(core: Array, left: NestedBasis, half: Array, right: NestedBasis, inner: Array) -> Array:
-    """The same from squares alone, so that nothing cancels."""
+def _residuals(core: Array, left: NestedBasis, right: NestedBasis) -> Array:
+    """What each pair of stages leaves of the core. It is added up from squares, so that nothing cancels."""
+    half = left.onto(core)
+    inner = right.onto(half.T)
     beyond_columns = np.sum((core - left.combined(half)) ** 2) + _sums_from(np.vecdot(half, half), left.sizes)
     beyond_rows = np.sum((half.T - right.combined(inner)) ** 2, axis=0) + _sums_from(inner**2, right.sizes)
     return beyond_columns[:, None] + _sums_before(beyond_rows.T, left.sizes)
@@ -117,26 +87,28 @@ def _sums_from(values: Array, starts: Array) -> Array:
 
 def smallest_within(
     matrix: Matrix,
-    selectors: tuple[Selector, Selector],
-    k: int,
+    data: Matrix,
+    select: Callable[[Array, Array], tuple[Selection, Selection]],
     max_error: float,
-    most_columns: int,
+    column_range: tuple[int, int],
     rows: int | None,
-) -> tuple[int, int]:
-    """The first number of columns whose error is at most `max_error`, and its rows: `rows`, or twice as many."""
-    size = 0
+) -> tuple[Selection, Selection]:
+    """The fewest columns whose error is at most `max_error`, and their rows: `rows`, or twice as many."""
+    size, most_columns = column_range[0] - 1, column_range[1]
     while size < most_columns:
         sizes = np.arange(size + 1, min(max(2 * size, 32), most_columns) + 1)
-        row_sizes = np.minimum(2 * sizes, matrix.shape[0]) if rows is None else np.array([rows])
-        errors = stage_errors(matrix, [selectors[0].select(k, sizes)], [selectors[1].select(k, row_sizes)])[0]
+        row_sizes = np.minimum(2 * sizes, data.shape[0]) if rows is None else np.array([rows])
+        by_column, by_row = select(sizes, row_sizes)
+        errors = stage_errors(matrix, data, [by_column], [by_row])[0]
         errors = errors.diagonal() if rows is None else errors[:, 0]
         if (errors <= max_error).any():
             first = int(np.argmax(errors <= max_error))
-            return int(sizes[first]), rows or int(row_sizes[first])
+            return by_column.first(sizes[first]), by_row.first(rows or row_sizes[first])
         size = int(sizes[-1])
     raise ValueError(
-        f"max_error={max_error} is out of reach: {size:,} columns and {row_sizes[-1]:,} rows leave a relative "
-        f"error of {errors[-1]:.4g}. Allow more columns or rows (rows=1 keeps them all), or raise max_error."
+        f"max_error={max_error} is out of reach: {len(by_column.order):,} columns and {row_sizes[-1]:,} rows "
+        f"leave a relative error of {errors[-1]:.4g}. Allow more columns or rows "
+        "(rows=1 keeps them all), or raise max_error."
     )
 
 

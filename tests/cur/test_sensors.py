@@ -1,0 +1,241 @@
+"""The ridges, the held-out errors, `predict` and `score`."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import xarray as xr
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.model_selection import GroupKFold, KFold, ShuffleSplit, TimeSeriesSplit
+
+import xdecomp
+from tests.cur import textbook
+from tests.cur.textbook import picks
+from tests.data import data_path
+from tests.storage import MAIN_STORAGES, labelled, round_trip, stored
+
+METHODS = ["leverage", "mixture", "random", "deim", "greedy"]
+VALUES = textbook.smooth_field(40, 30, width=0.15, noise=0.3) + 5
+NEW = textbook.smooth_field(9, 30, seed=1, width=0.15, noise=0.3) + 5
+
+
+def by_hand(values, splits, choose, ridge, noise, weights, center):
+    """Held-out mean squares by (count, feature), from one fit for each fold and count."""
+    totals, size = 0, 0
+    for train, test in splits:
+        mean = np.average(values[train], axis=0, weights=weights[train]) * center
+        rows, held = (
+            (values[train] - mean) * np.sqrt(weights[train] / weights[train].mean())[:, None],
+            values[test] - mean,
+        )
+        chosen, errors = choose(rows), []
+        for count in range(len(chosen) + 1):
+            coefficients = textbook.coefficients(rows.T @ rows / len(rows), chosen[:count], ridge, noise)
+            from_noise = noise[chosen[:count]] ** 2 @ coefficients**2
+            errors.append(weights[test] @ ((held - held[:, chosen[:count]] @ coefficients) ** 2 + from_noise))
+        totals, size = totals + np.array(errors), size + weights[test].sum()
+    return totals / size
+
+
+@settings(max_examples=25)
+@given(
+    st.sampled_from([(25, 12), (20, 45), (600, 14)]),
+    st.sampled_from([KFold(3), TimeSeriesSplit(2), ShuffleSplit(3, test_size=0.3, random_state=0)]),
+    st.sampled_from(MAIN_STORAGES),
+    st.integers(0, 63),
+)
+def test_held_out_errors_equal_a_loop_over_folds(shape, cv, storage, switches):
+    center, is_noisy, is_weighted = (switches >> bit & 1 for bit in range(3))
+    rng, values = np.random.default_rng(switches), textbook.decaying(shape, switches, noise=0.3) + 1
+    noise, weights = rng.random(shape[1]) * is_noisy, 1 + rng.random(shape[0]) * is_weighted
+    fit = xdecomp.cur(
+        stored(values, storage), n_columns=5, cv=cv, center=bool(center), noise=noise, weights=weights
+    )
+
+    def choose(rows):
+        return textbook.ridge_greedy(rows, 5, float(fit.selection_ridge) + noise**2)
+
+    def errors(ridge):
+        return by_hand(values, cv.split(values), choose, ridge, noise, weights, center)
+
+    whole = (values - center * np.average(values, axis=0, weights=weights)) * np.sqrt(
+        weights / weights.mean()
+    )[:, None]
+    assert_array_equal(picks(fit.column_order), choose(whole))
+    expected = errors(float(fit.ridge))
+    assert_allclose(fit.cv_error**2, expected.mean(axis=1), rtol=1e-7)
+    spread = by_hand(
+        values, cv.split(values), lambda rows: choose(whole), float(fit.ridge), noise, weights, center
+    )[-1]
+    assert_allclose(fit.prediction_sd**2, spread * expected[-1].sum() / spread.sum(), rtol=1e-7, atol=1e-12)
+    assert all(errors(float(fit.ridge) * step)[-1].sum() > expected[-1].sum() - 1e-9 for step in (0.1, 10))
+
+
+def test_folds_select_again_by_leverage():
+    fit = xdecomp.cur(VALUES, 3, n_columns=6, method="leverage", cv=KFold(4))
+
+    def choose(rows):
+        return list(np.argsort(-textbook.leverages(rows, 3)[0])[:6])
+
+    by_fold = [
+        by_hand(VALUES, [split], choose, float(fit.ridge), np.zeros(30), np.ones(40), True).mean(axis=1)
+        for split in KFold(4).split(VALUES)
+    ]
+    assert_allclose(fit.cv_error**2, np.mean(by_fold, axis=0))
+    assert_allclose(fit.cv_error_sd, np.sqrt(by_fold).std(axis=0, ddof=1) / 2)
+
+
+def test_folds_are_blocks_along_time_and_keep_groups_whole():
+    data = labelled(VALUES).assign_coords(observation=pd.date_range("2000", periods=40, freq="QS"))
+    assert_allclose(data.decomp.cur(4).cv_error, xdecomp.cur(VALUES, 4, cv=KFold(5)).cv_error)
+    years = data.decomp.cur(4, cv=10, groups="observation.year").cv_error
+    assert_allclose(years, xdecomp.cur(VALUES, 4, cv=GroupKFold(10), groups=np.arange(40) // 4).cv_error)
+
+
+def test_the_order_of_rows_and_of_features_changes_nothing():
+    data, rng = labelled(VALUES), np.random.default_rng(0)
+    first = data.decomp.cur(n_columns=8)
+    second = data[rng.permutation(40), rng.permutation(30)].decomp.cur(n_columns=8)
+    assert list(first.decomp.selected().index) == list(second.decomp.selected().index)
+    assert_allclose(first.cv_error, second.cv_error)
+
+
+@pytest.mark.parametrize("unit", [1e-100, 1e100])
+def test_units_change_nothing(unit):
+    fit, scaled = (xdecomp.cur(VALUES * factor, n_columns=8, noise=0.1 * factor) for factor in (1, unit))
+    assert_array_equal(scaled.column_order, fit.column_order)
+    assert_allclose(scaled.cv_error / unit, fit.cv_error)
+    assert_allclose(scaled.decomp.predict(NEW * unit) / unit, fit.decomp.predict(NEW))
+
+
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("count", [6, 30])
+@pytest.mark.parametrize("noise", [None, np.linspace(0, 1, 30)], ids=["exact", "noisy"])
+def test_predict_is_the_conditional_mean_given_the_live_readings(method, count, noise):
+    train = VALUES[:20]
+    fit = xdecomp.cur(train, 4, n_columns=count, method=method, noise=noise, standardize=True)
+    chosen, mean, scale = picks(fit.column_order), train.mean(axis=0), train.std(axis=0, ddof=1)
+    covariance, new = np.cov(train.T / scale[:, None], ddof=0), NEW.copy()
+    new[1, chosen[0]] = new[[2, 5], chosen[-1]] = new[5, chosen[0]] = new[3] = np.nan
+    found = fit.decomp.predict(new).values
+    assert np.isnan(found[3]).all()
+    for row, estimate in zip(np.delete(new, 3, axis=0), np.delete(found, 3, axis=0), strict=True):
+        if (live := chosen[~np.isnan(row[chosen])]).size:
+            weights = textbook.coefficients(
+                covariance, live, float(fit.ridge), 0 if noise is None else noise / scale
+            )
+            assert_allclose(estimate, ((row - mean) / scale)[live] @ weights * scale + mean, rtol=1e-7)
+
+
+def test_predict_takes_readings_of_any_kind(tmp_path):
+    grid = {"lat": np.arange(5.0), "lon": np.arange(6.0)}
+    field, new = (xr.DataArray(v.reshape(-1, 5, 6), grid, ("time", *grid)) for v in (VALUES, NEW))
+    fit = round_trip(field.decomp.cur(n_columns=4, missing="mean"), tmp_path, "nc")
+    readings, labels = fit.decomp.transform(new), fit.decomp.selected().index
+    readings[2, 1] = np.nan
+    expected = fit.decomp.predict(readings).values
+    assert np.isfinite(expected).all()
+    for storage in [*MAIN_STORAGES, "coo"]:
+        assert_allclose(fit.decomp.predict(stored(readings.values, storage)), expected)
+    assert fit.decomp.predict(readings.chunk(time=4)).chunks is not None
+    assert_allclose(fit.decomp.predict(pd.DataFrame(readings.values, columns=labels).iloc[:, ::-1]), expected)
+    for one in (
+        readings[2],
+        readings.values[2],
+        list(readings.values[2]),
+        pd.Series(readings.values[2], labels),
+    ):
+        assert_allclose(fit.decomp.predict(one), expected[2])
+    table = labelled(VALUES).decomp.cur(n_columns=4)
+    row = labelled(NEW).to_pandas().iloc[0]
+    assert_allclose(table.decomp.predict(row[table.decomp.selected().index]), table.decomp.predict(NEW)[0])
+
+
+@pytest.mark.parametrize("storage", MAIN_STORAGES)
+def test_score_is_the_error_of_predict(storage):
+    weights = np.append(np.linspace(1, 2, 29), 0)
+    fit, new = xdecomp.cur(VALUES, n_columns=5, feature_weights=weights), NEW.copy()
+    new[0, picks(fit.column_order)[0]] = new[1, 3] = np.nan
+    predicted = fit.decomp.predict(new).values
+    assert np.isnan(predicted[:, -1]).all()
+    assert np.isnan(fit.prediction_sd[-1])
+    present = np.isfinite(new - predicted) * weights**2
+    expected = [
+        np.sqrt(np.nansum(present * (new - e) ** 2) / present.sum()) for e in (predicted, VALUES.mean(axis=0))
+    ]
+    assert_allclose(fit.decomp.score(stored(new, storage))[["rmse", "null_rmse"]], expected)
+    assert_allclose(np.average(fit.prediction_sd[:-1] ** 2, weights=weights[:-1] ** 2), fit.cv_error[-1] ** 2)
+
+
+@pytest.mark.parametrize(
+    ("file", "name", "split", "bounds"),
+    [
+        ("ostia_monthly.nc", "surface_temperature", 40, (0.48, 0.41, 0.39)),
+        ("sst_ndjfm_anom.nc", "sst", 35, (0.335, 0.26, 0.22)),
+    ],
+)
+def test_default_sensors_on_real_fields(file, name, split, bounds):
+    field = xr.load_dataset(data_path(file))[name]
+    for count, bound in zip((10, 30, 50), bounds, strict=True):
+        assert field[:split].decomp.cur(n_columns=count).decomp.score(field[split:])["rmse"] <= bound
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_as_many_sensors_as_rows_beat_the_mean_and_know_their_error(method):
+    values = textbook.smooth_field(545, 400, noise=0.5)
+    fit = xdecomp.cur(values[:45], n_columns=44, method=method)
+    score = fit.decomp.score(values[45:])
+    assert score["rmse"] < 0.9 * score["null_rmse"]
+    assert 0.9 < fit.cv_error[-1] / score["rmse"] < 1.15
+
+
+def test_noise_claims_no_skill():
+    fit = xdecomp.cur(np.random.default_rng(0).normal(size=(40, 3000)), n_columns=20)
+    assert fit.cv_error[-1] > 0.99 * fit.cv_error[0]
+
+
+@pytest.mark.parametrize("shape", [(12_000, 300), (700, 1600), (40, 20_000)])
+def test_large_data_gets_good_picks_and_a_true_error_from_any_storage(streamed, shape):
+    values = textbook.smooth_field(shape[0] + 400, shape[1], width=0.02, noise=0.3)
+    train, new = values[:-400], values[-400:]
+    fit, other = (xdecomp.cur(stored(train, storage), n_columns=20) for storage in ("numpy", "dask_grid"))
+    for name in ("column_order", "row_order", "cv_error", "prediction_sd"):
+        assert_allclose(other[name], fit[name], rtol=1e-6, atol=1e-7)
+    error = fit.decomp.score(new)["rmse"]
+    assert 0.95 < fit.cv_error[-1] / error < 1.1
+    even = xdecomp.cur(train, n_columns=20, include=list(np.linspace(0, shape[1], 41).astype(int)[1::2]))
+    assert error < 1.2 * even.decomp.score(new)["rmse"]
+
+
+def test_the_budget_changes_no_error():
+    values = textbook.smooth_field(600, 3000)
+    expected = xdecomp.cur(values, n_columns=5)
+    with xdecomp.set_options(memory_budget="6MB"):
+        xr.testing.assert_allclose(xdecomp.cur(values, n_columns=5), expected, rtol=1e-5, atol=1e-5)
+
+
+def test_too_many_picks_for_folds_still_get_a_ridge():
+    values = textbook.smooth_field(720, 700, noise=0.5)
+    fit = xdecomp.cur(values[:520], 5, n_columns=519, method="random")
+    assert "cv_error" not in fit
+    assert fit.decomp.score(values[520:])["rmse"] < 0.35
+
+
+def test_k_follows_the_count_and_deim_goes_on_past_k():
+    values = textbook.smooth_field(100, 200)
+    assert xdecomp.cur(values, n_columns=20).k == xdecomp.cur(values, n_columns=20, method="deim").k == 20
+    assert xdecomp.cur(values[:9], n_columns=20).k == 8
+    chosen = picks(xdecomp.cur(values, 2, n_columns=20, method="deim").column_order)
+    right = np.linalg.svd(values - values.mean(axis=0))[2].T
+    for j in range(2, 20):
+        residual = right[:, j] - right[:, :j] @ np.linalg.solve(right[chosen[:j], :j], right[chosen[:j], j])
+        assert chosen[j] == np.abs(residual).argmax()
+
+
+def test_the_summary_leads_with_the_picks_and_their_error():
+    fit = labelled(VALUES).decomp.cur(n_columns=4)
+    summary = fit.decomp.summary()
+    assert next(iter(summary.facts)) == "held-out error"
+    assert list(summary.table.columns) == ["order", "cv_error"]
+    assert_allclose(summary.table["cv_error"], fit.cv_error[1:])

@@ -1,0 +1,37 @@
+"""The folds of `cur`, from `cv` and `groups`."""
+
+from __future__ import annotations
+
+from functools import partial
+
+import numpy as np
+
+from ..algorithms.cur.folds import SHORT_RECORD, folds_of_pairs, folds_of_rows
+from ..algorithms.cur.sensors import FoldsOf
+from ..labels.folds import Sampling
+from ..linalg.pairwise import Pairwise
+from ..matrix import Array, Matrix
+from .cur_settings import CurSettings
+
+
+def folds_of(
+    settings: CurSettings,
+    sampling: Sampling,
+    matrix: Matrix,
+    weights: Array | None,
+    pairwise: Pairwise | None,
+) -> FoldsOf | None:
+    """None for ``cv=0``, or where the rows cannot be split. The rows of `matrix` are weighted."""
+    if settings.cv == 0:
+        return None
+    weights = np.ones(sampling.count) if weights is None else weights
+    if sampling.count <= SHORT_RECORD and sampling.time is None:
+        # Here the folds sway the picks, which should not depend on the order of the rows.
+        sampling = sampling.ordered_by(matrix.T.column_squares())
+    if not (splits := sampling.splits(settings.cv, settings.random_state)):
+        if settings.groups is not None:
+            raise ValueError("groups puts every observation in one group, so none can be held out.")
+        return None
+    if pairwise is not None:
+        return partial(folds_of_pairs, pairwise, splits)
+    return partial(folds_of_rows, matrix, np.sqrt(weights), splits, settings.center, settings.random_state)
