@@ -147,3 +147,13 @@ def test_decimals_and_record_batches():
     with pytest.warns(UserWarning, match="'nested'"):
         assert_same_answer("fsa", METHODS["fsa"](decimals, "y"), expected)
     assert_same_answer("fsa", METHODS["fsa"](pa.RecordBatch.from_pandas(TABLE), "y"), expected)
+
+
+@pytest.mark.parametrize("level", ["DJF", "JJA"])
+def test_a_level_that_only_dropped_rows_had_is_unseen(level):
+    table = MIXED.assign(y=(X[:, 0] + 3 * (SEASONS == "MAM")) * np.where(level == SEASONS, np.nan, 1))
+    fit = xdecomp.fsa(table, "y", k=2, variables=["a", "season"], missing="drop")
+    assert_allclose(fit.decomp.predict(table.dropna()), table["y"].dropna(), atol=0.05)
+    assert_allclose(fit.decomp.predict(table.to_xarray().isel(index=1)), fit.fitted[1])
+    with pytest.raises(ValueError, match=f"did not see: '{level}'"):
+        fit.decomp.predict(table)

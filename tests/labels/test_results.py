@@ -236,3 +236,17 @@ def test_a_result_is_still_a_dataset_of_numbers():
     fit = METHODS["gpower"](TABLE, Y)
     assert_allclose(fit.astype("float32").decomp.transform(TABLE), fit.scores, atol=1e-4)
     assert abs(fit).mean("component").where(fit.center < 1e9).weights.min() == 0
+
+
+def test_entries_that_have_no_labels_cannot_be_cut_or_swapped():
+    times = np.exp(-Y / 8)
+    first, second = (xdecomp.fsa(TABLE, scale * times, "cox", event=np.ones(60), k=1) for scale in (1, 2))
+    joined = xr.concat([first, second], "run", **JOINS["different"]).isel(run=1)
+    assert_allclose(*(fit.decomp.predict(TABLE, type="survival", times=1) for fit in (joined, second)))
+    for spoiled in (
+        first.isel(baseline=slice(5)),
+        xr.concat([first, second], "run", **JOINS["minimal"]).isel(run=1),
+        xdecomp.fsa(TABLE, Y > 0, "binomial", k=1).isel(classes=[1]),
+    ):
+        with pytest.raises(ValueError, match=r"cut along '(baseline|classes)'"):
+            spoiled.decomp.predict(TABLE)

@@ -120,7 +120,7 @@ class Axis:
     def checksums(self) -> dict[str, list[int]]:
         """For each labelled dimension, its length and a checksum of its labels in their order."""
         return {
-            dim: [size, zlib.crc32(b"".join(map(_as_bytes, self.keys(dim))))]
+            dim: [size, zlib.crc32(b"".join(map(label_bytes, self.keys(dim))))]
             for dim, size in zip(self.dims, self.shape, strict=True)
             if self.key_names(dim)
         }
@@ -187,7 +187,7 @@ class Axis:
         return Axis((dim,), (len(positions),), coords, {} if list(keys) == [dim] else {dim: list(keys)})
 
 
-def _as_bytes(labels: Array) -> bytes:
+def label_bytes(labels: Array) -> bytes:
     """The same bytes for labels in any precision that a file may give them."""
     if labels.dtype.kind in "mM":
         return labels.astype(f"{labels.dtype.kind}8[s]").tobytes()

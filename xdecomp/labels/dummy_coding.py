@@ -17,7 +17,7 @@ from .categories import CATEGORIES, with_categorical
 from .dataframes import is_numeric_column, is_table, table_columns
 from .fields import locate
 from .frame import Labelled, frame_of_indexes
-from .levels import dummies, dummy_names, levels_of
+from .levels import dummies, dummy_names, level_codes, levels_of
 from .values import is_real, label_text
 
 # The feature coordinate that names the column which each feature came from.
@@ -26,10 +26,14 @@ SOURCE = "source_column"
 
 @dataclass(frozen=True)
 class DummyCoding:
-    """The levels of each coded column, the baseline first; and the features, with the dummies in their places."""
+    """The levels of each coded column, the baseline first; and the features, with the dummies in their places.
+
+    `codes` gives each observation's place among a column's levels, or -1 for a gap.
+    """
 
     levels: Mapping[str, Sequence[str]]
     variables: Sequence[Hashable]
+    codes: Mapping[str, xr.Variable]
 
     def sources(self, features: Axis) -> xr.Variable:
         names = features.coords["variable" if "variable" in features.coords else features.dims[0]]
@@ -47,7 +51,8 @@ def _column_names(data: xr.Dataset | Labelled) -> pd.Index:
 def _column(data: xr.Dataset | Labelled, name: Hashable) -> pd.Series:
     if isinstance(data, xr.Dataset):
         variable = data.variables[name].compute()
-        values = variable.data.ravel() if isinstance(variable.data, np.ndarray) else variable.data
+        # One entry of a categorical is a Categorical of no dimensions, which pandas cannot use.
+        values = variable.data if variable.ndim == 1 else np.ravel(variable.values)
         return pd.Series(with_categorical(values, variable.attrs), name=name)
     return table_columns(data.values, locate([name], data.values.columns)).iloc[:, 0]
 
@@ -70,7 +75,7 @@ def learn_coding(data: xr.Dataset | Labelled, variables: Any) -> DummyCoding | N
     except ValueError:
         # They may be labels along a field's columns. If not, choosing the features gives the error.
         return None
-    levels, features = {}, list[Hashable]()
+    levels, codes, features = {}, {}, list[Hashable]()
     for name, position in zip(names[chosen], chosen, strict=True):
         column = None if numeric[position] else _column(data, name)
         if column is None or (own := levels_of(column, f"The column {name!r}", "variables")) is None:
@@ -85,18 +90,27 @@ def learn_coding(data: xr.Dataset | Labelled, variables: Any) -> DummyCoding | N
             16 * len(column) * len(own), f"Dummy-coding {name!r}, with {len(own):,} levels,", "Merge levels"
         )
         levels[label_text(name)] = own
+        places = level_codes(column, f"The column {name!r}", own)
+        like = data.variables[name] if isinstance(data, xr.Dataset) else xr.Variable(data.dims[0], places)
+        codes[label_text(name)] = xr.Variable(like.dims, places.reshape(like.shape))
         features += (coded := dummy_names(label_text(name), own))
         if taken := [dummy for dummy in coded if dummy in names]:
             raise ValueError(
                 f"Dummy-coding {name!r} needs the name {taken[0]!r}. Rename the column that has it."
             )
-    return DummyCoding(levels, features) if levels else None
+    return DummyCoding(levels, features, codes) if levels else None
 
 
 def with_dummies(
-    data: xr.Dataset | Labelled, coding: Mapping[str, Sequence[str]], needed: Collection[Any] | None = None
+    data: xr.Dataset | Labelled,
+    coding: Mapping[str, Sequence[str]],
+    needed: Collection[Any] | None = None,
+    unseen: Mapping[str, Sequence[str]] | None = None,
 ) -> Any:
-    """The data with the dummies of its coded columns added. A column whose dummies are not `needed` is skipped."""
+    """The data with the dummies of its coded columns added. A column whose dummies are not `needed` is skipped.
+
+    `unseen` lists the levels that only dropped observations had, of which the fit knows nothing.
+    """
     known = _column_names(data)
     names = {label_text(name): name for name in known}
     wanted = {}
@@ -108,6 +122,9 @@ def with_dummies(
                     f"The data lacks the column {text!r}, from which the fit makes {listing(missing)}."
                 )
             wanted[names[text]] = levels
+            if absent := (unseen or {}).get(text):
+                seen = [level for level in levels if level not in absent]
+                level_codes(_column(data, names[text]), f"The column {text!r}", seen)
     if isinstance(data, xr.Dataset):
         added = {}
         for name, levels in wanted.items():

@@ -30,7 +30,8 @@ class Layout:
 
     `units` are the data's, or each field's where they differ. `left_out` counts, for "observations" and
     "features", those that the fit dropped for each reason; `not_features` does so for a table's other columns.
-    `coding` holds the levels of each column that was dummy-coded, the baseline first.
+    `coding` holds the levels of each column that was dummy-coded, the baseline first, and `level_codes` each
+    observation's place among them.
     """
 
     observations: Axis
@@ -39,6 +40,7 @@ class Layout:
     name: str | None = None
     units: Units = None
     coding: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    level_codes: Mapping[str, xr.Variable] = field(default_factory=dict)
     left_out: Mapping[str, Mapping[str, int]] = field(default_factory=dict)
     not_features: Mapping[str, int] = field(default_factory=dict)
 
@@ -76,12 +78,18 @@ class Layout:
             "name": self.name,
             "units": self.units,
             "coding": self.coding,
+            "unseen": {name: self._unseen_levels(name) for name in self.level_codes},
             "left_out": self.left_out,
             "n_features": self.features.n_present,
         }
         result = recorded(result, coords, facts)
         # Later fits will use the same arrays, so the user must not get to edit them.
         return result.copy(deep=True) if is_reusing() else result
+
+    def _unseen_levels(self, name: str) -> list[str]:
+        codes = self.level_codes[name].set_dims(self.observations.sizes).values.ravel()
+        seen = set(np.unique(codes[self.observations.positions]).tolist())
+        return [level for code, level in enumerate(self.coding[name]) if code not in seen]
 
     def attrs(self, method: str, others: Mapping[str, Any] | None = None) -> dict[str, Any]:
         record = {

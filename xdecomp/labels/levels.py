@@ -39,8 +39,8 @@ def dummy_names(name: str, levels: Sequence[str]) -> list[str]:
     return [f"{name}={level}" for level in levels[1:]]
 
 
-def dummies(column: pd.Series, what: str, levels: Sequence[str]) -> Array:
-    """Shape (rows, levels - 1). A gap gives NaN throughout its row."""
+def level_codes(column: pd.Series, what: str, levels: Sequence[str]) -> Array:
+    """Each row's place among the levels, or -1 for a gap."""
     codes, labels = pd.factorize(column)
     places = pd.Index(levels).get_indexer(pd.Index([label_text(label) for label in labels], dtype=object))
     if (places < 0).any():
@@ -48,6 +48,12 @@ def dummies(column: pd.Series, what: str, levels: Sequence[str]) -> Array:
             f"{what} has levels that the fit did not see: {listing(labels[places < 0])}. "
             f"It knows {listing(levels)}."
         )
-    values = (np.append(places, -1)[codes, None] == np.arange(1, len(levels))).astype(np.float64)
+    return np.append(places, -1)[codes]
+
+
+def dummies(column: pd.Series, what: str, levels: Sequence[str]) -> Array:
+    """Shape (rows, levels - 1). A gap gives NaN throughout its row."""
+    codes = level_codes(column, what, levels)
+    values = (codes[:, None] == np.arange(1, len(levels))).astype(np.float64)
     values[codes < 0] = np.nan
     return values

@@ -28,6 +28,7 @@ from .fitted import Fitted
 from .frame import is_default_index, labelled
 from .layout import Layout, Units, units_of_field
 from .matching import match
+from .record import record_of
 from .table import Table, array_table, dataset_table
 from .values import label_text, portable_labels
 
@@ -147,7 +148,7 @@ def _coded(data: Any, fitted: Fitted, needed: Array) -> Any:
     if not fitted.layout.coding or not (isinstance(data, xr.Dataset) or is_table(data.values)):
         return data
     names = {label for labels in fitted.features.flat_keys(needed).values() for label in labels}
-    return with_dummies(data, fitted.layout.coding, names)
+    return with_dummies(data, fitted.layout.coding, names, record_of(fitted.result).get("unseen"))
 
 
 def _open_array(data: Any, fitted: Fitted, needed: Array, wanted: Array) -> Table:

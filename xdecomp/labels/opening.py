@@ -68,7 +68,12 @@ def open_table(
     if coding is not None:
         features = table.layout.features
         coords = {**features.coords, SOURCE: coding.sources(features)}
-        layout = replace(table.layout, features=replace(features, coords=coords), coding=coding.levels)
+        layout = replace(
+            table.layout,
+            features=replace(features, coords=coords),
+            coding=coding.levels,
+            level_codes=coding.codes,
+        )
         table = replace(table, layout=layout, source=data)
     return replace(table, beside=original) if isinstance(original, xr.Dataset) else table
 

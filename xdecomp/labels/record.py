@@ -10,6 +10,7 @@ from __future__ import annotations
 
 import json
 import re
+import zlib
 from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
@@ -18,6 +19,7 @@ import pandas as pd
 import xarray as xr
 import xxhash
 
+from .axis import label_bytes
 from .values import label_text
 
 FORMAT = 2
@@ -70,6 +72,10 @@ def recorded(result: xr.Dataset, own: Collection[Any], facts: Mapping[str, Any])
             for name, coord in coords.items()
             if coord.dims == (name,) and (coord.dtype.kind == "O" or name not in along)
         },
+        "lists": {
+            str(dim): _list_checksum(result, dim)
+            for dim in sorted(along - {*variables, *facts["dims"]}, key=str)
+        },
         "names": {stored: name for name, stored in names.items()},
         **facts,
     }
@@ -77,6 +83,13 @@ def recorded(result: xr.Dataset, own: Collection[Any], facts: Mapping[str, Any])
     marker = f"{RECORD}_{xxhash.xxh3_64_hexdigest(text.encode())[:12]}"
     result[marker] = xr.Variable((), np.array(1.0), {"record": text}, fastpath=True)
     return result.rename(names) if names else result
+
+
+def _list_checksum(result: xr.Dataset, dim: Any) -> list[int]:
+    """The length of a dimension that has no labels, such as a baseline hazard's, and a checksum of its coordinates."""
+    coords = [result.variables[name] for name in sorted(map(str, result.coords))]
+    parts = [label_bytes(np.sort(coord.values)) for coord in coords if coord.dims == (dim,)]
+    return [result.sizes[dim], zlib.crc32(b"".join(parts))]
 
 
 def _base_method(method: str) -> str:
@@ -157,6 +170,7 @@ def _unjoined(result: xr.Dataset, record: Mapping[str, Any]) -> xr.Dataset:
     result = result.drop_vars(foreign) if foreign else result
     if indexers := _own_positions(result, record):
         result = result.isel(indexers)
+    _check_whole(result, record, used)
     variables = result.variables
     changed = {
         name: variables[name].astype(bool if kind == "b" else np.int64)
@@ -172,6 +186,22 @@ def _unjoined(result: xr.Dataset, record: Mapping[str, Any]) -> xr.Dataset:
         if name in variables and not variables[name].ndim and variables[name].values != value
     }
     return result.assign(changed).assign_coords(scalars) if changed or scalars else result
+
+
+def _check_whole(result: xr.Dataset, record: Mapping[str, Any], used: Collection[Any]) -> None:
+    """Entries that are known only by their place, such as a model's two classes, must all be there."""
+    sizes = {dim: len(labels) for dim, labels in record["labels"].items() if dim not in used}
+    changed = [dim for dim, size in sizes.items() if result.sizes.get(dim, size) < size]
+    changed += [
+        dim
+        for dim, own in record["lists"].items()
+        if dim in result.dims and _list_checksum(result, dim) != own
+    ]
+    if changed:
+        raise ValueError(
+            f"This result was cut along {changed[0]!r}, or took another fit's coordinates there in a join. Use the "
+            "whole result, and join results with coords='different'."
+        )
 
 
 def _own_positions(result: xr.Dataset, record: Mapping[str, Any]) -> dict[str, Any]:
