@@ -18,7 +18,7 @@ from ...matrix import Array
 from ...runtime import report
 
 _LEAST_WORKING_SET = 1024
-_TYPICAL_PRODUCTS = 5
+TYPICAL_PRODUCTS = 5
 # Keeping some of the features repays its cost once they are this many times fewer.
 SHRINKAGE = 3
 
@@ -28,7 +28,8 @@ Rule = Callable[[Array], tuple[Array, Array]]
 
 def soft_threshold(projections: Array, thresholds: Array) -> tuple[Array, Array]:
     """l1: ``t = sign(a) (|a| − γ)₊``, with the objective ``Σ t²``."""
-    directions = projections - np.clip(projections, -thresholds[:, None], thresholds[:, None])
+    directions = np.clip(projections, -thresholds[:, None], thresholds[:, None])
+    np.subtract(projections, directions, out=directions)
     return directions, np.vecdot(directions, directions)
 
 
@@ -87,15 +88,10 @@ class Iteration:
         directions, terms = self.rule(projections)
         return directions, (terms @ self.emphasis).tolist()
 
-    def run_on(self, columns: Array, covariance: Covariance, projections: Array) -> Ascent:
-        """On these features alone."""
-        n_products = _TYPICAL_PRODUCTS + projections.shape[0] * projections.shape[1]
-        return self.run(covariance.restricted(columns, n_products), projections[..., columns])
-
     def run(self, covariance: Covariance, projections: Array) -> Ascent:
         directions, values = self.sparsify(projections)
         traces, live, steps = [[value] for value in values], np.arange(len(values)), 0
-        final, converged = np.empty_like(directions), np.zeros(len(values), dtype=bool)
+        final, converged = dict[int, Array](), np.zeros(len(values), dtype=bool)
         # The scale is arbitrary, and this one keeps fourth powers of the data out of the products.
         gain = (self.emphasis / self.emphasis.max() / (np.abs(directions).max() or 1))[:, None]
         while live.size and steps < self.max_iter:
@@ -103,7 +99,9 @@ class Iteration:
             columns = _working_set(projections, directions) if self.working_sets and spare else None
             if columns is not None:
                 narrow = replace(self, max_iter=spare, working_sets=False)
-                inner = narrow.run_on(columns, covariance, projections)
+                part = covariance.restricted(columns, TYPICAL_PRODUCTS + directions[..., 0].size)
+                inner = narrow.run(part, projections[..., columns])
+                del part
                 directions[..., columns] = inner.directions
                 for start, trace in zip(live, inner.traces, strict=True):
                     traces[start] += trace[1:]
@@ -122,12 +120,12 @@ class Iteration:
             is_done = converged[live] | (is_small & (columns is not None))
             converged[live] |= is_small
             if is_done.any():
-                final[live[is_done]] = directions[is_done]
+                final.update(zip(live[is_done], directions[is_done], strict=True))
                 live, directions, projections = live[~is_done], directions[~is_done], projections[~is_done]
             steps += 1
             report(self.stage, steps, objective=max(values))
-        final[live] = directions
-        return Ascent(final, traces, converged)
+        final.update(zip(live, directions, strict=True))
+        return Ascent(np.stack([final[start] for start in range(len(traces))]), traces, converged)
 
 
 def _working_set(projections: Array, directions: Array) -> Array | None:

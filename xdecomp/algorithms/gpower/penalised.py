@@ -13,7 +13,7 @@ from ...linalg.selection import best_first, first_best, near_largest
 from ...linalg.varimax import varimax
 from ...matrix import Array
 from ...runtime.caching import cached_property
-from .iteration import SHRINKAGE, Ascent, Iteration, hard_threshold, on_pattern, project, soft_threshold
+from .iteration import SHRINKAGE, TYPICAL_PRODUCTS, Ascent, Iteration, hard_threshold, on_pattern, project, soft_threshold
 from .settings import Settings, Solution, above_rank
 
 # Working sets begin at this size. Below it the steps are the paper's, one for one.
@@ -42,34 +42,41 @@ class Penalised:
                 traces.append([float(known[j] @ covariance.times(known[j]))])
                 continue
             own = replace(settings, rho=settings.rho[j : j + 1])
-            start = np.eye(1, covariance.size, self._largest_column(covariance, weights))
-            ascent = self._ascend(covariance, own, project(covariance, start[None]), f"component {j + 1}")
+            able, part, iteration = self._iteration(covariance, own, f"component {j + 1}")
+            start = able == self._largest_column(covariance, weights)
+            ascent = iteration.run(part, project(part, start[None, None] * 1.0))
             if not ascent.directions.any():
                 raise ValueError(
                     f"rho={settings.rho[j]} leaves component {j + 1} empty. Pass a rho further below 1, or "
                     "choose the number of weights with n_nonzero."
                 )
-            weights.append(_final_weights(covariance, ascent.directions[0], own)[0])
+            weights.append(self._spread(_final_weights(part, ascent.directions[0], own), able)[0])
             traces += ascent.traces
             converged &= bool(ascent.converged[0])
         return Solution(np.array(weights), traces, converged)
 
     def block(self, settings: Settings) -> Solution:
         """All components at once. The best of several starts wins, among those that leave none empty."""
-        ascent = self._block_ascent(settings)
+        able, part, ascent = self._block_ascent(settings)
         complete = ~ascent.empty.any(axis=1)
         if not complete.any():
             raise self._empty_block(settings, ascent)
         best = first_best(np.where(complete, [trace[-1] for trace in ascent.traces], -np.inf))
-        weights = _final_weights(self.covariance, ascent.directions[best], settings)
+        weights = self._spread(_final_weights(part, ascent.directions[best], settings), able)
         return Solution(weights, [ascent.traces[best]], bool(ascent.converged[best]))
 
-    def _ascend(self, covariance: Covariance, settings: Settings, starts: Array, stage: str) -> Ascent:
+    def _iteration(self, covariance: Covariance, settings: Settings, stage: str) -> tuple[Array, Covariance, Iteration]:
+        """The features that can be active, their covariance, and the iteration for these penalties."""
         assert settings.rho is not None
         size, is_l1 = covariance.size, settings.reg == "l1"
         # The paper's μ multiplies both a projection and its threshold, so it cancels here.
         thresholds = np.sqrt(covariance.squares.max()) * (settings.rho if is_l1 else np.sqrt(settings.rho))
-        iteration = Iteration(
+        # A column no longer than the threshold can never be active.
+        able = np.flatnonzero(covariance.squares > thresholds.min() ** 2)
+        if not able.size or SHRINKAGE * len(able) > size:
+            able = np.arange(size)
+        part = covariance if len(able) == size else covariance.restricted(able, len(thresholds) * TYPICAL_PRODUCTS)
+        return able, part, Iteration(
             partial(soft_threshold if is_l1 else hard_threshold, thresholds=thresholds),
             np.ones(1) if settings.mu is None else settings.mu**2,
             settings.non_negative,
@@ -78,17 +85,16 @@ class Penalised:
             stage,
             working_sets=size > _MANY_FEATURES and size * self.n_rows > _MANY_CELLS,
         )
-        # A column no longer than the threshold can never be active.
-        able = np.flatnonzero(covariance.squares > thresholds.min() ** 2)
-        if not able.size or SHRINKAGE * len(able) > size:
-            return iteration.run(covariance, starts)
-        ascent, directions = iteration.run_on(able, covariance, starts), np.zeros(starts.shape)
-        directions[..., able] = ascent.directions
-        return ascent._replace(directions=directions)
+
+    def _spread(self, values: Array, columns: Array) -> Array:
+        whole = np.zeros((len(values), self.covariance.size))
+        whole[:, columns] = values
+        return whole
 
     @cached_property
     def _modes(self) -> Array:
-        return nystrom(self.covariance, self.k)[: 2 * self.k].copy()
+        values, vectors = self.covariance.leading(self.k)
+        return (vectors * np.sqrt(values)).T
 
     def _largest_column(self, deflated: Covariance, earlier: list[Array]) -> int:
         """Equal columns, as in standardised data, are ranked by the leading mode of what is left."""
@@ -101,20 +107,23 @@ class Penalised:
 
     @cached_property
     def _block_starts(self) -> Array:
-        """Pivoted columns, the leading modes, columns that stand for those, and the modes' varimax rotation."""
+        """Pivoted columns, columns that stand for the leading modes, those modes, and their varimax rotation."""
         factor, k = nystrom(self.covariance, self.k), self.k
         if len(factor) < k:
             raise above_rank(k, len(factor))
-        modes = factor[:k]
-        return np.stack([_pivoted(factor, k), modes, _pivoted(modes, k), varimax(modes) @ modes])
+        modes, pivots = factor[:k].copy(), np.stack([_pivots(factor, k), _pivots(factor[:k], k)])
+        del factor
+        columns = project(self.covariance, 1.0 * (pivots[..., None] == np.arange(self.covariance.size)))
+        return np.stack([*columns, modes, varimax(modes) @ modes])
 
-    def _block_ascent(self, settings: Settings) -> Ascent:
+    def _block_ascent(self, settings: Settings) -> tuple[Array, Covariance, Ascent]:
         assert settings.mu is not None
         # The component with the largest μ starts at the strongest direction.
-        starts = self._block_starts[:, np.argsort(best_first(settings.mu))]
+        able, part, iteration = self._iteration(self.covariance, settings, "block")
+        starts = self._block_starts[:, np.argsort(best_first(settings.mu))[:, None], able]
         if settings.non_negative:
             starts *= np.where(np.vecdot(starts, np.abs(starts)) < 0, -1, 1)[..., None]
-        return self._ascend(self.covariance, settings, starts, "block")
+        return able, part, iteration.run(part, starts)
 
     def _empty_block(self, settings: Settings, ascent: Ascent) -> ValueError:
         assert settings.rho is not None
@@ -136,7 +145,7 @@ class Penalised:
         level = min(reach / np.sqrt(self.covariance.squares.max()), settings.rho.max() ** (1 / power))
         for share in 0.7 ** np.arange(1, 7).cumsum():
             rho = float(f"{(share * level) ** power:.2g}")
-            if not self._block_ascent(replace(settings, rho=np.full(self.k, rho))).empty.any(axis=1).all():
+            if not self._block_ascent(replace(settings, rho=np.full(self.k, rho)))[2].empty.any(axis=1).all():
                 return rho
         return 0
 
@@ -157,12 +166,12 @@ def _final_weights(covariance: Covariance, directions: Array, settings: Settings
     return weights
 
 
-def _pivoted(factor: Array, k: int) -> Array:
-    """The projections on k columns of the factor, each the longest once the earlier ones are regressed out."""
-    rows, remaining = np.zeros((k, len(factor))), np.einsum("ij,ij->j", factor, factor)
+def _pivots(factor: Array, k: int) -> Array:
+    """k columns of the factor, each the longest once the earlier ones are regressed out."""
+    basis, pivots, remaining = np.zeros((k, len(factor))), np.zeros(k, int), np.einsum("ij,ij->j", factor, factor)
     for j in range(k):
-        column = factor[:, first_best(np.where(near_largest(remaining), np.abs(factor[0]), -1))]
-        column = column - (rows @ column) @ rows
-        rows[j] = column / (np.linalg.norm(column) or 1)
-        remaining = remaining - (rows[j] @ factor) ** 2
-    return rows @ factor
+        pivots[j] = first_best(np.where(near_largest(remaining), np.abs(factor[0]), -1))
+        column = factor[:, pivots[j]] - (basis @ factor[:, pivots[j]]) @ basis
+        basis[j] = column / (np.linalg.norm(column) or 1)
+        remaining = remaining - (basis[j] @ factor) ** 2
+    return pivots
