@@ -53,14 +53,18 @@ class _Estimator(BaseEstimator):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
+        tags.input_tags.sparse, tags.input_tags.allow_nan = True, getattr(self, "missing", "raise") != "raise"
         return tags
+
+    def _validated(self, *arrays: Any, **checks: Any) -> Any:
+        finite = "allow-nan" if self.__sklearn_tags__().input_tags.allow_nan else True
+        return validate_data(self, *arrays, accept_sparse=_SPARSE_FORMATS, ensure_all_finite=finite, **checks)
 
     def _training_data(self, X: Any, y: Any = "no_validation", **checks: Any) -> tuple[Labelled, Any]:
         """X with its feature names as labels, and y. As everywhere in scikit-learn, rows match by position."""
         self._units = units_of(X, {})
         X, y = self._plain(X), _checked_gaps(y, "y")
-        checked = validate_data(self, X, y, accept_sparse=_SPARSE_FORMATS, ensure_min_samples=2, **checks)
+        checked = self._validated(X, y, ensure_min_samples=2, **checks)
         X, y = checked if isinstance(checked, tuple) else (checked, None)
         names = getattr(self, "feature_names_in_", None)
         coords = {} if names is None else {"variable": xr.Variable("variable", names)}
@@ -68,7 +72,7 @@ class _Estimator(BaseEstimator):
 
     def _new_data(self, X: Any) -> Any:
         check_is_fitted(self)
-        return validate_data(self, self._plain(X), reset=False, accept_sparse=_SPARSE_FORMATS)
+        return self._validated(self._plain(X), reset=False)
 
     def _plain(self, X: Any) -> Any:
         """scikit-learn would drop a mask, units or a Polars table's names without a word."""
@@ -116,17 +120,15 @@ class CURSelector(SelectorMixin, _Estimator):
         tags = super().__sklearn_tags__()
         tags.target_tags.required = self.correlation_type is not None
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
-        tags.input_tags.allow_nan = self.missing != "raise"
         return tags
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None, groups: Any = None) -> Self:
         options = self.get_params(deep=False)
-        finite = {"ensure_all_finite": self.missing == "raise" or "allow-nan"}
         if self.correlation_type is None:
             del options["correlation_type"]
-            data, _ = self._training_data(X, **finite)
+            data, _ = self._training_data(X)
         else:
-            data, options["correlation"] = self._training_data(X, y, y_numeric=True, **finite)
+            data, options["correlation"] = self._training_data(X, y, y_numeric=True)
         if isinstance(self.cv, list):
             # Splits are made among the rows that have weight.
             kept = (
@@ -200,6 +202,7 @@ class GPowerPCA(_Components):
     standardize: bool = False
     max_iter: int = 1000
     tol: float = 1e-4
+    missing: str = "raise"
     random_state: int = 0
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:

@@ -211,7 +211,9 @@ def test_whole_weights_are_repeated_rows(storage, shape):
         "covariate_center",
     ):
         np.testing.assert_allclose(fit[name], expected[name], atol=1e-5)
-    np.testing.assert_allclose(fit.scores, expected.decomp.transform(X, Y), atol=1e-5)
+    np.testing.assert_allclose(
+        fit.scores[repeats > 0], expected.decomp.transform(X, Y)[repeats > 0], atol=1e-5
+    )
     effective = repeats.sum() ** 2 / (repeats**2).sum()
     assert fit.log_likelihood / effective == pytest.approx(expected.log_likelihood.item() / repeats.sum())
 

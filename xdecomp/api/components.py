@@ -11,7 +11,6 @@ import numpy as np
 
 from ..arguments import check_count, listed
 from ..labels import Prepared, Table
-from ..labels.folds import observation_weights
 from ..matrix import Array
 from ..runtime import check_fits
 
@@ -41,12 +40,6 @@ def check_components_fit(k: int, table: Table) -> None:
     """Sparse data can be far smaller than its components, which are dense."""
     p = table.store.shape[1]
     check_fits(8 * k * p, f"A result with k={k:,} components of {p:,} features", "Pass a smaller k")
-
-
-def weights_and_gaps(table: Table, spec: Any) -> tuple[Array | None, dict[str, Array]]:
-    """The observations' weights, and where they are missing, as `prepare` takes them."""
-    weights = observation_weights(table, spec)
-    return (None, {}) if weights is None else (np.nan_to_num(weights), {"weights": np.isnan(weights)})
 
 
 def sample_weights(prepared: Prepared) -> Array:

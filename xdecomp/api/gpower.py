@@ -11,7 +11,8 @@ import xarray as xr
 
 from ..algorithms.gpower.fit import SparseComponents
 from ..arguments import listed, shared_arguments
-from ..labels import Dim, Missing, Variables
+from ..labels import Dim, Variables
+from ..labels.pairwise import MissingOrPairwise
 from ..matrix import Array
 from ..runtime import Callback, report, running, warn, warn_not_converged
 from .components import with_defaults
@@ -39,7 +40,7 @@ def gpower(
     tol: float = 1e-4,
     dim: Dim = None,
     variables: Variables = None,
-    missing: Missing = "raise",
+    missing: MissingOrPairwise = "raise",
     feature_weights: Any = None,
     random_state: int = 0,
     progress: bool | None = None,
@@ -75,6 +76,9 @@ def gpower(
         The observations' weights. Only their proportions matter.
     center : bool
         Subtract each feature's mean.
+    missing : {"raise", "drop", "drop_features", "mean", "pairwise"}
+        What to do about scattered NaN: raise, drop those observations, drop those features, fill in the
+        feature's mean, or take each covariance from the rows where both features are present.
     max_iter : int
         The most steps for each component, or for the block.
     tol : float
@@ -143,7 +147,7 @@ def gpower_path(
     tol: float = 1e-4,
     dim: Dim = None,
     variables: Variables = None,
-    missing: Missing = "raise",
+    missing: MissingOrPairwise = "raise",
     feature_weights: Any = None,
     random_state: int = 0,
     progress: bool | None = None,

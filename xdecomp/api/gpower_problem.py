@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -20,18 +20,20 @@ from ..arguments import (
     check_seed,
     plain,
 )
-from ..labels import Dim, Missing, Prepared, Table, Variables, names_in, open_table, prepare
+from ..labels import Dim, Prepared, Table, Variables, names_in, open_table
 from ..labels.feature_sets import feature_positions
-from ..labels.folds import Sampling
+from ..labels.folds import Sampling, observation_weights
+from ..labels.pairwise import MissingOrPairwise, WithCovariances, prepare_covariances
 from ..linalg import Covariance, over_samples
-from ..matrix import Array, Sample, effective_rows, planner
-from ..runtime import warn
+from ..linalg.covariance import NEGLIGIBLE_SHARE
+from ..linalg.pairwise import Pairwise, root_matrix
+from ..matrix import Array, effective_rows, planner
+from ..runtime import memory_budget, warn
 from .components import (
     check_components_fit,
     checked_counts,
     per_component,
     sample_weights,
-    weights_and_gaps,
 )
 
 check_rho = partial(
@@ -48,7 +50,7 @@ class Problem:
 
     table: Table
     groups: Any
-    prepared: Prepared
+    ready: WithCovariances
     settings: Settings
     allowed: Array
     center: bool
@@ -56,29 +58,48 @@ class Problem:
     n_products: float
 
     @property
+    def prepared(self) -> Prepared:
+        return self.ready.prepared
+
+    @property
     def sampling(self) -> Sampling:
         return Sampling.of(self.table, self.prepared.layout.observations, self.groups)
 
     def solver(self) -> GPower:
-        prepared = self.prepared
-        n_rows = effective_rows(sample_weights(prepared))
-        return GPower(
-            Covariance.of(prepared.weighted, self.n_products), n_rows, self.allowed, self.settings.k
-        )
+        return self._solver(Covariance.of(self.ready.matrix, self.n_products), sample_weights(self.prepared))
+
+    def _solver(self, covariance: Covariance, weights: Array) -> GPower:
+        return GPower(covariance, effective_rows(weights), self.allowed, self.settings.k)
 
     def select(self, masks: Sequence[Array]) -> list[Array]:
-        def weights(sample: Sample, covariance: Covariance) -> Array:
-            solver = GPower(covariance, effective_rows(sample.weights), self.allowed, self.settings.k)
-            return solver.fit(self.settings).weights
-
+        """The weights for each sample of the rows."""
+        if (pairwise := self.ready.pairwise) is not None:
+            samples = zip(self._pairwise(pairwise, masks), masks, strict=True)
+            return [self._weights(covariance, pairwise.weights[mask]) for covariance, mask in samples]
         return over_samples(
-            weights,
+            lambda sample, covariance: self._weights(covariance, sample.weights),
             self.prepared.matrix,
             [sample_weights(self.prepared) * mask for mask in masks],
             center=self.center,
             standardize=self.standardize,
             n_products=self.n_products,
         )
+
+    def _weights(self, covariance: Covariance, weights: Array) -> Array:
+        return self._solver(covariance, weights).fit(self.settings).weights
+
+    def _pairwise(self, pairwise: Pairwise, masks: Sequence[Array]) -> Iterator[Covariance]:
+        """Each sample's own pairwise covariances. As many as fit the budget share a read."""
+        features, given = self.prepared.layout.features, self.prepared.weights
+        step = max(memory_budget() // (128 * len(pairwise.shift) ** 2), 1)
+        for some in (masks[start : start + step] for start in range(0, len(masks), step)):
+            for sums, mask in zip(pairwise.sums(some), some, strict=True):
+                gram = pairwise.gram(sums, mask)
+                if self.standardize:
+                    shares = gram.diagonal() / (1 if given is None else given[features.positions] ** 2)
+                    scale = np.sqrt(np.where(shares > NEGLIGIBLE_SHARE, shares, np.inf))
+                    gram /= np.outer(scale, scale)
+                yield Covariance.of(root_matrix(gram), self.n_products)
 
 
 def open_problem(
@@ -100,7 +121,7 @@ def open_problem(
     tol: float,
     dim: Dim,
     variables: Variables,
-    missing: Missing,
+    missing: MissingOrPairwise,
     feature_weights: Any,
     random_state: int,
     groups: Any = None,
@@ -131,17 +152,16 @@ def open_problem(
     excluded = feature_positions(table.layout.features, "exclude", exclude)
 
     products = n_fits * n_products(k, is_counted=rho is None)
-    row_weights, gaps = weights_and_gaps(table, weights)
-    prepared = prepare(
+    ready = prepare_covariances(
         table,
         center=center,
         standardize=standardize,
         missing=missing,
         feature_weights=feature_weights,
-        weights=row_weights,
-        targets=gaps,
+        weights=observation_weights(table, weights),
         rank=partial(planner.prefers_gram, n_products=products),
     )
+    prepared = ready.prepared
     check_rank_fits(k, prepared.matrix.shape)
     allowed = np.flatnonzero(~np.isin(prepared.layout.features.positions, excluded))
     if len(allowed) < k:
@@ -154,7 +174,7 @@ def open_problem(
     else:
         counts = np.minimum(_counts_for(sparsity, k, prepared.layout.features.n_present), len(allowed))
     settings = Settings(k, rho, counts, reg, mu if block else None, non_negative, max_iter, tol, seed)
-    return Problem(table, groups, prepared, settings, allowed, center, standardize, products)
+    return Problem(table, groups, ready, settings, allowed, center, standardize, products)
 
 
 def _is_non_negative(sign: Any) -> bool:

@@ -16,10 +16,10 @@ from ..algorithms.supsvd.regression import needs_ridge
 from ..arguments import check_count, check_flag, check_number, check_seed, plain
 from ..labels import Dim, Missing, Prepared, Variables, names_in, observation_values, open_table, prepare
 from ..labels.covariates import Coding, centred, factorised
-from ..labels.folds import Sampling, Split
+from ..labels.folds import Sampling, Split, observation_weights
 from ..linalg import over_samples
 from ..matrix import Array, planner
-from .components import check_components_fit, checked_counts, sample_weights, weights_and_gaps
+from .components import check_components_fit, checked_counts, sample_weights
 
 
 @dataclass(frozen=True)
@@ -98,9 +98,14 @@ def open_problem(
         _check_rank(k, *table.store.shape)
     check_components_fit(k or 1, table)
     settings = Settings(k, checked_counts(n_nonzero, k or 1, table.store.shape[1]), max_iter, tol, seed)
-    values, (row_weights, gaps) = observation_values(table, y, "y"), weights_and_gaps(table, weights)
-    targets = {"y": values.isna().to_numpy().any(axis=1), **gaps}
-    unknown = np.any(list(targets.values()), axis=0)
+    values, row_weights = observation_values(table, y, "y"), observation_weights(table, weights)
+    targets, ignored = {"y": values.isna().to_numpy().any(axis=1)}, np.zeros(len(values), bool)
+    if row_weights is not None:
+        targets["weights"], ignored = np.isnan(row_weights), row_weights == 0
+        row_weights = np.nan_to_num(row_weights, nan=1)
+    # Observations that will be dropped need not be read.
+    if missing == "drop" and not np.all(unknown := np.any([ignored, *targets.values()], axis=0)):
+        ignored = unknown
     prepared = prepare(
         table,
         center=True,
@@ -110,10 +115,10 @@ def open_problem(
         weights=row_weights,
         targets=targets,
         rank=partial(planner.prefers_gram, n_products=settings.n_products),
-        ignored=unknown if missing == "drop" and not np.all(unknown) else None,
+        ignored=ignored,
     )
-    observations, counted = prepared.layout.observations, sample_weights(prepared) > 0
-    _check_rank(k, int(counted.sum()), prepared.matrix.shape[1])
+    observations = prepared.layout.observations
+    _check_rank(k, *prepared.matrix.shape)
     checked_counts(settings.counts, k or 1, prepared.matrix.shape[1])
     if observations.kept is not None:
         values = values.iloc[observations.kept]
@@ -121,10 +126,10 @@ def open_problem(
     coding = Coding.learn(values, sources, any_number=True)
     kept = observations if observations.kept is None else observations.subset(observations.kept, "point")
     covariates, whitening = coding.encode(values, kept), None
-    if needs_ridge(covariates.shape[1], counted):
-        centred(covariates[counted], coding.names)
+    if needs_ridge(covariates.shape[1], sample_weights(prepared)):
+        centred(covariates, coding.names)
     else:
-        triangle = factorised(covariates[counted], coding.names)[2]
+        triangle = factorised(covariates, coding.names)[2]
         whitening = scipy.linalg.solve_triangular(triangle, np.eye(len(triangle)))
     sampling = Sampling.of(table, observations, groups)
     return Problem(prepared, sampling, coding, covariates, whitening, settings, cv, standardize)

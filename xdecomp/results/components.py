@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from ..labels.frame import frame_of
 from ..matrix import Array
 from ..matrix.opening import is_lazy, reshaped
 from ..runtime import running
+from .rmse import linear_rmse
 from .summary import describe_scaling
 
 _NAMED_FEATURES = 3
@@ -59,6 +61,15 @@ def project(fitted: Fitted, data: Any, weights: Array, whole: bool = False) -> t
     _check_uncut(fitted)
     new = NewData(fitted, data, fitted.used_by(weights.T), whole)
     return new, new.project(*fitted.onto_data(weights[:, new.needed].T, new.needed))
+
+
+def score(
+    fitted: Fitted, data: Any, weights: Array, offsets: Callable[[NewData], Array] | None = None
+) -> pd.Series:
+    """The error of these scores times the loadings."""
+    _check_uncut(fitted)
+    with running("score"):
+        return linear_rmse(fitted, data, weights, by_component(fitted, "loadings"), offsets)
 
 
 def as_scores(new: NewData, scores: Any) -> xr.DataArray:

@@ -15,7 +15,7 @@ from . import components
 from .components import by_component, inverse_transform, project, read
 from .summary import Summary
 
-__all__ = ["inverse_transform", "reconstruct", "selected", "summary", "transform"]
+__all__ = ["inverse_transform", "reconstruct", "score", "selected", "summary", "transform"]
 
 
 def selected(fit: xr.Dataset, axis: str = "columns") -> pd.DataFrame:
@@ -81,6 +81,15 @@ def transform(fit: xr.Dataset, data: Any) -> xr.DataArray:
     fitted = read(fit)
     with running("transform"):
         return components.as_scores(*project(fitted, data, by_component(fitted, "weights")))
+
+
+def score(fit: xr.Dataset, data: Any, y: Any = None) -> pd.Series:
+    """`rmse`, the root mean square error of `reconstruct` on these observations, and `null_rmse`, that of `center`.
+
+    They are in the data's units, unless it was standardised. Gaps are left out, and `y` is not used.
+    """
+    fitted = read(fit)
+    return components.score(fitted, data, by_component(fitted, "weights"))
 
 
 def reconstruct(fit: xr.Dataset, data: Any) -> Any:

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+import scipy.sparse as sp
 
 from ..labels import Axis, Fitted, NewData
 from ..matrix import Array, Partial
@@ -43,12 +44,38 @@ def rmse(fitted: Fitted, data: Any, estimate: Callable[[Array], Array]) -> pd.Se
     `estimate` takes rows of the `scored_features` on the scale of the fit, with NaN for gaps, and returns a new
     array like them. Gaps in either are left out.
     """
+    new, scaled = with_gaps(fitted, data, scored_features(fitted))
+    return _measured(new, _squared_errors, (), (scaled, estimate))
+
+
+def linear_rmse(
+    fitted: Fitted,
+    data: Any,
+    weights: Array,
+    loadings: Array,
+    offsets: Callable[[NewData], Array] | None = None,
+) -> pd.Series:
+    """`rmse` of ``(A @ weights.T + offsets) @ loadings``, for two arrays (k, flat features).
+
+    An observation with a gap where there is a weight is left out, unless the fit filled gaps in.
+    """
     known = scored_features(fitted)
-    new, scaled = with_gaps(fitted, data, known)
-    weights = (fitted.multiplier * fitted.by_feature("scale"))[known]
-    ((squares, null_squares, count),) = new.store.sweep(
-        0, _squared_errors, shared=(scaled, estimate, weights**2)
-    ).totals
+    (new, scaled), multiplier, center = (
+        with_gaps(fitted, data, known),
+        fitted.multiplier[known],
+        fitted.center[known],
+    )
+    fill = None if fitted.imputed is None else (fitted.imputed[known] - center) * multiplier
+    model = _Linear(weights[:, known], loadings[:, known], center * multiplier, multiplier, fill)
+    added = np.zeros((new.store.shape[0], 1)) if offsets is None else offsets(new)
+    return _measured(new, _linear_errors, (added,), (scaled, model))
+
+
+def _measured(
+    new: NewData, step: Callable[..., Partial], along: tuple[Array, ...], shared: tuple[Any, ...]
+) -> pd.Series:
+    weights = (new.fitted.multiplier * new.fitted.by_feature("scale"))[new.needed]
+    ((squares, null_squares, count),) = new.store.sweep(0, step, along, (*shared, weights**2)).totals
     if not count:
         raise ValueError(
             "The data has no observation with a value for any of the features that the fit reads."
@@ -56,12 +83,54 @@ def rmse(fitted: Fitted, data: Any, estimate: Callable[[Array], Array]) -> pd.Se
     return pd.Series(np.sqrt([squares / count, null_squares / count]), ["rmse", "null_rmse"])
 
 
+class _Linear(NamedTuple):
+    """The fit's scale is ``values * multiplier - shift``, and `fill` stands for a gap on it."""
+
+    weights: Array
+    loadings: Array
+    shift: Array
+    multiplier: Array
+    fill: Array | None
+
+    def estimate(self, offsets: Array, values: Array) -> Array:
+        gaps = np.isnan(values)
+        scores = np.where(gaps, 0 if self.fill is None else self.fill, values) @ self.weights.T + offsets
+        estimates = scores @ self.loadings
+        if self.fill is None:
+            estimates[gaps @ self.weights.any(axis=0)] = np.nan
+        return estimates
+
+
+def _linear_errors(
+    tile: Block, offsets: Array, scaled: Callable[[Block], Array], model: _Linear, weights: Array
+) -> Partial:
+    n = tile.shape[0]
+    if not (sp.issparse(tile) and np.isfinite(tile.data).all() and np.isfinite(offsets).all()):
+        parts = (
+            _squared_errors(cut(tile, rows), scaled, partial(model.estimate, offsets[rows]), weights)
+            for rows in _strips(tile)
+        )
+        return Partial((sum(part.totals[0] for part in parts),))
+    # Sparse values stay sparse: ‖A − T L‖² = ‖A‖² − 2 ⟨A Lᵀ, T⟩ + ⟨T L Lᵀ, T⟩.
+    values, shift, loadings = sp.csr_array(tile, dtype=float) * model.multiplier, model.shift, model.loadings
+    scores, products = (values @ rows.T - rows @ shift for rows in (model.weights, loadings))
+    scores += offsets
+    total = values.data @ values.data + (n * shift - 2 * values.sum(axis=0)) @ shift
+    errors = max(total + np.vdot(scores @ (loadings @ loadings.T) - 2 * products, scores), 0)
+    return Partial((np.array([errors, total, n * weights.sum()]),))
+
+
+def _strips(tile: Block) -> Iterator[slice]:
+    step = _STRIP_CELLS // tile.shape[1] + 1
+    return (slice(start, min(start + step, tile.shape[0])) for start in range(0, tile.shape[0], step))
+
+
 def _squared_errors(
     tile: Block, scaled: Callable[[Block], Array], estimate: Callable[[Array], Array], weights: Array
 ) -> Partial:
-    totals, step = np.zeros(3), _STRIP_CELLS // tile.shape[1] + 1
-    for start in range(0, tile.shape[0], step):
-        values = scaled(cut(tile, slice(start, min(start + step, tile.shape[0]))))
+    totals = np.zeros(3)
+    for rows in _strips(tile):
+        values = scaled(cut(tile, rows))
         errors = estimate(values)
         errors -= values
         absent = np.isnan(errors)

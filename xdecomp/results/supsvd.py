@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -20,7 +21,7 @@ from . import components
 from .components import by_component, inverse_transform, project, read
 from .summary import Summary
 
-__all__ = ["inverse_transform", "predict", "reconstruct", "selected", "summary", "transform"]
+__all__ = ["inverse_transform", "predict", "reconstruct", "score", "selected", "summary", "transform"]
 
 
 def selected(fit: xr.Dataset, axis: str = "columns") -> pd.DataFrame:
@@ -126,13 +127,7 @@ def _scores(fitted: Fitted, data: Any, y: Any, whole: bool) -> tuple[NewData, An
 
 def _supervised_part(new: NewData, data: Any, y: Any, weights: Array) -> Array:
     """What the covariates add to ``X Wᵀ``."""
-    expected, loadings = _expected_in(new, data, y), np.nan_to_num(by_component(new.fitted, "loadings"))
-    return expected - expected @ (loadings @ weights.T)
-
-
-def _expected_in(new: NewData, data: Any, y: Any) -> Array:
-    """Y B for the observations of `data`."""
-    coding = _coding(new.fitted)
+    coding, loadings = _coding(new.fitted), np.nan_to_num(by_component(new.fitted, "loadings"))
     if isinstance(y, xr.Dataset):
         covariates = coding.covariates_in(y, new.observations)
     else:
@@ -140,7 +135,8 @@ def _expected_in(new: NewData, data: Any, y: Any) -> Array:
             replace(new.table, source=data) if isinstance(data, xr.Dataset) else new.table, y, "y"
         )
         covariates = coding.encode(coding.pick(values), new.observations)
-    return _expected_scores(new.fitted, covariates, new.observations)
+    expected = _expected_scores(new.fitted, covariates, new.observations)
+    return expected - expected @ (loadings @ weights.T)
 
 
 def transform(fit: xr.Dataset, data: Any, y: Any = None) -> xr.DataArray:
@@ -158,6 +154,17 @@ def reconstruct(fit: xr.Dataset, data: Any, y: Any = None) -> Any:
     fitted = read(fit)
     with running("reconstruct"):
         return in_own_form(*_scores(fitted, data, y, whole=True), by_component(fitted, "loadings"))
+
+
+def score(fit: xr.Dataset, data: Any, y: Any = None) -> pd.Series:
+    """`rmse`, the root mean square error of `reconstruct` on these observations, and `null_rmse`, that of `center`.
+
+    They are in the data's units, unless it was standardised. Gaps are left out.
+    """
+    fitted = read(fit)
+    weights = _weights(fitted, y is not None)
+    offsets = None if y is None else partial(_supervised_part, data=data, y=y, weights=weights)
+    return components.score(fitted, data, weights, offsets)
 
 
 def predict(fit: xr.Dataset, y: Any) -> xr.DataArray:

@@ -13,7 +13,16 @@ from ...linalg.selection import best_first, first_best, near_largest
 from ...linalg.varimax import varimax
 from ...matrix import Array
 from ...runtime.caching import cached_property
-from .iteration import SHRINKAGE, TYPICAL_PRODUCTS, Ascent, Iteration, hard_threshold, on_pattern, project, soft_threshold
+from .iteration import (
+    SHRINKAGE,
+    TYPICAL_PRODUCTS,
+    Ascent,
+    Iteration,
+    hard_threshold,
+    on_pattern,
+    project,
+    soft_threshold,
+)
 from .settings import Settings, Solution, above_rank
 
 # Working sets begin at this size. Below it the steps are the paper's, one for one.
@@ -65,7 +74,9 @@ class Penalised:
         weights = self._spread(_final_weights(part, ascent.directions[best], settings), able)
         return Solution(weights, [ascent.traces[best]], bool(ascent.converged[best]))
 
-    def _iteration(self, covariance: Covariance, settings: Settings, stage: str) -> tuple[Array, Covariance, Iteration]:
+    def _iteration(
+        self, covariance: Covariance, settings: Settings, stage: str
+    ) -> tuple[Array, Covariance, Iteration]:
         """The features that can be active, their covariance, and the iteration for these penalties."""
         assert settings.rho is not None
         size, is_l1 = covariance.size, settings.reg == "l1"
@@ -75,15 +86,23 @@ class Penalised:
         able = np.flatnonzero(covariance.squares > thresholds.min() ** 2)
         if not able.size or SHRINKAGE * len(able) > size:
             able = np.arange(size)
-        part = covariance if len(able) == size else covariance.restricted(able, len(thresholds) * TYPICAL_PRODUCTS)
-        return able, part, Iteration(
-            partial(soft_threshold if is_l1 else hard_threshold, thresholds=thresholds),
-            np.ones(1) if settings.mu is None else settings.mu**2,
-            settings.non_negative,
-            settings.max_iter,
-            settings.tol,
-            stage,
-            working_sets=size > _MANY_FEATURES and size * self.n_rows > _MANY_CELLS,
+        part = (
+            covariance
+            if len(able) == size
+            else covariance.restricted(able, len(thresholds) * TYPICAL_PRODUCTS)
+        )
+        return (
+            able,
+            part,
+            Iteration(
+                partial(soft_threshold if is_l1 else hard_threshold, thresholds=thresholds),
+                np.ones(1) if settings.mu is None else settings.mu**2,
+                settings.non_negative,
+                settings.max_iter,
+                settings.tol,
+                stage,
+                working_sets=size > _MANY_FEATURES and size * self.n_rows > _MANY_CELLS,
+            ),
         )
 
     def _spread(self, values: Array, columns: Array) -> Array:
@@ -168,7 +187,11 @@ def _final_weights(covariance: Covariance, directions: Array, settings: Settings
 
 def _pivots(factor: Array, k: int) -> Array:
     """k columns of the factor, each the longest once the earlier ones are regressed out."""
-    basis, pivots, remaining = np.zeros((k, len(factor))), np.zeros(k, int), np.einsum("ij,ij->j", factor, factor)
+    basis, pivots, remaining = (
+        np.zeros((k, len(factor))),
+        np.zeros(k, int),
+        np.einsum("ij,ij->j", factor, factor),
+    )
     for j in range(k):
         pivots[j] = first_best(np.where(near_largest(remaining), np.abs(factor[0]), -1))
         column = factor[:, pivots[j]] - (basis @ factor[:, pivots[j]]) @ basis

@@ -217,8 +217,7 @@ class _Study:
         axes, statistics = optimum.estimate.loadings, self.statistics
         if not axes.size:
             return np.empty((len(self.weights), 0)), []
-        usable = [split for split in splits if all(self.weights[rows].any() for rows in split)]
-        folds = (Fold.of(split, self.covariates, self.weights, self.modes) for split in usable)
+        folds = (Fold.of(split, self.covariates, self.weights, self.modes) for split in splits)
 
         def refitted(fold: Fold) -> tuple[Fold, Array]:
             products = self.matrix.T @ fold.operand()
