@@ -83,7 +83,9 @@ def test_unordered_categories_do_not_follow_the_order_of_the_rows():
 
 def test_a_dask_table_stays_lazy_and_others_come_back_in_their_own_kind():
     fit = xdecomp.cur(TABLE[NAMES], 3)
-    assert fit.decomp.predict(LIBRARIES["dask"](TABLE)).chunks
+    readings = fit.decomp.predict(LIBRARIES["dask"](TABLE[fit.decomp.selected().index[::-1]]))
+    assert readings.chunks
+    assert_allclose(readings, fit.decomp.predict(X))
     for library, kind in (("polars", pl.DataFrame), ("arrow", pa.Table)):
         rebuilt = fit.decomp.reconstruct(LIBRARIES[library](TABLE[NAMES[::-1]]))
         assert isinstance(rebuilt, kind)

@@ -250,3 +250,10 @@ def test_entries_that_have_no_labels_cannot_be_cut_or_swapped():
     ):
         with pytest.raises(ValueError, match=r"cut along '(baseline|classes)'"):
             spoiled.decomp.predict(TABLE)
+
+
+def test_cur_cut_to_its_selected_rows_gives_the_same_answers():
+    fit = xdecomp.cur(TABLE, 3, noise=0.5)
+    cut = fit.sel(observation=fit.decomp.selected("rows").index)
+    for verb in ("reconstruct", "predict"):
+        assert_allclose(getattr(cut.decomp, verb)(TABLE), getattr(fit.decomp, verb)(TABLE))

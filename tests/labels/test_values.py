@@ -161,3 +161,16 @@ def test_a_quantity_is_converted_to_the_fitted_units(form):
         found = verb(form(xr.DataArray(X * 100 * UNITS.cm)))
         assert_allclose(found, verb(X))
         assert found.attrs["units"] == "meter"
+    assert_allclose(
+        fit.decomp.predict(100 * fit.decomp.transform(X).values * UNITS.cm), fit.decomp.predict(X)
+    )
+
+
+@pytest.mark.parametrize("method", ["cur", "gpower", "supsvd", "fsa"])
+def test_a_masked_weight_drops_its_observation(method):
+    weights, kept = hidden(1 + X[:, 0] ** 2), np.arange(60) != 3
+    fit = METHODS[method](X, Y, weights=weights, missing="drop")
+    expected = METHODS[method](X[kept], Y[kept], weights=weights.compressed())
+    assert_same_answer(method, fit.isel(observation=kept), expected)
+    with pytest.raises(ValueError, match="weights has 1 missing"):
+        METHODS[method](X, Y, weights=weights)

@@ -85,6 +85,10 @@ class Fitted:
                     "labels cannot be matched by position. Pass labelled data, or use the result as it was."
                 )
 
+    def n_observations(self, name: str) -> int:
+        """How many were fitted, however the result was cut. In format 1, the values in this variable tell."""
+        return int(record_of(self.result).get("n_observations") or self.result[name].count())
+
     @property
     def has_all_features(self) -> bool:
         """Whether none was cut from the result, as far as its format tells."""

@@ -80,6 +80,7 @@ class Layout:
             "coding": self.coding,
             "unseen": {name: self._unseen_levels(name) for name in self.level_codes},
             "left_out": self.left_out,
+            "n_observations": self.observations.n_present,
             "n_features": self.features.n_present,
         }
         result = recorded(result, coords, facts)

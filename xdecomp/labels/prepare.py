@@ -85,6 +85,8 @@ def prepare(
     if missing not in get_args(Missing):
         raise ValueError(f"missing must be one of {get_args(Missing)}, not {missing!r}.")
     observations, features = table.layout.observations, table.layout.features
+    # An observation with no weight is among the `targets`' gaps, so any number may stand in until it is dropped.
+    weights = None if weights is None else np.where(np.isnan(weights), np.fmax.reduce(weights), weights)
     row_weights = None if weights is None or not np.ptp(weights) else weights / weights.max()
     weights = None if feature_weights is None else feature_values(table, feature_weights)
     store = table.store.settle()

@@ -90,7 +90,7 @@ def summary(fit: xr.Dataset) -> Summary:
     """The held-out error, the fit of the approximation beside the SVD's, and the picks in order."""
     fitted, table, method = Fitted(fit), selected(fit), fit["method"].item()
     k, scaling = int(fit["k"]), describe_scaling(bool(fit["centered"]), bool(fit["standardize"]))
-    n, p = int(fit["row_leverage"].count()), np.count_nonzero(~np.isnan(fitted.center))
+    n, p = fitted.n_observations("row_leverage"), np.count_nonzero(~np.isnan(fitted.center))
     share = f"{float(fit['explained_variance_ratio'].sum()):.1%} of the "
     facts = {
         **_held_out_facts(fit, int(fit["n_columns"])),
@@ -203,7 +203,7 @@ def reconstruct(fit: xr.Dataset, data: Any) -> Any:
     with running("reconstruct"):
         new = NewData(fitted, data, _picks(fitted, "column"), whole=True)
         weights = _basis_weights(fitted)
-        if int(fit["n_rows"]) == int(fit["row_leverage"].count()):
+        if int(fit["n_rows"]) == fitted.n_observations("row_leverage"):
             # With every row kept, U R is C⁺A, which the result holds.
             loadings = fitted.by_feature("basis_loadings")
         else:

@@ -13,7 +13,10 @@ import xarray as xr
 
 from ..algorithms.cur.regression import Estimator
 from ..labels import Fitted, as_dataarray, on_axes
+from ..labels.dataframes import is_table
+from ..labels.layout import units_of_field
 from ..labels.rebuild import expand
+from ..labels.values import plain_values
 from ..matrix import Array, Partial
 from ..matrix.blocks import Block
 from .rmse import rmse, scored_features, with_gaps
@@ -42,7 +45,7 @@ class Predictor:
         trust = np.divide(ridge, variances, out=np.ones(len(picks)), where=variances > 0)
         # The columns of V·S⁻¹ are orthogonal, so dividing each by its square gives V·S.
         coordinates = whitening / (whitening**2).sum(axis=0)
-        estimator = Estimator(coordinates, int(result["row_leverage"].count()) * variances, trust)
+        estimator = Estimator(coordinates, fitted.n_observations("row_leverage") * variances, trust)
         return cls(fitted, picks, estimator, left_out_as_nan(fitted, fitted.by_feature("basis_loadings")))
 
     def _labelled(self, data: Any) -> Any:
@@ -55,10 +58,11 @@ class Predictor:
         if isinstance(data, pd.DataFrame) and data.columns.nlevels > 1 and len(features.dims) > 1:
             return _points(data)
         data = np.asarray(data, dtype=float) if isinstance(data, list | tuple) else data
-        is_bare = hasattr(data, "ndim") and not isinstance(data, xr.DataArray | pd.DataFrame)
+        is_bare = hasattr(data, "ndim") and not (isinstance(data, xr.DataArray) or is_table(data))
         if not (is_bare and data.ndim in (1, 2) and data.shape[-1] == len(self.picks) < features.size):
             return data
         axis = features.subset(self.picks, features.dims[0] if len(features.dims) == 1 else "feature")
+        data = plain_values(data, units_of_field(self.fitted.layout.units, self.fitted.layout.name))
         readings = as_dataarray(data[None] if data.ndim == 1 else data).data
         array = xr.DataArray(readings, axis.coords, ("observation", *axis.dims))
         return array[0] if data.ndim == 1 else array
@@ -69,7 +73,7 @@ class Predictor:
         estimates = new.store.map_rows(_estimate, (scaled, self.estimator), rank + len(picks))
         values = expand(fitted, estimates[:, :rank], self.loadings)
         values[:, picks] = estimates[:, rank:] / fitted.multiplier[picks] + fitted.center[picks]
-        return on_axes(values, new.observations, fitted.features, fitted.layout.name)
+        return on_axes(values, new.observations, fitted.features, fitted.layout.name, fitted.layout.units)
 
     def score(self, data: Any) -> pd.Series:
         known = scored_features(self.fitted)
