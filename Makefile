@@ -17,6 +17,7 @@ lint: $(VENV)/.group-lint
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	$(BIN)/python .ci/check-algorithms
 
 docs: $(VENV)/.group-docs
 	$(BIN)/mkdocs build --strict

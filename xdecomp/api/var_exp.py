@@ -12,8 +12,8 @@ from ..labels import Dim, Variables, names_in, open_table
 from ..labels.folds import observation_weights
 from ..labels.pairwise import MissingOrPairwise, prepare_covariances
 from ..linalg import truncated_svd
-from ..linalg.route import check_gram_fits
 from ..matrix import Matrix
+from ..matrix.planner import check_gram_fits
 from ..runtime import Callback, running
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -10,6 +9,7 @@ import pandas as pd
 import xarray as xr
 
 from ..matrix import Array
+from ..runtime.caching import cached_property
 from .axis import Axis
 from .frame import labelled
 from .layout import Layout

@@ -27,7 +27,7 @@ class Prepared:
     """``matrix = (data - center) / scale * weights``, over the observations and features that `layout` keeps.
 
     `center`, `scale`, `weights` and `fill` (what replaced scattered NaN) run over all the features.
-    `unweighted(standardized)` gives the same columns, standardised or raw, with no second survey.
+    `unweighted(standardized)` gives the same columns, standardised or raw, for a second survey if they differ.
     `row_weights` have mean 1, and are None if equal. `weighted`, the matrix to decompose, has each row times the
     root of its weight.
     """
@@ -122,7 +122,7 @@ def prepare(
         freedom = 2 * row_weights[1:] @ np.cumsum(row_weights)[:-1] / n
         row_weights = row_weights if np.ptp(row_weights) else None
     center = center or standardize
-    varies = facts.scatter > n * (ROUNDING * facts.mean) ** 2
+    varies = _varies(facts, n)
     usable = present & (varies if center else varies | (facts.mean**2 > 0))
     deviation = np.sqrt(np.where(varies, facts.scatter / freedom, 1))
     scale = deviation if standardize else np.ones(features.size)
@@ -154,25 +154,17 @@ def prepare(
     )
     multiplier = 1 / scale if weights is None else weights / scale
     impute = scattered and missing == "mean"
-    adjust = partial(
-        _adjusted, store, replace(facts, gram=None) if impute else facts, layout.features.kept, impute
-    )
-    matrix = adjust(center, multiplier if standardize or weights is not None else None)
-    weighted = matrix
-    if row_weights is not None:
-        weighted = replace(matrix.T.scaled(np.sqrt(row_weights)).T, known=matrix.known)
-
-    def without_weights(view: Matrix) -> Matrix:
-        return (
-            view if row_weights is None else replace(view, known=Known(weighted_squares=view.known.squares))
-        )
-
-    matrix = without_weights(matrix)
+    view = partial(_views, store, layout.features.kept, impute, row_weights)
+    matrix, weighted = view(facts, center, multiplier if standardize or weights is not None else None)
+    is_unweighted = weights is None and standardize == center
 
     def unweighted(standardized: bool) -> Matrix:
-        if standardized == standardize == center and weights is None:
+        if is_unweighted and standardized == standardize:
             return matrix
-        return without_weights(adjust(standardized, varies / deviation if standardized else None))
+        # Keeping the first survey would hold several more values for each feature throughout every fit.
+        own = survey(store, weights=row_weights)
+        inverse = np.sqrt(freedom / np.where(_varies(own, n), own.scatter, np.inf))
+        return view(own, standardized, inverse if standardized else None)[0]
 
     centre, scale, fill = (
         np.where(present, values, np.nan) for values in (facts.mean * center, scale, facts.mean)
@@ -215,6 +207,10 @@ def _masking_spoiled(facts: Survey, store: Store, unused: Array, ignored: Array 
         np.where(spoiled, 0, values) for values in (facts.count, facts.mean, facts.scatter)
     )
     return Survey(count, mean, scatter, facts.stored, facts.missing_per_row - own + len(columns))
+
+
+def _varies(facts: Survey, n: int) -> Array:
+    return facts.scatter > n * (ROUNDING * facts.mean) ** 2
 
 
 def _too_large(facts: Survey) -> Array:
@@ -270,10 +266,16 @@ def _nothing_to_use(n: int, center: bool, weighted: bool) -> str:
     )
 
 
-def _adjusted(
-    store: Store, facts: Survey, kept: Array | None, impute: bool, center: bool, multiplier: Array | None
-) -> Matrix:
-    """Its known squares and Gram matrix are under the observations' weights, as the survey's are."""
+def _views(
+    store: Store,
+    kept: Array | None,
+    impute: bool,
+    row_weights: Array | None,
+    facts: Survey,
+    center: bool,
+    multiplier: Array | None,
+) -> tuple[Matrix, Matrix]:
+    """The matrix, without and with its rows' weights. The survey's squares and Gram matrix are the latter's."""
     n, stored = store.shape[0], kept
     if kept is not None and not impute and np.all(facts.count == n) and len(kept) > len(facts.count) / 2:
         # Columns without NaN can stay in the store, whose tiles then need no copy.
@@ -285,7 +287,7 @@ def _adjusted(
     matrix = Matrix(store if impute else store.settle()).select(columns=kept if stored is None else None)
     rest = pick(mean - shift if shift.any() else mean, kept if stored is None else None)
     mean, squares, multiplier = pick(facts.mean, kept), pick(facts.scatter, kept), pick(multiplier, kept)
-    gram = facts.gram if facts.gram is None or kept is None else facts.gram[np.ix_(kept, kept)]
+    gram = None if impute else Known(gram=facts.gram).of_columns(kept).gram
     if not center:
         squares, gram = squares + n * mean**2, None if gram is None else gram + np.outer(n * mean, mean)
     elif rest.any():
@@ -293,4 +295,7 @@ def _adjusted(
     if multiplier is not None:
         matrix, squares = matrix.scaled(multiplier), squares * multiplier**2
         gram = None if gram is None else gram * np.outer(multiplier, multiplier)
-    return replace(matrix, known=Known(squares, gram))
+    if row_weights is None:
+        return (matrix := replace(matrix, known=Known(squares, gram))), matrix
+    weighted = replace(matrix.T.scaled(np.sqrt(row_weights)).T, known=Known(squares, gram))
+    return replace(matrix, known=Known(weighted_squares=squares)), weighted

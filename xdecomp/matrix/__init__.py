@@ -1,7 +1,5 @@
 """One matrix interface over dense, sparse and chunked storage."""
 
-from typing import Any
-
 from . import planner
 from .batch import side_by_side
 from .blocks import Array
@@ -27,7 +25,3 @@ __all__ = [
     "side_by_side",
     "survey",
 ]
-
-
-def parallel_map(function: Any, items: Any, *shared: Any, small_steps: bool = False) -> list[Any]:
-    return [function(item, *shared) for item in items]

@@ -85,7 +85,8 @@ class Held:
 
 def _cells(chunks: Sequence[Sequence[int]], offset: int = 0) -> Iterator[tuple[tuple[int, ...], Array]]:
     """Each non-empty chunk of a grid, with the flat positions that it covers."""
-    flat = np.arange(offset, offset + math.prod(map(sum, chunks))).reshape([sum(sizes) for sizes in chunks])
+    stop = offset + math.prod(map(sum, chunks))
+    flat = np.arange(offset, stop, dtype=np.int32 if stop < 2**31 else int).reshape(list(map(sum, chunks)))
     edges = [np.cumsum([0, *sizes]) for sizes in chunks]
     for index in product(*(np.flatnonzero(sizes).tolist() for sizes in chunks)):
         window = tuple(slice(edge[i], edge[i + 1]) for edge, i in zip(edges, index, strict=True))

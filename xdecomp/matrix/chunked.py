@@ -105,7 +105,9 @@ class Chunked(Store):
                 positions, local = its_pieces[band]
                 by_column = (pick(recipe.fill, positions), pick(recipe.shift, positions)) if axis else ()
                 cut = Recipe(None, local, *by_column) if axis else Recipe(local)
-                own[band].append((cut, [pick(operand, positions) for operand in along]))
+                # A run of positions is cut without a copy.
+                run = slice(positions[0], positions[-1] + 1) if np.all(np.diff(positions) == 1) else positions
+                own[band].append((cut, [pick(operand, run) for operand in along]))
         setting = bands[0].plan, passes[0].axis, room.budget // room.threads, common
         (job,), parcels = graph.send([setting], everywhere=True), graph.send([own[band] for band in needed])
         graph.tasks |= self.source.graph([chunk for band in needed for chunk in bands[band].chunks])
@@ -123,14 +125,16 @@ class Chunked(Store):
             if room.client is None:
                 # In one process, running totals hold fewer wide results at once than a tree does.
                 runs = [keys[start : start + 64] for start in range(0, len(keys), 64)]
-                keys = [reduce(partial(graph.add, _merge), run) for run in runs]
+                keys = [reduce(partial(graph.add, _merge, True), run) for run in runs]
             # Each level of the tree is a round trip, so the last few totals are added up here.
             while len(keys) > max(min(planner.CLIENT_BYTES / 4 / totals, 64), 1) and not is_gathering:
-                keys = [graph.add(_merge, *keys[start : start + 4]) for start in range(0, len(keys), 4)]
+                keys = [
+                    graph.add(_merge, False, *keys[start : start + 4]) for start in range(0, len(keys), 4)
+                ]
             return keys
 
         self._tidy()
-        merged = _merge(*compute(build, room))
+        merged = _merge(False, *compute(build, room))
         self._tidy()
         return [_assembled(*each) for each in zip(passes, pieces, merged, strict=True)]
 
@@ -239,12 +243,12 @@ def _stack(outcomes: list[Any]) -> Array:
     return _block(outcomes, 0)[0]
 
 
-def _merge(*bands: list[tuple[Any, list[Any]]]) -> list[tuple[Any, list[Any]]]:
-    """Not in place, because dask may run a task again on the same inputs."""
+def _merge(in_place: bool, *bands: list[tuple[Any, list[Any]]]) -> list[tuple[Any, list[Any]]]:
+    """Never in place on a cluster, which may run a task again on the same inputs."""
     return [
         (
             reduce(
-                partial(add_totals, in_place=False), [total for total, _ in own if total is not None], None
+                partial(add_totals, in_place=in_place), [total for total, _ in own if total is not None], None
             ),
             [part for _, parts in own for part in parts],
         )

@@ -77,6 +77,8 @@ def gram(tile: Block, weights: Array, columns: Array | None = None) -> Array:
         # Copying a row costs about as much as its products with 50 columns.
         if size * np.mean(roots == 0) > 50:
             strip, roots = cut(strip, np.flatnonzero(roots)), roots[roots > 0]
-        scaled = elementwise("multiply", strip if on_device(strip) else densify(strip), roots[:, None], scaled)
+        scaled = elementwise(
+            "multiply", strip if on_device(strip) else densify(strip), roots[:, None], scaled
+        )
         total += to_host(scaled.T @ scaled)
     return total

@@ -152,11 +152,13 @@ class Store(ABC):
         if not self.is_sparse:
             return self
         store, columns = copy.copy(self), self.recipe.columns
-        # Columns that are left out are taken to be like the rest.
-        store.counts = np.full(self.source.shape[1], values_per_column.mean())
-        store.counts[slice(None) if columns is None else columns] = values_per_column
-        store.counts *= self.source.shape[0]
-        store.counts /= self.shape[0]
+        # Rows and columns that are left out are taken to be like the rest.
+        rows, share = self.source.shape[0], values_per_column / self.shape[0]
+        counts = np.where(share > 1 - 1e-12, rows, np.minimum(np.ceil(share * rows - 1e-6), rows - 1))
+        store.counts = np.full(self.source.shape[1], counts.mean()).astype(
+            np.min_scalar_type(int(counts.max()))
+        )
+        store.counts[slice(None) if columns is None else columns] = counts
         return store
 
     @property

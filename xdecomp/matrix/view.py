@@ -178,23 +178,6 @@ class Matrix:
         units[columns, np.arange(len(columns))] = 1
         return self.normal(units)
 
-    # FORMER
-    in_memory = property(lambda self: self.store.in_memory)
-    is_streamed = property(lambda self: self.store.is_streamed)
-    n_values = property(lambda self: self.store.n_values)
-    nbytes = property(lambda self: self.store.nbytes)
-    fuses = property(lambda self: self.store.can_sweep(self.row_axis))
-    has_gram = property(lambda self: self.known.gram is not None)
-
-    def knowing(self, squares: Array, gram: Array | None = None) -> Matrix:
-        return replace(self, known=Known(squares, gram))
-
-    def gram_and_product(self, operand: Array) -> tuple[Array, Array]:
-        if self.known.gram is not None:
-            return self.known.gram, self.T @ operand
-        response = self.sweep(None, replay, operand, None, np.ones((self.shape[0], 1)))
-        return response.curvature[0], response.back
-
     def column_squares(self) -> Array:
         """Each column's sum of squares."""
         if self.known.squares is not None:
