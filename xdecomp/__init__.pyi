@@ -11,6 +11,7 @@ from .api.fsa_functions import fsa_losses as fsa_losses
 from .api.fsa_functions import fsa_schedule as fsa_schedule
 from .api.gpower import gpower as gpower
 from .api.gpower import gpower_path as gpower_path
+from .api.stability import stability as stability
 from .api.supsvd import supsvd as supsvd
 from .api.var_exp import var_exp as var_exp
 from .io import open_sparse as open_sparse

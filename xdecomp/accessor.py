@@ -56,6 +56,7 @@ class DecompAccessor:
     supsvd = _Method()
     fsa = _Method()
     cv_fsa = _Method()
+    stability = _Method()
 
     summary = _Verb()
     selected = _Verb()

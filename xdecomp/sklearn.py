@@ -31,6 +31,7 @@ from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 from .api.cur import cur
 from .api.fsa import fsa
 from .api.gpower import gpower
+from .api.stability import stability
 from .api.supsvd import supsvd
 from .arguments import check_choice, check_number
 from .labels.dataframes import all_sparse, as_pandas
@@ -40,7 +41,7 @@ from .labels.values import plain_values, units_of
 from .matrix import Array
 from .matrix.blocks import densify
 
-__all__ = ["CURSelector", "FSAClassifier", "FSARegressor", "GPowerPCA", "SupSVD"]
+__all__ = ["CURSelector", "FSAClassifier", "FSARegressor", "GPowerPCA", "StabilitySelector", "SupSVD"]
 
 _SPARSE_FORMATS = ("csr", "csc")
 _DEFAULT_SIZE = 5
@@ -152,6 +153,63 @@ class CURSelector(SelectorMixin, _Estimator):
     def _get_support_mask(self) -> Array:
         check_is_fitted(self)
         return self.order_ > 0
+
+
+@dataclass(repr=False, eq=False)
+class StabilitySelector(SelectorMixin, _Estimator):
+    """Keep the features that `xdecomp.stability` can defend, or that recur. The parameters are described there.
+
+    For FSA with no `k` in `arguments`, the selection is the one at the false discovery rate `fdr`, and may be
+    empty. Otherwise it holds the features that at least a share `threshold` of the subsamples select.
+
+    `arguments` is a dict of the method's own. FSA's family follows from y unless it is among them: two values
+    are two classes, other floats are measurements, and anything else is classes.
+
+    Attributes
+    ----------
+    frequency_, support_ : ndarray of shape (n_features,)
+    """
+
+    method: str = "fsa"
+    arguments: dict[str, Any] | None = None
+    _: KW_ONLY
+    fdr: float = 0.1
+    threshold: float = 0.5
+    n_resamples: int = 100
+    random_state: int = 0
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = self.method in ("fsa", "supsvd")
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
+    def fit(self, X: Any, y: Any = None, groups: Any = None) -> Self:
+        arguments, threshold = dict(self.arguments or {}), check_number("threshold", self.threshold, "(0, 1]")
+        if self.method in ("fsa", "supsvd"):
+            data, arguments["y"] = self._training_data(X, y, multi_output=True)
+        else:
+            data, _ = self._training_data(X)
+        if self.method == "fsa":
+            arguments.setdefault("family", _family_of(arguments["y"]))
+        fdr = self.fdr if self.method == "fsa" and "k" not in arguments else None
+        shared: dict[str, Any] = {"n_resamples": self.n_resamples, "random_state": self.random_state, "fdr": fdr}
+        groups = None if groups is None else np.asarray(groups)
+        self.result_ = stability(data, self.method, groups=groups, **shared, **arguments)
+        self.frequency_ = self.result_["frequency"].values
+        self.support_ = self.result_["support"].values if fdr else self.frequency_ >= threshold
+        return self
+
+    def _get_support_mask(self) -> Array:
+        check_is_fitted(self)
+        return self.support_
+
+
+def _family_of(y: Array) -> str:
+    if y.ndim > 1:
+        return "mgaussian"
+    n_values = len(pd.unique(y))
+    return "binomial" if n_values == 2 else "gaussian" if y.dtype.kind == "f" else "multinomial"
 
 
 class _Components(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _Estimator):

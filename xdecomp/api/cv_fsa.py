@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from ..algorithms.dependence import variance_inflation
 from ..algorithms.fsa.crossval import CrossValidation, Validation
 from ..algorithms.fsa.measures import measures_of
 from ..arguments import check_count, check_flag, check_number, listed, shared_arguments
 from ..labels import Dim, Missing, Variables, listing
-from ..labels.folds import Split, splits_of
+from ..labels.folds import Sampling, Split, splits_of
 from ..matrix import Array
 from ..runtime import Callback, running
 from .fsa import check_cv, records_of
@@ -76,7 +77,8 @@ def cv_fsa(
         The path on all the data. Along k: `cv_mean`, its standard error `cv_sd`, `cv_lower` and `cv_upper`, and
         `frequency`, the share of the folds that selected each feature. `cv_null` scores the model with no feature.
         `k_min` is the best size, `s_min` its ridge, and `k_1se` the smallest size within one standard error of
-        it. `cv_surface` has every size and ridge. With `keep`, also `prevalidated` and `foldid`.
+        it. They fall to 0, if that is on the path, where chance could explain the gain over it. `cv_surface` has
+        every size and ridge. With `keep`, also `prevalidated` and `foldid`.
     """
     ridges = (
         None if s is None else list(dict.fromkeys(check_number("s", v, "[0, inf)") for v in listed("s", s)))
@@ -95,7 +97,9 @@ def cv_fsa(
         measure = _measure(measure, problem)
         splits, fold_labels = _splits(problem, nfolds, cv)
         sizes = problem.sizes + [0] * (k is None and not problem.n_kept)
-        validation = CrossValidation(problem.task, family, measure, splits, keep).run(
+        sampling = Sampling.of(problem.table, problem.observations, groups)
+        inflation = variance_inflation(problem.targets.loss.null_residuals(), sampling.time, sampling.groups)
+        validation = CrossValidation(problem.task, family, measure, splits, keep, inflation).run(
             sizes, ridges or [0], problem.positions, refine=k is None
         )
         ridge_dim = "candidate_s" if ridges is None else "s"
@@ -127,7 +131,7 @@ def _splits(problem: FsaProblem, nfolds: int, cv: Any) -> tuple[list[Split], Arr
         splits = splits_of(folds)
     else:
         argument, count = ("nfolds", nfolds) if cv is None else ("cv", cv)
-        splits = problem.sampling().splits(count, problem.settings.random_state, argument)
+        splits = problem.sampling.splits(count, problem.settings.random_state, argument)
         labels = np.arange(1, len(splits) + 1)
     for split in splits:
         if lacking := problem.lacking(split.train):

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from ..algorithms.dependence import autocorrelation
 from ..algorithms.fsa.families import FAMILIES
 from ..algorithms.fsa.margins import MARGIN_LOSSES
 from ..algorithms.fsa.path import Path
@@ -23,6 +24,7 @@ from ..labels.folds import Sampling, Split
 from ..matrix import Array
 from ..matrix.store import pick
 from ..runtime import ConvergenceWarning, check_fits, warn
+from ..runtime.caching import cached_property
 from .fsa_constraints import Constraints
 from .fsa_targets import GivenTargets
 
@@ -187,15 +189,16 @@ class FsaProblem:
             check_fits(8 * cells, "keep_trace=True", "Lower niter, watch the fit with `callback`")
         return sizes
 
+    @cached_property
     def sampling(self) -> Sampling:
-        """Stratified by class or event. It costs a read, for the rows' lengths, which make their order not matter."""
-        strata = self.targets.loss.y[1].astype(np.intp) if self.family == "cox" else self.targets.classes
+        """Stratified by class or event. Random folds cost a read, for the rows' lengths, by which they are dealt."""
+        loss = self.targets.loss
+        strata = loss.y[1].astype(np.intp) if self.family == "cox" else self.targets.classes
         sampling = replace(Sampling.of(self.table, self.observations, self.study.groups), strata=strata)
-        return (
-            sampling
-            if sampling.time is not None
-            else sampling.ordered_by(self.task.matrix.T.column_squares())
-        )
+        if sampling.time is None:
+            return sampling.ordered_by(self.task.matrix.T.column_squares())
+        # Smooth features can interpolate any smooth target across a block, from the rows on either side of it.
+        return replace(sampling, gap=2 * len(autocorrelation(loss.null_residuals(), sampling.time)))
 
     def lacking(self, rows: Array) -> str | None:
         """What a fit needs and these rows lack, with its count."""
@@ -206,7 +209,7 @@ class FsaProblem:
 
     def ridge_splits(self, cv: Any, share: float) -> list[Split]:
         """The folds that choose the ridge. Without `cv`, only as many as hold out this share of the rows."""
-        splits = self.sampling().splits(cv, self.settings.random_state)
+        splits = self.sampling.splits(cv, self.settings.random_state)
         usable = [split for split in splits if len(split.train) > 1 and not self.lacking(split.train)]
         return usable if cv is not None else usable[: math.ceil(share * len(splits))]
 

@@ -27,3 +27,7 @@ class Selecting:
     sampling: Sampling
     select: Callable[[Sequence[Array]], list[Array]]
     components: bool = False
+    #: Halves differ from the whole about as much as a new sample of the same size would.
+    share: float = 0.5
+    #: Takes each column's frequency to the support and the probabilities, where those come after the subsamples.
+    confirm: Callable[[Array], tuple[Array, Array]] | None = None

@@ -75,7 +75,8 @@ class Sampling:
 
     `time` ranks the rows along a time dimension. `strata` holds classes, or events, to spread evenly.
     `order` lists the rows in the order in which random folds are dealt. `places` gives each of the user's
-    observations its row, or -1 if it was dropped.
+    observations its row, or -1 if it was dropped. `gap` counts the times on either side of a held-out block that
+    its fold does not train on.
     """
 
     count: int
@@ -84,6 +85,7 @@ class Sampling:
     strata: Array | None = None
     order: Array | None = None
     places: Array | None = None
+    gap: int = 0
 
     @classmethod
     def of(cls, table: Table, observations: Axis, groups: Any = None) -> Sampling:
@@ -120,7 +122,7 @@ class Sampling:
         numbers = np.full(self.count + 1, -1)
         numbers[rows] = np.arange(len(rows))
         places = numbers[:-1] if self.places is None else numbers[self.places]
-        return Sampling(len(rows), groups, time, strata, order, places)
+        return Sampling(len(rows), groups, time, strata, order, places, self.gap)
 
     @property
     def units(self) -> Array:
@@ -143,7 +145,7 @@ class Sampling:
         """
         if cv is None:
             count = min(default, self.n_units)
-            return splits_of(self.folds(count, seed)) if count > 1 else []
+            return self._spaced(self.folds(count, seed)) if count > 1 else []
         if hasattr(cv, "test_fold") or isinstance(cv, list | tuple):
             return self._as_given(cv)
         if hasattr(cv, "split") and not isinstance(cv, str):
@@ -154,7 +156,20 @@ class Sampling:
                 f"{argument}={count} is above the {self.n_units:,} {self._unit_name()}. "
                 f"Pass at most {self.n_units:,}."
             )
-        return splits_of(self.folds(count, seed))
+        return self._spaced(self.folds(count, seed))
+
+    def _spaced(self, folds: Array) -> list[Split]:
+        splits = splits_of(folds)
+        if self.time is None or not self.gap:
+            return splits
+        spaced = []
+        for train, test in splits:
+            times, first, last = self.time[train], self.time[test].min(), self.time[test].max()
+            distances = np.maximum(first - times, times - last)
+            # Half of the training rows always stay. Groups that run side by side in time have no gap to widen.
+            gap = min(self.gap, np.median(distances) - 1) if distances.min() > 0 else -np.inf
+            spaced.append(Split(train[distances > gap], test))
+        return spaced
 
     def folds(self, count: int, seed: int) -> Array:
         """Each row's fold: contiguous blocks along time, and otherwise random ones, stratified where possible."""

@@ -89,6 +89,8 @@ def summary(fit: xr.Dataset) -> Summary:
         facts["k"] = str(int(fit["k"]))
         facts["deviance"], table = f"{float(fit['deviance']):.6g}, which explains {explained[0]:.1%}", best
     notes, sizes = [], path["k"].values
+    if is_cv and not int(fit["k_1se"]):
+        notes.append("No size predicts held-out rows clearly better than the model with no feature.")
     if (separated := sizes[np.atleast_1d(fit["separated"].values)]).size:
         notes.append(
             f"At k = {listing(separated, most=20)} the features separate the outcomes, so no optimum exists. "

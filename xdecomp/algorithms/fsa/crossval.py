@@ -17,6 +17,9 @@ from .selection import Selection, Support
 
 # How many sizes are added, at most, on each side of the best one.
 _REFINED_SIZES = 8
+# The held-out χ² over k=0 that each choice needs. One model reaches the first by chance in 1 run of 20, and the
+# best of all the sizes and ridges reaches the second about as often, as simulations of pure noise show.
+_GAIN_FOR_BEST, _GAIN_FOR_ONE_ERROR = 4.0, 16.0
 
 
 @dataclass(frozen=True)
@@ -41,12 +44,16 @@ class Validation:
 
 
 class CrossValidation:
-    def __init__(self, task: Task, family: str, measure: str, splits: Sequence[Split], keep: bool) -> None:
+    def __init__(
+        self, task: Task, family: str, measure: str, splits: Sequence[Split], keep: bool, inflation: float
+    ) -> None:
+        """`inflation` is the number of rows that carry the information of one."""
+        self.inflation = inflation
         self.task, self.measure, self.splits = task, measure, splits
         self.shares = np.array([task.loss.weights[test].sum() for _, test in splits])
         # The ridge is chosen by the deviance, since measures of rank cannot see that a model is too sure.
         chooses_ridge = task.settings.s is None
-        measures = ["deviance"] * (chooses_ridge and measure != "deviance") + [measure]
+        measures = list(dict.fromkeys(["deviance", measure]))
         self.scoring = Scoring(
             task, family, measures, candidate_ridges(task) if chooses_ridge else np.empty(0), keep
         )
@@ -63,7 +70,11 @@ class CrossValidation:
         best_size, best_ridge = self._best(self._table(path, by_ridge, sizes)[0], ridges)
         path = path or fit_with_folds(self.scoring, sizes, [], ridges[best_ridge], labels)[0]
         assert path is not None
-        if refine and (gaps := _gaps(sizes, best_size)):
+        if (
+            refine
+            and self._gain(path, by_ridge[best_ridge], sizes) > _GAIN_FOR_BEST
+            and (gaps := _gaps(sizes, best_size))
+        ):
             expect("refining", 0.9)
             for s, folds in zip(ridges, by_ridge, strict=True):
                 self._refine(gaps, s, folds)
@@ -91,7 +102,7 @@ class CrossValidation:
             fold.scores.update(more.scores)
             fold.predictors.update(more.predictors)
 
-        self.task.each(fit, [self.scoring.training_weights(split) for split in self.splits], wide=False)
+        self.task.each(fit, [self.scoring.training_rows(split) for split in self.splits], wide=False)
 
     def _chosen(self, path: Path | None, folds: list[Fold], sizes: list[int]) -> list[int]:
         overfitted = path.overfitted(sizes) if path and self.task.settings.s is None else []
@@ -120,6 +131,16 @@ class CrossValidation:
             deviations = (scores - mean[..., None]) * np.sqrt(shares / (len(shares) - 1))
             return mean, np.abs(np.hypot.reduce(deviations, axis=-1))
 
+    def _gain(self, path: Path, folds: list[Fold], sizes: list[int]) -> float:
+        """The χ² by which the best size beats k=0 on held-out rows; infinite if that is not on the path."""
+        chosen, shares = self._chosen(path, folds, sizes), self.shares / self.shares.sum()
+        deviances = (
+            np.array([[f.scores[k][0, j] for f in folds] for k, j in zip(sizes, chosen, strict=True)])
+            @ shares
+        )
+        gain = self.task.loss.likelihood_ratio(deviances[-1] / 2, np.nanmin(deviances) / 2, 1, self.inflation)
+        return gain if sizes[-1] == 0 else np.inf
+
     def _badness(self, mean: Array) -> Array:
         return np.nan_to_num(-mean if self.measure in HIGHER_IS_BETTER else mean, nan=np.inf)
 
@@ -140,6 +161,8 @@ class CrossValidation:
         close = np.flatnonzero(self._badness(mean) <= self._badness(mean)[best] + error[best]).max(
             initial=best
         )
+        gain, last = self._gain(path, folds, sizes), len(sizes) - 1
+        best, close = best if gain > _GAIN_FOR_BEST else last, close if gain > _GAIN_FOR_ONE_ERROR else last
         if self.task.settings.s is None:
             path.refit({size: candidates[j] for size, j in zip(sizes, chosen, strict=True) if j})
             order = np.argsort(candidates)

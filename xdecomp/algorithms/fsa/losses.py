@@ -112,12 +112,38 @@ class Loss(ABC):
     def null_value(self) -> float:
         return self.value(self.constant(self.intercept_guess()))
 
+    def residuals(self, eta: Array) -> Array:
+        return -self.slope(eta) / np.where(self.weights > 0, self.weights, 1)
+
+    def null_residuals(self) -> Array:
+        with np.errstate(over="ignore"):
+            return self.residuals(self.constant(self.intercept_guess()))
+
+    @property
+    def least_dispersion(self) -> float | None:
+        """None where the dispersion is 1. Otherwise it is estimated from the residuals, but is at least this."""
+        return None
+
     def dispersion(self, value: float, n_coef: int) -> float:
         """What turns this loss, at a fit with this value, into minus a log-likelihood."""
-        return 1.0
+        if self.least_dispersion is None:
+            return 1.0
+        estimate = 2 * value * self.count / max(self.count - n_coef, 1) / math.prod(self.responses)
+        return max(estimate, self.least_dispersion)
 
-    def _residual_dispersion(self, value: float, n_coef: int) -> float:
-        return 2 * value * self.count / max(self.count - n_coef, 1)
+    def likelihood_ratio(self, before: float, after: float, n_coef: int, inflation: float = 1.0) -> float:
+        """The χ² statistic of a fall in the loss, if so many rows carry the information of one.
+
+        Where the dispersion is estimated, it is Bartlett's form of the F statistic.
+        """
+        count, least = self.count / inflation, self.least_dispersion
+        plain = 2 * count * (before - after)
+        if least is None:
+            return plain
+        floor = 1e-24 * self.null_value + 1e-300
+        freedom = max(count * (1 - n_coef / self.count) - (1 - 1 / inflation), 0) * math.prod(self.responses)
+        estimated = freedom * (math.log(max(before, floor)) - math.log(max(after, floor)))
+        return min(estimated, plain / least) if least else estimated
 
     def deviance(self, eta: Array, total_weight: float) -> float:
         return 2 * total_weight * self.value(eta)
@@ -160,8 +186,9 @@ class Gaussian(Loss):
     def intercept_guess(self) -> Any:
         return self.target @ self.weights
 
-    def dispersion(self, value: float, n_coef: int) -> float:
-        return self._residual_dispersion(value, n_coef) / math.prod(self.responses)
+    @property
+    def least_dispersion(self) -> float:
+        return 0.0
 
 
 @dataclass(eq=False)
@@ -256,8 +283,9 @@ class Proportions(Loss):
         guess = np.log(self.y @ self.weights / ((1 - self.y) @ self.weights))
         return guess if self.offset is None else guess - self.offset @ self.weights
 
-    def dispersion(self, value: float, n_coef: int) -> float:
-        return self._residual_dispersion(value, n_coef)
+    @property
+    def least_dispersion(self) -> float:
+        return 0.0
 
 
 class Poisson(Loss):
@@ -298,9 +326,10 @@ class Poisson(Loss):
     def intercept_guess(self) -> Any:
         return np.log(self.y @ self.weights / (self._mean(self.constant(0)) @ self.weights))
 
-    def dispersion(self, value: float, n_coef: int) -> float:
+    @property
+    def least_dispersion(self) -> float:
         """Counts vary at least as much as Poisson's law says. Rates have no scale of their own."""
-        return max(self._residual_dispersion(value, n_coef), self._are_counts)
+        return float(self._are_counts)
 
     def on_log_scale(self) -> Gaussian | None:
         """Least squares on log(1 + rate), if a few rows hold most of the counts and would steer every step."""

@@ -78,9 +78,8 @@ class Scoring:
     candidates: Array
     keep: bool = False
 
-    def training_weights(self, split: Split) -> Array:
-        weights = self.task.loss.weights
-        return np.bincount(split[0], weights[split[0]], len(weights))
+    def training_rows(self, split: Split) -> Array:
+        return np.bincount(split[0], minlength=len(self.task.loss.weights)) > 0
 
     def fold(self, problem: Problem, split: Split, s: float, supports: dict[int, Support]) -> Fold:
         fits = dict(zip(supports, refit(problem, list(supports.values()), [s] * len(supports)), strict=True))
@@ -113,7 +112,7 @@ def fit_with_folds(
         supports = dict(zip(sizes, Selection(problem, s).path(sizes), strict=True))
         return scoring.fold(problem, splits[number], s, supports)
 
-    fits = scoring.task.each(fit, [*map(scoring.training_weights, splits), *[None] * (labels is not None)])
+    fits = scoring.task.each(fit, [*map(scoring.training_rows, splits), *[None] * (labels is not None)])
     return next((f for f in fits if isinstance(f, Path)), None), [f for f in fits if isinstance(f, Fold)]
 
 

@@ -63,7 +63,7 @@ class Task:
     def each(
         self, fit: Callable[[int, Problem], Outcome], samples: Sequence[Array | None], wide: bool = True
     ) -> list[Outcome]:
-        """``fit(number, problem)`` for each set of row weights, as one batch. None stands for the task's own.
+        """``fit(number, problem)`` for each mask over the rows, as one batch. None stands for all of them.
 
         Without `wide`, the fits will use only a few of the features.
         """
@@ -74,7 +74,7 @@ class Task:
         centred = self.is_centred
 
         def run(number: int, sample: Sample | None = None, covariance: Covariance | None = None) -> Outcome:
-            weights = samples[number]
+            weights = None if samples[number] is None else self.loss.weights * samples[number]
             with np.errstate(over="ignore", invalid="ignore"):
                 if sample is None and weights is not None:
                     sample = resample(self.matrix, weights, center=centred, standardize=centred)
@@ -84,7 +84,7 @@ class Task:
                 return fit(number, problem)
 
         if by_gram and is_plain and len(samples) > 1:
-            weights = [self.loss.weights if weights is None else weights for weights in samples]
+            weights = [self.loss.weights if mask is None else self.loss.weights * mask for mask in samples]
             return over_samples(
                 lambda sample, covariance: run(sample.number, sample, covariance),
                 self.matrix,

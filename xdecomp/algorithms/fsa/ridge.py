@@ -10,7 +10,7 @@ import numpy as np
 from scipy.special import betaln
 
 from ...matrix import Array
-from .losses import Gaussian, Loss, Poisson
+from .losses import Loss
 from .problem import Problem, Task
 from .solve import Solution, solve
 
@@ -52,16 +52,13 @@ def overfits(problem: Problem, fit: Solution) -> bool:
         return False
     if fit.unbounded:
         evidence = 0.0
-    elif isinstance(loss, Gaussian | Poisson):
-        # The likelihood ratio, with the dispersion unknown.
-        ratio = (base.value + 1e-300) / max(loss.value(fit.eta), 1e-30 * base.value, 1e-300)
-        evidence = (loss.count - len(columns.positions)) * math.log(ratio) * math.prod(loss.responses)
+    elif loss.least_dispersion is not None:
+        evidence = loss.likelihood_ratio(loss.value(base.eta), loss.value(fit.eta), len(columns.positions))
     else:
         # Wald's statistic, which, unlike the likelihood ratio, collapses as the outcomes come near to separating.
         change = fit.eta - base.eta
         change = change - np.average(change, axis=-1, weights=loss.curvature(fit.eta) + 1e-300, keepdims=True)
         evidence = loss.count * float(np.vdot(change, loss.hessian_product(fit.eta)(change)))
-        evidence /= loss.dispersion(fit.value, len(columns.positions)) + 1e-300
     chance = chance_deviance(whole.size - n_kept, columns.size - n_kept, n_coef * math.prod(loss.responses))
     return _is_worth_shrinking(chance, evidence, loss.count)
 

@@ -1,0 +1,113 @@
+"""Features that can be defended at a false discovery rate. The rate is calibrated by simulation, not proved.
+
+1. The size is chosen by the penalty of Abramovich, Benjamini, Donoho and Johnstone (2006), and may be 0.
+2. Fits of that size on subsamples give each feature's frequency, and the features that compete for a place.
+3. Of those that recur, the likeliest in a `posterior` are kept, up to the rate.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+
+import numpy as np
+from scipy.special import chdtri
+
+from ...linalg.selection import largest
+from ...matrix import Array
+from ..dependence import variance_inflation
+from .exchange import Exchange
+from .losses import Multinomial
+from .objective import Quadratic, shared_curvature
+from .posterior import Sampler, within_rate
+from .problem import Problem
+from .refit import refit
+from .selection import Selection
+from .solve import Solution
+from .swap_prices import Expansion, feature_swaps
+
+# The sizes are tried up to this, and then up to three times as many, for as long as the choice is near the top.
+_FIRST_LIMIT = 30
+# A feature that fewer subsamples select rests on a few rows, whatever the likelihood says.
+_LEAST_FREQUENCY = 0.15
+
+
+class Discovery:
+    """`size` is the size chosen, at most `most`. `time` and `groups` tie rows together, as codes."""
+
+    def __init__(
+        self, problem: Problem, fdr: float, most: int, time: Array | None, groups: Array | None
+    ) -> None:
+        self.problem, self.fdr, self.most, self.time, self.groups = problem, fdr, most, time, groups
+        self.n_kept = problem.base.model.columns.size
+        self.n_candidates = problem.whole.columns.size - self.n_kept
+        limit = min(self.n_kept + _FIRST_LIMIT, most)
+        while True:
+            sizes = list(range(limit, self.n_kept - 1, -1))
+            supports = Selection(problem, problem.settings.s or 0).path(sizes)
+            self.fits = refit(problem, supports, [0] * len(sizes))[::-1]
+            self.size = self.n_kept + self._n_discoveries()
+            if limit == most or 3 * (self.size - self.n_kept) < 2 * (limit - self.n_kept):
+                break
+            limit = min(3 * limit, most)
+
+    def _inflation(self, fit: Solution) -> float:
+        """What a feature gains by chance grows with the dependence between the rows of what is left to explain."""
+        return variance_inflation(self.problem.loss.residuals(fit.eta), self.time, self.groups)
+
+    def _n_discoveries(self) -> int:
+        """The k that minimises the deviance plus Σᵢ χ²(fdr·i/p), over the upper quantiles up to k."""
+        loss, fits = self.problem.loss, self.fits
+        responses = math.prod(loss.responses) - isinstance(loss, Multinomial)
+        widths, values = [fit.model.coef.shape[-1] for fit in fits], [loss.value(fit.eta) for fit in fits]
+        gains = np.array(
+            [
+                loss.likelihood_ratio(values[i], values[i + 1], widths[i + 1], self._inflation(fits[i]))
+                for i in range(len(fits) - 1)
+            ]
+        )
+        levels = self.fdr * np.arange(1, len(fits)) / self.n_candidates
+        freedoms = np.maximum(np.diff(widths), 1) * responses
+        # At the full rate, data with no signal would give a discovery in that share of runs. Half leaves a margin.
+        if not (np.cumsum(gains - chdtri(freedoms, levels / 2)) > 0).any():
+            return 0
+        return int(np.append(0, np.cumsum(gains - chdtri(freedoms, levels))).argmax())
+
+    def confirm(self, frequency: Array) -> tuple[Array, Array]:
+        """From each feature's frequency, whether it is defended, and its probability: 0 if it is no candidate."""
+        whole, fit = self.problem.whole, self.fits[self.size - self.n_kept]
+        count, kept = whole.columns.n_fixed, self.problem.task.features.included
+        support, probability = kept.copy(), 1.0 * kept
+        if self.size == self.n_kept:
+            return support, probability
+        sampler = self._sampler(fit, count + np.flatnonzero(frequency))
+        features, codes = sampler.columns.positions[count:] - count, sampler.columns.codes
+        start = np.unique(codes[np.isin(features + count, fit.model.columns.positions) & ~kept[features]])
+        rng = np.random.default_rng(self.problem.settings.random_state)
+        chances = sampler.probabilities(start, self.n_candidates, rng)
+        recurs = np.bincount(codes, frequency[features] >= _LEAST_FREQUENCY) > 0
+        chosen = within_rate(chances * recurs, self.fdr)[: self.most - self.n_kept]
+        support[features] |= np.isin(codes, chosen)
+        probability[features] += chances[codes]
+        return support, probability
+
+    def _sampler(self, fit: Solution, seen: Array) -> Sampler:
+        """Over the features that could take a place."""
+        loss, exchange = self.problem.loss.smooth(), Exchange(0, self.n_candidates)
+        whole, model = self.problem.whole.with_loss(loss), exchange.solve(fit.model.with_loss(loss)).model
+        positions = np.union1d(seen, self.fits[-1].model.columns.positions)
+        if model.is_small and model.columns.groups is None:
+            # Close substitutes that no subsample happened to select.
+            prices = feature_swaps(Expansion.of(whole, model), np.zeros(whole.coef.shape[-1]), None)[0]
+            positions = np.union1d(positions, whole.columns.positions[largest(-prices, 4).any(axis=0)])
+        pool = whole.take(np.flatnonzero(np.isin(whole.columns.positions, positions)))
+        pool = pool.starting_at(model.columns.positions, model.coef)
+        if not isinstance(objective := pool.objective, Quadratic):
+            pool = replace(
+                pool, objective=Quadratic.at_point(objective, objective.at(pool.coef, shared_curvature))
+            )
+        value = max(loss.value(fit.eta), 1e-12 * loss.null_value)
+        unit = loss.dispersion(value, model.coef.shape[-1]) * self._inflation(fit) / loss.count
+        base = self.fits[0]
+        change = pool.coef - pool.starting_at(base.model.columns.positions, base.model.coef).coef
+        return Sampler(pool, unit, change, 2 * (loss.value(base.eta) - value) / unit)

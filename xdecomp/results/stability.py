@@ -1,0 +1,69 @@
+"""The verbs of a `stability` result."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from ..arguments import check_axis
+from ..labels import Fitted, NewData
+from ..matrix import Array
+from ..runtime import running
+from .summary import Summary
+
+__all__ = ["selected", "summary", "transform"]
+
+_SHOWN = ("frequency", "frequency_with_substitutes", "probability", "substitutes")
+_TITLES = {"cur": "CUR", "gpower": "GPower", "supsvd": "supervised SVD", "fsa": "FSA"}
+
+
+def _values(fitted: Fitted, name: str, *dims: str) -> Array:
+    return fitted.features.flatten(fitted.single(name, *dims))
+
+
+def _support(fitted: Fitted) -> Array:
+    """Its flat positions, the most frequent first."""
+    support = np.flatnonzero(_values(fitted, "support") > 0)
+    keys = [-_values(fitted, name)[support] for name in ("frequency_with_substitutes", "frequency")]
+    return support[np.lexsort(keys)]
+
+
+def selected(fit: xr.Dataset, axis: str = "columns") -> pd.DataFrame:
+    """The features of `support` by label, the most frequent first, with their commonest substitutes.
+
+    For GPower and SupSVD, `component` is the one to which a feature most often belongs.
+    """
+    check_axis(axis)
+    fitted = Fitted(fit)
+    order = _support(fitted)
+    columns = {name: _values(fitted, name)[order] for name in _SHOWN if name in fit.variables}
+    if "component" in fit.dims:
+        shares = _values(fitted, "component_frequency", "component")[:, order]
+        columns["component"] = fit["component"].values[shares.argmax(axis=0)]
+    return pd.DataFrame(columns, fitted.features.labels(order))
+
+
+def transform(fit: xr.Dataset, data: Any) -> xr.DataArray:
+    """The features of `data` that `selected` lists, in their own units. Lazy for dask input."""
+    fitted = Fitted(fit)
+    with running("transform"):
+        return NewData(fitted, data, _support(fitted)).selection()
+
+
+def summary(fit: xr.Dataset) -> Summary:
+    """The subsamples, Nogueira's index, and the selection with its frequencies."""
+    fitted, table = Fitted(fit), selected(fit)
+    samples = fitted.observations.flatten(fitted.single("in_subsample", "subsample")) > 0
+    rows, columns = np.count_nonzero(samples.any(axis=0)), np.count_nonzero(~np.isnan(fitted.center))
+    facts = {
+        "data": f"{rows:,} observations × {columns:,} features",
+        "subsamples": f"{int(fit['n_resamples']):,}, of {samples.sum(axis=-1).mean():,.0f} observations on average",
+        "stability": f"{float(fit['stability']):.2f}, where 1 is always the same selection and 0 is chance",
+        "selected": f"{len(table):,} feature{'s' * (len(table) != 1)}" if len(table) else "nothing",
+    }
+    if "fdr" in fit.coords:
+        facts["selected"] += f", at a false discovery rate of {float(fit['fdr']):g}"
+    return Summary(f"Stability of {_TITLES[fit['method'].item()]}", facts, table if len(table) else None)
