@@ -86,6 +86,17 @@ def by_identity(fit, name, rows, columns):
     return variable.values
 
 
+def assert_same_by_identity(method, fit, expected, rows, columns):
+    for name in ANSWERS[method]:
+        assert_allclose(
+            by_identity(fit, name, rows, columns),
+            by_identity(expected, name, np.arange(N), np.arange(P)),
+            rtol=1e-4,
+            atol=1e-5,
+            err_msg=name,
+        )
+
+
 @pytest.mark.parametrize("method", METHODS)
 @settings(max_examples=12)
 @given(
@@ -106,14 +117,7 @@ def test_any_order_and_any_labels_give_the_same_answer_or_an_error(method, kind,
     if kind in ("renumbered table", "polars"):
         y, folds = Y[rows], rows % 3
     fit, expected = fitted(method, data, y, folds), expected_fit(method)
-    for name in ANSWERS[method]:
-        assert_allclose(
-            by_identity(fit, name, rows, columns),
-            by_identity(expected, name, np.arange(N), np.arange(P)),
-            rtol=1e-4,
-            atol=1e-5,
-            err_msg=name,
-        )
+    assert_same_by_identity(method, fit, expected, rows, columns)
     if method in ("cur", "gpower", "supsvd", "fsa", "cv_fsa"):
         new = KINDS[kind](NEW[:, new_columns], row_label(np.arange(5)), column_label(new_columns))
         assert_allclose(fit.decomp.transform(new), expected.decomp.transform(NEW), rtol=1e-4, atol=1e-5)
@@ -125,3 +129,44 @@ for number, kind in enumerate(KINDS):
     example(kind=kind, labels=labels, seed=number)(
         test_any_order_and_any_labels_give_the_same_answer_or_an_error
     )
+
+
+WEIGHTS, PRICES = 1 + np.arange(N) % 4, 1 + np.arange(P) % 3
+# Each takes functions that label an array by observation and by feature.
+STUDIES = {
+    "cur": lambda row, column: {
+        "cost": column(PRICES),
+        "exclude": column(np.arange(P) < 2),
+        "feature_groups": column(np.arange(P) // 3),
+        "per_group": 1,
+        "groups": row(np.arange(N) % 5),
+    },
+    "gpower": lambda row, column: {"exclude": column(np.arange(P) < 2), "feature_weights": column(PRICES)},
+    "supsvd": lambda row, column: {"groups": row(np.arange(N) % 5), "feature_weights": column(PRICES)},
+    "fsa": lambda row, column: {
+        "include": column(np.arange(P) == 7),
+        "sign": column(np.arange(P) % 3 - 1),
+        "adjust": row(np.array(["u", "v", "w", "x"])[np.arange(N) // 10]),
+        "offset": row(X[::-1, 0]),
+        "groups": row(np.arange(N) % 5),
+    },
+}
+
+
+@pytest.mark.parametrize("method", STUDIES)
+@settings(max_examples=6)
+@given(
+    kind=st.sampled_from(["table", "dataset", "sparse", "auxiliary", "anndata"]), seed=st.integers(0, 2**16)
+)
+def test_each_argument_may_come_in_an_order_of_its_own(method, kind, seed):
+    rng, label = np.random.default_rng(seed), LABELS["text"]
+
+    def shuffled(values):
+        order = rng.permutation(len(values))
+        return pd.Series(values[order], label(order))
+
+    rows, columns = rng.permutation(N), rng.permutation(P)
+    data = KINDS[kind](X[rows][:, columns], label(rows), label(columns))
+    fit = METHODS[method](data, shuffled(Y), weights=shuffled(WEIGHTS), **STUDIES[method](shuffled, shuffled))
+    expected = METHODS[method](X, Y, weights=WEIGHTS, **STUDIES[method](np.asarray, np.asarray))
+    assert_same_by_identity(method, fit, expected, rows, columns)

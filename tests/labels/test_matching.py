@@ -13,6 +13,8 @@ from sklearn.model_selection import PredefinedSplit
 import xdecomp
 from tests.cur import textbook
 from tests.methods import METHODS
+from xdecomp.labels import open_table
+from xdecomp.labels.feature_sets import feature_positions
 
 X = np.random.default_rng(0).normal(size=(60, 12))
 Y = 2 * X[:, 1] - 3 * X[:, 4]
@@ -326,3 +328,23 @@ def test_groups_may_be_part_of_a_column_of_dates():
         for groups in ("day.year", np.arange(60) // 12)
     )
     assert_allclose(found, expected)
+
+
+def test_features_can_be_named_by_field_or_by_an_auxiliary_name():
+    def marked(data, spec):
+        return feature_positions(open_table(data).layout.features, "exclude", spec).tolist()
+
+    stacked, mixed = xr.Dataset({"t": GRID, "u": GRID}), xr.Dataset({"index": ("row", Y), "t": GRID})
+    assert marked(stacked, ["u", ("t", 45.1, 2)]) == [6, *range(12, 24)]
+    assert marked(stacked, xr.Dataset({"u": (GRID.lat > 50)[::-1]})) == [20, 21, 22, 23]
+    assert marked(mixed, "index") == [0]
+    assert marked(mixed, GRID.lat < 1) == [1, 2, 3, 4]
+    assert marked(mixed, xr.Dataset({"index": True, "t": GRID.lat < 1})) == [0, 1, 2, 3, 4]
+    assert marked(STATIONS, ["c", 7]) == [2, 7]
+    with pytest.raises(ValueError, match="exclude names 'v'"):
+        marked(stacked, xr.Dataset({"v": True}))
+
+
+def test_refit_finds_chosen_stations_in_flipped_data():
+    stages = xdecomp.dcur(STATIONS, 2, n_columns=[2, 3], n_rows=[4, 6], variables=[0, 2, 3, 5])
+    assert stages.decomp.refit(STATIONS[:, ::-1])["name"].values.tolist() == list("acdf")

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence, Sized
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Sized
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ import xarray as xr
 from ..arguments import plain
 from ..matrix import Array
 from .alignment import aligned
+from .auxiliary import most_telling
 from .axis import Axis, is_blank, listing
 from .conventions import geographic_kind
 from .dataframes import as_pandas
@@ -22,9 +23,11 @@ from .targets import check_not_along, numeric_values
 
 
 def feature_positions(features: Axis, argument: str, spec: Any) -> Array:
-    """The flat positions of features given by label, as (lat, lon) tuples, or by a boolean mask."""
+    """The flat positions of features given by label, as (lat, lon) tuples, by their field, or by a mask."""
     if spec is None:
         return np.empty(0, np.intp)
+    if isinstance(spec, xr.Dataset):
+        return _masks_by_field(features, argument, spec)
     if isinstance(spec, list) and spec and all(isinstance(entry, bool | np.bool_) for entry in spec):
         spec = np.array(spec)
     if getattr(getattr(spec := as_pandas(spec), "dtype", None), "kind", None) == "b":
@@ -36,15 +39,49 @@ def feature_positions(features: Axis, argument: str, spec: Any) -> Array:
     if isinstance(spec := plain(spec), Sized) and not isinstance(spec, str) and not len(spec):
         return np.empty(0, np.intp)
     labels = features.labels()
-    if SOURCE in features.coords and not isinstance(spec, slice):
-        # The name of a dummy-coded column stands for all its dummies.
-        names = [spec] if isinstance(spec, str) or not np.ndim(spec) else list(spec)
-        sources = pd.Index(features.flat_coord(SOURCE))
-        whole = np.flatnonzero(sources.isin(names))
-        rest = [name for name in names if name not in sources]
-        return np.union1d(whole, locate(rest, labels, argument)) if rest else whole
+    if isinstance(spec, slice):
+        return np.unique(locate(spec, labels, argument))
     is_point = isinstance(spec, tuple) and labels.nlevels > 1 and not isinstance(spec[0], tuple)
-    return np.unique(locate([spec] if is_point else spec, labels, argument))
+    is_single = is_point or isinstance(spec, str) or not isinstance(spec, Iterable)
+    names = [spec] if is_single else list(spec.values.ravel() if isinstance(spec, xr.DataArray) else spec)
+    found = [np.empty(0, np.intp)]
+    for owners in _other_names(features):
+        if known := set(owners.intersection([name for name in names if isinstance(name, str)])):
+            found.append(np.flatnonzero(owners.isin(known)))
+            names = [name for name in names if not (isinstance(name, str) and name in known)]
+    return np.unique(np.concatenate([*found, *([locate(names, labels, argument)] if names else [])]))
+
+
+def _other_names(features: Axis) -> Iterator[pd.Index]:
+    """Names that stand for features: a dummy-coded column's, a field's, and those along an unlabelled dimension."""
+    (dim, *others), names = features.dims, [SOURCE]
+    if others or features.is_flat:
+        names.append("variable")
+    elif not features.is_labelled(dim):
+        names += [
+            name
+            for name in most_telling(features, features.along(dim))
+            if features.coords[name].dtype == object
+        ]
+    return (pd.Index(features.flat_coord(name)) for name in names if name in features.coords)
+
+
+def _masks_by_field(features: Axis, argument: str, masks: xr.Dataset) -> Array:
+    """A field that has no mask is not marked."""
+    if "variable" not in features.coords:
+        if len(masks) != 1:
+            raise ValueError(f"{argument} must be one mask, as the data is one field, not {listing(masks)}.")
+        return feature_positions(features, argument, next(iter(masks.values())))
+    owners = pd.Index(features.flat_coord("variable"))
+    if unknown := [name for name in masks if name not in owners]:
+        raise unknown_names(argument, unknown, owners.unique())
+    if other := [name for name in masks if masks.variables[name].dtype != bool]:
+        raise TypeError(f"{argument} must hold boolean masks, but {listing(other)} does not.")
+    marked = owners.isin([name for name in masks if not masks.variables[name].ndim and masks.variables[name]])
+    for name in (name for name in masks if masks.variables[name].ndim):
+        own = np.flatnonzero(owners == name)
+        marked[own[feature_positions(features.subset(own, "feature"), argument, masks[name])]] = True
+    return np.flatnonzero(marked)
 
 
 def feature_column(table: Table, argument: str, spec: Any) -> pd.Series:
@@ -113,8 +150,10 @@ def _by_field(features: Axis, fields: Sequence[Any], argument: str, spec: Mappin
     for number, name in enumerate(fields):
         positions, own = np.flatnonzero(owners == number), spec[name]
         if np.ndim(own):
+            if not isinstance(own, xr.DataArray) and len(fields) > 1:
+                raise TypeError(f"{argument} for the field {name!r} must be a number or a DataArray.")
             axis = features.subset(positions, "feature") if len(fields) > 1 else features
-            parts.append(_one_each(axis, argument, own if isinstance(own, xr.DataArray) else np.ravel(own)))
+            parts.append(_one_each(axis, argument, own))
         else:
             parts.append(pd.Series(_number(own), range(len(positions))))
     return pd.concat(parts, ignore_index=True)

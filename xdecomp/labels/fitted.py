@@ -13,6 +13,7 @@ from ..runtime.caching import cached_property
 from .axis import Axis
 from .frame import labelled
 from .layout import Layout
+from .matching import match
 from .record import layout_record, record_of, restored
 from .values import portable_labels
 
@@ -130,8 +131,12 @@ class Fitted:
             return None
         source = labelled(data)
         others = [dim for dim in source.dims if dim not in (self.dims_in(data) or source.dims[:1])]
-        same = len(others) == 1 and source.frame.axis(others).labels().equals(features.labels())
-        return None if same else features.labels()
+        if len(others) != 1:
+            return features.labels()
+        own = source.frame.axis(others)
+        if not features.is_labelled(features.dims[0]):
+            return own.labels(match(own.renamed(features.dims[0]), features, "The data"))
+        return None if own.labels().equals(features.labels()) else features.labels()
 
     def in_data_units(self, loadings: Array) -> Array:
         """Loadings (m, features) of the decomposed matrix in the data's units, less `center`."""
