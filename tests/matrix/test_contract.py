@@ -244,3 +244,22 @@ def test_a_product_with_joined_blocks_copies_none_of_them(monkeypatch, threads):
     matrix = Matrix(memory.Dense(joined.join([part] * 4, 0)))
     with limited(threads, 10**9):
         assert peak_bytes(lambda: matrix.normal(np.ones(200))) < part.nbytes / 4
+
+
+@pytest.mark.parametrize("lazy", [False, True])
+def test_dense_columns_of_sparse_data_are_held_where_only_their_dense_form_fits(lazy):
+    values = np.hstack([numbers((500, 4)) + 9, np.eye(500, 96)])
+    store = open_store([stored(values, "dask_scipy" if lazy else "csr")])
+    with limited(1, 2 * 500 * 4 * 9):
+        held = Matrix(store.counted(survey(store).stored)).take(columns=np.arange(4))
+    assert (held.store.in_memory, held.store.is_sparse) == (True, False)
+    assert_array_equal(held.to_dense(), values[:, :4])
+
+
+def test_a_column_with_one_implicit_zero_never_counts_as_full():
+    """Full columns may be shifted, which would be wrong for that zero."""
+    values = np.ones((100, 40)) * ([1, 1] + [0] * 38)
+    values[0, 0] = 0
+    store = Matrix.of(sp.csr_array(values)).store
+    half = store.counted(survey(store).stored).apply(Recipe(rows=np.arange(50))).settle()
+    assert half.counts[:2].tolist() == [49, 50]

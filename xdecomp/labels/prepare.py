@@ -277,7 +277,12 @@ def _views(
 ) -> tuple[Matrix, Matrix]:
     """The matrix, without and with its rows' weights. The survey's squares and Gram matrix are the latter's."""
     n, stored = store.shape[0], kept
-    if kept is not None and not impute and np.all(facts.count == n) and len(kept) > len(facts.count) / 2:
+    if (
+        kept is not None
+        and not impute
+        and np.all(facts.count == n)
+        and len(kept) > planner.COPY_SHARE * store.shape[1]
+    ):
         # Columns without NaN can stay in the store, whose tiles then need no copy.
         stored = None
     store, mean = store.apply(Recipe(columns=stored)), pick(facts.mean, stored)

@@ -16,7 +16,7 @@ from ..runtime.options import whole_budget
 from . import planner
 from .bands import Band, Fields, Held, assemble, in_order, restoring_order
 from .blocks import Array
-from .joined import join
+from .joined import Joined, join
 from .memory import in_memory
 from .products import serve
 from .scheduler import Capacity, Graph, Parcel, active_client, capacity, compute, keep_on_workers, lazy_array
@@ -259,7 +259,11 @@ def _merge(in_place: bool, *bands: list[tuple[Any, list[Any]]]) -> list[tuple[An
 def _assembled(sweep: Pass, pieces: _Pieces, merged: tuple[Any, list[Any]]) -> Any:
     (totals, parts), positions = merged, [positions for positions, _ in pieces.values()]
     if sweep.step is _gather:
-        return in_order(join(parts, sweep.axis), sweep.axis, restoring_order(positions))
+        # Small pieces would have to be joined again at every pass.
+        is_fine = sum(part.size for part in parts) < planner.TILE_CELLS // 4 * len(parts)
+        whole = join(parts, sweep.axis)
+        whole = whole[:, :] if is_fine and isinstance(whole, Joined) else whole
+        return in_order(whole, sweep.axis, restoring_order(positions))
     stacks = tuple(np.empty((sweep.store.shape[sweep.axis], *s.shape[1:]), s.dtype) for s in parts[0])
     for own, part in zip(positions, parts, strict=True):
         for stack, piece in zip(stacks, part, strict=True):

@@ -137,7 +137,9 @@ class Dense(InMemory):
 
     def _adjusted(self, tile: Block, fill: Array | None, shift: Array | None) -> Block:
         xp = namespace(tile)
-        if tile.dtype != xp.float64 or (xp is np and min(tile.strides) != tile.itemsize):
+        is_plain = tile.dtype == xp.float64 and (xp is not np or min(tile.strides) == tile.itemsize)
+        # NumPy converts as it subtracts.
+        if not is_plain and (shift is None or xp is not np or tile.itemsize > 8):
             tile = xp.astype(tile, xp.float64)
         if fill is not None:
             tile = xp.where(xp.isnan(tile), beside(fill, tile), tile)
@@ -194,8 +196,9 @@ class Sparse(InMemory):
 
     def _adjusted(self, tile: Block, fill: Array | None, shift: Array | None) -> Block:
         values = tile.data.astype(np.float64, copy=False)
-        if fill is not None:
-            values = np.where(np.isnan(values), fill[value_positions(tile, 1)], values)
+        if fill is not None and (gaps := np.flatnonzero(np.isnan(values))).size:
+            values = values.copy()
+            values[gaps] = fill[value_positions(tile, 1)[gaps]]
         if shift is not None:
             # Only columns without an implicit zero are ever shifted.
             values = values - shift[value_positions(tile, 1)]

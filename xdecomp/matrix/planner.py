@@ -110,12 +110,15 @@ def fits_budget(store: Store) -> bool:
 
 def is_worth_copying(store: Store) -> bool:
     """For a store in memory."""
-    source = store.source
     if is_small(store):
         return not store.tiles_are_views(0) or (store.is_sparse and is_held_dense(store))
+    recipe, fits = store.recipe, group_size(store.key)
+    # Sparse values are slow to pick by row or to shift, so that is done once.
+    if store.is_sparse and fits == 1 and (recipe.rows is not None or recipe.shift is not None):
+        return fits_budget(store)
     # The fits of a batch divide the share, down to where a copy of their own is far faster than a shared product.
-    share = max(COPY_SHARE / group_size(store.key), COPY_SHARE**3)
-    cells = share * math.prod(source.shape) * (1 if store.is_sparse else store.dtype.itemsize / 8)
+    share = max(COPY_SHARE / fits, COPY_SHARE**3)
+    cells = share * math.prod(store.source.shape) * (1 if store.is_sparse else store.dtype.itemsize / 8)
     return math.prod(store.shape) <= cells and fits_budget(store)
 
 

@@ -11,7 +11,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from ..runtime.caching import cached_property
-from . import kernels
+from . import kernels, planner
 from .blocks import Array, Block, as_block, cut, densify, scale_rows
 from .device import beside, to_host
 from .memory import in_memory
@@ -174,6 +174,8 @@ class Matrix:
         """``A.T @ A[:, columns]``."""
         if self.known.gram is not None:
             return self.known.gram[:, columns]
+        if not planner.fuses(self.store, self.row_axis):
+            return self.T @ self.select(columns=columns).to_dense()
         units = np.zeros((self.shape[1], len(columns)))
         units[columns, np.arange(len(columns))] = 1
         return self.normal(units)
