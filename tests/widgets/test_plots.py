@@ -282,6 +282,34 @@ def test_the_path_and_the_validation_curve():
     assert only(plot, hv.Curve, "within 1 standard error")["x"][0] == fit["k_1se"]
 
 
+@pytest.mark.parametrize("sizes", [[0, 1, 4], [0, 1, 40]])
+def test_no_feature_is_on_the_validation_curve(sizes):
+    rng = np.random.default_rng(0)
+    fit = xdecomp.cv_fsa(rng.normal(size=(60, 50)), rng.normal(size=60), k=sizes, nfolds=3).sortby("k")
+    curve, surface = panels(fit.decomp.plot.cv())
+    dots, figure = only(curve, hv.Scatter), figures(curve)[0]
+    np.testing.assert_array_equal(dots.array(["count", "y"]), np.c_[sizes, fit["cv_mean"]])
+    assert figure.x_range.start < dots["x"][0] < dots["x"][1]
+    assert figure.xaxis.major_label_overrides.get(dots["x"][0], dots["x"][0]) in (0, "0")
+    np.testing.assert_array_equal(only(curve, hv.Curve, "no feature")["y"], [fit["cv_null"]] * 2)
+    assert len(only(surface, hv.Rectangles)) == fit["cv_surface"].size
+    assert only(fit.decomp.plot.coef(k=0), hv.Labels)["text"][0] == "The model has no feature."
+    assert len(figures(fit.decomp.plot.path())) == 2
+
+
+def test_survival_curves_are_those_that_predict_gives():
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame(rng.normal(1, size=(81, 3)), columns=list("abc"))
+    times, sites = rng.exponential(np.exp(-data["a"])), np.resize(["north", "south"], 81)
+    fit = xdecomp.fsa(data, times, "cox", event=rng.random(81) < 0.8, strata=sites, k=1)
+    south = panels(fit.decomp.plot.survival())[1]
+    assert titles(south) == ["Survival at k = 1, in south"]
+    for name, rank in {"low risk": 8, "median risk": 40, "high risk": 72}.items():
+        curve, row = only(south, hv.Curve, name), data.sort_values("a").iloc[[rank]]
+        expected = fit.decomp.predict(row, type="survival", times=curve["x"][2::2], strata=["south"])
+        np.testing.assert_allclose(curve["y"][2::2], np.ravel(expected))
+
+
 def test_losses_and_schedules():
     curve = only(xdecomp.plot_losses(), hv.Curve, "logistic")
     np.testing.assert_allclose(curve["y"], np.log1p(np.exp(-curve["x"])))
@@ -333,6 +361,7 @@ def test_plots_put_side_by_side_keep_their_own_axes():
         (lambda: fitted("gpower").decomp.plot.weights(0), ValueError, "components=0"),
         (lambda: fitted("gpower").decomp.plot.scores(color="age"), ValueError, "'diagnosis'"),
         (lambda: fitted("gpower_path").decomp.plot.weights(), ValueError, "several fits along 'rho'"),
+        (lambda: fitted("fsa").decomp.plot.survival(), ValueError, "for Cox models"),
         (lambda: fitted("fsa").decomp.plot.cv(), ValueError, "cv_fsa"),
         (lambda: fitted("fsa").decomp.plot.coef(k=4), ValueError, "k=4 was not fitted"),
         (lambda: fitted("fsa").decomp.plot.trace("mean radios"), ValueError, "Did you mean 'mean radius'"),

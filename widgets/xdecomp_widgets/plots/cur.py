@@ -72,17 +72,19 @@ def picks(fit: xr.Dataset, top: int | None = None) -> list[Panel]:
     if is_table(layer) and not layer.axis.is_flat:
         return [_ordered_names(fit, layer, layer.marks[: top_of(layer, top)])]
     errors = layer.axis.flatten(fitted.single("prediction_sd"))
-    return draw(replace(layer, values=errors, quantity=_error_name(fit, "prediction_sd")), top)
+    return draw(replace(layer, values=errors, quantity=_error_name(fit)), top)
 
 
-def _error_name(fit: xr.Dataset, variable: str) -> str:
-    units = fit[variable].attrs.get("units", "1")
-    return "held-out error" + (f" ({units})" if units != "1" else "")
+def _error_name(fit: xr.Dataset) -> str:
+    units = Fitted(fit).layout.units
+    if (fit["scale"].fillna(1) != 1).any():
+        units = "deviations"
+    return "held-out error" + (f" ({units})" if isinstance(units, str) and units != "1" else "")
 
 
 def _ordered_names(fit: xr.Dataset, layer: Layer, shown: Array) -> Panel:
     assert layer.marked is not None
-    names, quantity = labels(layer.axis, shown), f"{_error_name(fit, 'cv_error')} after this many picks"
+    names, quantity = labels(layer.axis, shown), f"{_error_name(fit)} left"
     left = pd.Series(values_of(fit, "cv_error", "n_selected"), np.atleast_1d(fit["n_selected"]))
     left = left.reindex(range(1, len(shown) + 1)).to_numpy()
     numbered = [f"{number}. {name}" for number, name in enumerate(distinct(names, 24), 1)]
@@ -105,7 +107,7 @@ def error(fit: xr.Dataset) -> list[Panel]:
         raise ValueError("This fit has no held-out errors. Fit again with cv=5, and at most 500 picks.")
     counts = np.atleast_1d(fit["n_selected"])
     mean, spread = (values_of(fit, name, "n_selected") for name in ("cv_error", "cv_error_sd"))
-    names = "number of picks", _error_name(fit, "cv_error")
+    names = "number of picks", _error_name(fit)
     layers = [charts.band(counts, mean, spread), *charts.curve(counts, mean, names, label="from the picks")]
     if counts[0] == 0:
         layers.append(charts.level(mean[0], 0, counts[-1], "from no pick"))

@@ -16,9 +16,10 @@ from .coordinates import labels, texts
 from .layer import Layer, magnitude, strongest
 from .strands import MOST_NAMED, MOST_STRANDS, STANDARDISED, Strands, annealing, one_number, strand_layers
 from .style import CYCLE, GREEN, ORANGE, Panel, panel, shorten
+from .survival import survival_curves
 from .views import draw, is_table, top_of
 
-__all__ = ["coef", "cv", "path", "trace"]
+__all__ = ["coef", "cv", "path", "survival", "trace"]
 
 _MOST_RESPONSES = 12
 _MEASURES = {
@@ -99,6 +100,18 @@ def coef(fit: xr.Dataset, k: Any = None, top: int | None = None, standardize: bo
     return [
         charts.heat_map(values[marked[:top]], (across, responses), features, title, quantity, signed=True)
     ]
+
+
+def survival(fit: xr.Dataset, k: Any = None) -> list[Panel]:
+    """A Cox model's survival curves, at the 10th, 50th and 90th percentiles of the fitted rows' risk.
+
+    Parameters
+    ----------
+    k : int, "min" or "1se", optional
+        As in `coef`.
+    """
+    size = size_of(fit, k)
+    return survival_curves(fit.sel(k=size) if "k" in fit.dims else fit)
 
 
 def _sizes(fit: xr.Dataset) -> tuple[Array, Array]:
@@ -206,12 +219,20 @@ def cv(fit: xr.Dataset) -> list[Panel]:
     """
     if "cv_mean" not in fit.data_vars:
         raise ValueError("This fit was not cross-validated. Use cv_fsa in place of fsa.")
-    if fit["s"].size == 1:
+    # Where each size chose its own ridge, `s` runs along k and the candidates have another name.
+    ridge = "candidate_s" if "candidate_s" in fit.coords else "s"
+    if fit[ridge].size == 1:
         return [validation_curve(fit)]
     table = fit["cv_surface"]
-    table = (table if "k" in table.dims else table.expand_dims("k")).sortby(["s", "k"]).transpose("s", "k")
-    best = [np.searchsorted(table[dim], fit[f"{dim}_min"]) for dim in ("k", "s")]
-    sides = ("model size k", texts(table["k"].values)), ("ridge penalty s", texts(table["s"].values))
+    table = (
+        (table if "k" in table.dims else table.expand_dims("k")).sortby([ridge, "k"]).transpose(ridge, "k")
+    )
+    best = (
+        np.searchsorted(table["k"], fit["k_min"]),
+        np.abs(table[ridge].values - float(fit["s_min"])).argmin(),
+    )
+    ridges = [f"{value:.3g}" for value in table[ridge].values]
+    sides = ("model size k", texts(table["k"].values)), ("ridge penalty s", ridges)
     surface = charts.heat_map(
         table.values, *sides, "By size and penalty", _measure(fit), [charts.star(best[0], best[1], "best")]
     )
