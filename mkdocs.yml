@@ -28,6 +28,7 @@ nav:
   - choosing.md
   - Methods: [cur.md, gpower.md, supsvd.md, fsa.md]
   - inputs.md
+  - plots.md
   - jupyter.md
   - scaling.md
   - files.md

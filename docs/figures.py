@@ -52,7 +52,7 @@ PICTURES: dict[str, Callable[[], Any]] = {
     "gpower-ostia": lambda: _ostia().decomp.gpower(2, n_nonzero=600).decomp.plot(**PAPER),
     "gpower-bigfive": _big_five,
     "supsvd-yeast": _yeast,
-    "fsa-prostate": lambda: xdecomp.cv_fsa(_prostate(), "label", "binomial").decomp.plot(**PAPER),
+    "fsa-prostate": lambda: xdecomp.cv_fsa(_prostate(), "label", "binomial").decomp.plot(top=15, **PAPER),
     "stability-prostate": lambda: xdecomp.stability(
         _prostate(), "fsa", y="label", family="binomial", k=10
     ).decomp.plot(**PAPER),

@@ -175,7 +175,9 @@ def test_any_small_layout_can_be_drawn(dims, as_rows):
     sizes = {f"d{i}": size for i, (size, _) in enumerate(dims)}
     coords = {f"d{i}": makers[kind](size) for i, (size, kind) in enumerate(dims) if kind != "n"}
     data = noise({}, **sizes).assign_coords(coords)
-    fit = data.decomp.cur(k=1, n_columns=1, n_rows=1, dim=list(sizes) if as_rows else "observation")
+    fit = data.decomp.cur(
+        k=1, n_columns=1, n_rows=1, center=False, cv=0, dim=list(sizes) if as_rows else "observation"
+    )
     plot = fit.decomp.plot.leverage("rows" if as_rows else "columns")
     drawn = max(np.nanmax(one.dimension_values("value"), initial=0) for one in elements(plot, hv.Element))
     assert drawn == pytest.approx(float(fit["row_leverage" if as_rows else "column_leverage"].max()))

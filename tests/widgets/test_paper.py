@@ -95,7 +95,7 @@ def test_a_map_is_saved_in_each_format_at_the_width_of_a_page(tmp_path):
     ids=["uneven", "two regions", "dates", "names by dates", "dollars"],
 )
 def test_any_layout_is_drawn_and_labels_stay_text(coords, tmp_path):
-    plot = noise(coords).decomp.cur(k=2, n_columns=2, dim="observation").decomp.plot.picks(**PAPER)
+    plot = noise(coords).decomp.cur(k=2, n_columns=3, dim="observation").decomp.plot.picks(**PAPER)
     hv.save(plot, tmp_path / "plot.svg")
     assert all(name in (tmp_path / "plot.svg").read_text() for name in coords.get("gene", ()))
 

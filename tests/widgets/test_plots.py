@@ -26,16 +26,18 @@ _FITS = {
     "supsvd": lambda data: data.supsvd("diagnosis", 2, standardize=True),
     "fsa": lambda data: data.fsa("mean area", k=[2, 3, 6], keep_trace=True),
     "cv_fsa": lambda data: data.cv_fsa("diagnosis", "binomial", k=[1, 2, 4], s=[0.01, 0.1], nfolds=3),
+    "stability": lambda data: data.stability("gpower", k=2, n_nonzero=4, standardize=True, n_resamples=10),
 }
 _KINDS = {
     "var_exp": ["variance"],
-    "cur": ["leverage", "variance", "mixture"],
+    "cur": ["picks", "error", "leverage", "variance", "mixture"],
     "dcur": ["stages", "surface"],
     "gpower": ["weights", "scores", "variance", "trace"],
     "gpower_path": ["path"],
     "supsvd": ["loadings", "coef", "scores", "trace", "variance"],
     "fsa": ["coef", "path", "trace"],
     "cv_fsa": ["cv"],
+    "stability": ["frequency", "components"],
 }
 
 
@@ -152,11 +154,34 @@ def test_a_feature_has_one_colour_in_every_plot_of_a_fit():
 
     plot = fitted("fsa").decomp.plot
     on_path = colours(plot.path())
-    assert colours(plot.trace()) == on_path
+    on_trace = colours(plot.trace())
+    both = [name for name in on_trace if name in on_path]
+    assert both != [name for name in on_path if name in on_trace]
+    assert all(on_trace[name] == on_path[name] for name in both)
     (second, own), other = list(on_path.items())[1], "worst symmetry"
     chosen = colours(plot.trace(highlight=[other, second]))
     assert chosen[second] == own
     assert chosen[other] not in on_path.values()
+
+
+def test_cur_leads_with_its_picks_in_order_and_their_held_out_error():
+    fit = xdecomp.datasets.load_ostia().sst[:, :, ::8].decomp.cur(n_columns=6)
+    chart, error = panels(fit.decomp.plot())
+    numbers, picks = only(chart, hv.Labels), fit.decomp.selected().reset_index()
+    np.testing.assert_array_equal(numbers.array(["x", "y"]), picks[["longitude", "latitude"]])
+    assert list(numbers["text"]) == list("123456")
+    image = only(chart, hv.Image).dimension_values("value", flat=False)
+    np.testing.assert_allclose(image, fit["prediction_sd"], rtol=1e-6)
+    np.testing.assert_array_equal(only(error, hv.Curve, "from the picks")["y"], fit["cv_error"])
+    assert only(error, hv.Curve, "from no pick")["y"][0] == fit["cv_error"].sel(n_selected=0)
+    assert figures(error)[0].yaxis.axis_label == "held-out error (K)"
+
+    fit = cancer().decomp.cur(n_columns=4, standardize=True)
+    bars = only(fit.decomp.plot(), hv.Bars)
+    assert list(bars["name"]) == list(fit.decomp.selected().index)
+    np.testing.assert_array_equal(bars["value"], fit["cv_error"][1:])
+    with pytest.raises(ValueError, match="no held-out errors"):
+        cancer().decomp.cur(n_columns=4, cv=0).decomp.plot.error()
 
 
 def test_two_rules_have_different_titles():
@@ -165,7 +190,7 @@ def test_two_rules_have_different_titles():
         assert len({titles(fit.decomp.plot(kind))[0] for fit in fits}) == 2
 
 
-@pytest.mark.parametrize("method", _FITS)
+@pytest.mark.parametrize("method", [method for method in _FITS if method != "stability"])
 def test_format_1_results_still_plot(method):
     with xr.open_dataset(Path(__file__).parents[1] / "fixtures" / "format1" / f"{method}.nc") as fit:
         assert all(titles(fit.decomp.plot()))
@@ -303,11 +328,36 @@ def test_survival_curves_are_those_that_predict_gives():
     times, sites = rng.exponential(np.exp(-data["a"])), np.resize(["north", "south"], 81)
     fit = xdecomp.fsa(data, times, "cox", event=rng.random(81) < 0.8, strata=sites, k=1)
     south = panels(fit.decomp.plot.survival())[1]
-    assert titles(south) == ["Survival at k = 1, in south"]
+    assert titles(south) == ["Survival at k = 1, in stratum south"]
     for name, rank in {"low risk": 8, "median risk": 40, "high risk": 72}.items():
         curve, row = only(south, hv.Curve, name), data.sort_values("a").iloc[[rank]]
         expected = fit.decomp.predict(row, type="survival", times=curve["x"][2::2], strata=["south"])
         np.testing.assert_allclose(curve["y"][2::2], np.ravel(expected))
+
+
+def test_frequencies_are_ranked_bars_or_maps_with_the_selection_marked():
+    fit = fitted("stability")
+    pale, bars = elements(fit.decomp.plot(), hv.Bars)
+    rows, count = fit.sel(variable=bars["name"]), int(fit["support"].sum())
+    np.testing.assert_array_equal(bars["value"], rows["frequency"])
+    np.testing.assert_array_equal(pale["value"], rows["frequency_with_substitutes"])
+    assert list(bars["status"]) == ["selected"] * count + ["not selected"] * (len(bars) - count)
+    assert rows["support"][:count].all()
+    second = elements(fit.decomp.plot.components(), hv.Bars)[1]
+    np.testing.assert_array_equal(
+        second["value"], fit["component_frequency"].sel(component=2, variable=second["name"])
+    )
+
+    fit = xdecomp.datasets.load_ostia().sst[:, ::3, ::8].decomp.stability("cur", n_columns=3, n_resamples=6)
+    for chart, name in zip(
+        panels(fit.decomp.plot()), ("frequency", "frequency_with_substitutes"), strict=True
+    ):
+        np.testing.assert_allclose(
+            only(chart, hv.Image).dimension_values("value", flat=False), fit[name], 1e-6
+        )
+        assert len(only(chart, hv.Points, "selected")) == 3
+    nothing = fitted("stability").assign(support=fitted("stability")["support"] & False)
+    assert "nothing selected" in titles(nothing.decomp.plot())[0]
 
 
 def test_losses_and_schedules():

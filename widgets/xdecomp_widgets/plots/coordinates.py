@@ -18,7 +18,7 @@ from .style import inert, plain, shorten
 
 _TIMES = {"time", "t", "year", "month", "week", "day", "hour", "step", "lag", "age"}
 _CHARACTERS_ACROSS = 48
-_LEAST_SAVED_DEGREES = 30
+_LEAST_SAVED_DEGREES = 90
 _LISTS = {"variable", "feature", "observation", "index"}
 
 

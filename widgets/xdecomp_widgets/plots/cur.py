@@ -75,16 +75,14 @@ def picks(fit: xr.Dataset, top: int | None = None) -> list[Panel]:
     return draw(replace(layer, values=errors, quantity=_error_name(fit)), top)
 
 
-def _error_name(fit: xr.Dataset) -> str:
-    units = Fitted(fit).layout.units
-    if (fit["scale"].fillna(1) != 1).any():
-        units = "deviations"
-    return "held-out error" + (f" ({units})" if isinstance(units, str) and units != "1" else "")
+def _error_name(fit: xr.Dataset, name: str = "held-out error") -> str:
+    units = "deviations" if fit["standardize"] else Fitted(fit).layout.units
+    return name + (f" ({units})" if isinstance(units, str) and units != "1" else "")
 
 
 def _ordered_names(fit: xr.Dataset, layer: Layer, shown: Array) -> Panel:
     assert layer.marked is not None
-    names, quantity = labels(layer.axis, shown), f"{_error_name(fit)} left"
+    names, quantity = labels(layer.axis, shown), _error_name(fit, "held-out error left")
     left = pd.Series(values_of(fit, "cv_error", "n_selected"), np.atleast_1d(fit["n_selected"]))
     left = left.reindex(range(1, len(shown) + 1)).to_numpy()
     numbered = [f"{number}. {name}" for number, name in enumerate(distinct(names, 24), 1)]

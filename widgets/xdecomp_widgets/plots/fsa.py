@@ -134,7 +134,7 @@ def _highlighted(fit: xr.Dataset, highlight: Any, positions: Array) -> tuple[Arr
 
     The leading features have the same colours in every plot of a fit, which no other feature takes if it can help it.
     """
-    named = leading = by_entry(fit)[:MOST_NAMED]
+    named, leading = positions[:MOST_NAMED], by_entry(fit)[:MOST_NAMED]
     if highlight is not None:
         index = Fitted(fit).features.labels()
         is_one = isinstance(highlight, tuple) and index.nlevels > 1
@@ -191,7 +191,7 @@ def trace(fit: xr.Dataset, highlight: Any = None) -> list[Panel]:
     Parameters
     ----------
     highlight : label or list of labels, optional
-        The features to colour and name. The default is as in `path`, or the six strongest of a single model.
+        The features to colour and name. The default is the six strongest at the end.
     """
     if "coef_trace" not in fit.data_vars:
         raise ValueError("This fit kept no trace. Fit again with keep_trace=True.")

@@ -23,7 +23,7 @@ class Layer:
 
     It is None where nothing is selected or passed over, as with dense loadings. `also` holds more
     figures for a bar's hover, by caption, and `behind` one that gets pale bars. `ranks` numbers the marks
-    from 1. `ceiling` is the largest value that there can be.
+    from 1. `ceiling`, the largest value that there can be, ends the bars' axis.
     """
 
     axis: Axis

@@ -59,11 +59,6 @@ def colours(values: Array, signed: bool, quantity: str) -> dict[str, Any]:
     }
 
 
-def _colours_of(layer: Layer) -> dict[str, Any]:
-    look = colours(layer.values, layer.signed, layer.quantity)
-    return look | {"clim": (0, layer.ceiling)} if layer.ceiling else look
-
-
 def rank_labels(layer: Layer, x: Array, y: Array) -> list[Any]:
     """The numbers to write on the marks at these places, while they are few enough to read."""
     if layer.ranks is None or not 0 < layer.ranks.max() <= _MOST_NUMBERED:
@@ -239,7 +234,9 @@ def _image(layer: Layer, x: Array, y: Array, cells: Array, plane: tuple[str, str
     )
     hover = [(plane[0], "@{up}{%.6g}"), (plane[1], "@{across}{%.6g}"), (layer.quantity, "@image")]
     formats = {"@{up}": "printf", "@{across}": "printf"}
-    return styled(image, hover, hover_formatters=formats, **_colours_of(layer))
+    return styled(
+        image, hover, hover_formatters=formats, **colours(layer.values, layer.signed, layer.quantity)
+    )
 
 
 def _mesh(layer: Layer, x: Array, y: Array, shown: Array) -> Any:
@@ -247,7 +244,7 @@ def _mesh(layer: Layer, x: Array, y: Array, shown: Array) -> Any:
     names = labels(layer.axis, np.maximum(shown, 0).ravel(), located=True).reshape(shown.shape)
     columns = np.where(shown < 0, np.nan, layer.values[shown]), np.where(shown < 0, "", names)
     mesh = hv.QuadMesh((x, y, *columns), ["x", "y"], ["value", "name"])
-    return styled(mesh, _hover(layer), line_color=None, **_colours_of(layer))
+    return styled(mesh, _hover(layer), line_color=None, **colours(layer.values, layer.signed, layer.quantity))
 
 
 def _hover(layer: Layer) -> list[tuple[str, str]]:
@@ -306,7 +303,7 @@ def point_map(layer: Layer) -> Panel:
         color="value",
         size=12 if few else 5,
         line_color=GREY if few else None,
-        **_colours_of(layer),
+        **colours(layer.values, layer.signed, layer.quantity),
     )
     spans = [np.nanmax(values) - np.nanmin(values) or 1 for values in (x, y)]
     titles = caption(layer.axis, place[0]), caption(layer.axis, place[1])

@@ -173,6 +173,9 @@ def _finish(
     grid.figure, grid.wspace, grid.hspace = canvas, None, None
     if grid.nrows == len(rows):
         grid.set_height_ratios(rows)
+        if rows[axes.get_subplotspec().rowspan.start] > 1.4 * options["height"]:
+            # Beside a long list of names, a curve would be stretched to its length.
+            axes.set(box_aspect=options["height"] / width, anchor="N")
     if plot.aspect == _FILL:
         axes.set_aspect("auto")
     axes.yaxis.set_inverted(options.get("invert_yaxis", False))
@@ -197,7 +200,8 @@ def _finish(
     if keys:
         # A curve and its dots have one label, and the curve stands for both.
         symbols = {label: next(one for other, one in keys if other == label) for label, _ in keys}
-        per_row = max(int(width / _PIXELS_PER_LETTER // (max(map(len, symbols)) + 6)), 1)
+        lengths, room = [len(label) + 6 for label in symbols], width / _PIXELS_PER_LETTER
+        per_row = len(symbols) if sum(lengths) <= 1.1 * room else max(int(room // max(lengths)), 1)
         place = {"loc": "upper center", "bbox_to_anchor": (0.5, 0), "borderaxespad": 3.9, "borderpad": 0}
         look = {
             "frameon": False,
@@ -230,6 +234,10 @@ def _set_ticks(axes: Any, options: dict[str, Any], whole: bool) -> None:
             axis.set_major_locator(locator)
         elif not (side == "y" and options.get("invert_axes")):
             axis.set_major_locator(
-                MaxNLocator(given or 6, steps=[1, 2, 5, 10], integer=whole and side == "x")
+                MaxNLocator(
+                    given or (7 if side == "x" else "auto"),
+                    steps=[1, 2, 5, 10],
+                    integer=whole and side == "x",
+                )
             )
             axis.set_major_formatter(FuncFormatter(lambda value, _: Formatter.fix_minus(f"{value:.9g}")))

@@ -43,6 +43,6 @@ def survival_curves(model: xr.Dataset) -> list[Panel]:
             line = hv.Curve(steps, "x", "y", label=name)
             layers.append(styled(line, [(names[0], "@x"), (name, "@y")], color=colour, line_width=2))
         title = f"Survival at k = {int(model['k']):,}"
-        title += f", in {shorten(label)}" if "baseline_stratum" in model.coords else ""
+        title += f", in stratum {shorten(label)}" if "baseline_stratum" in model.coords else ""
         panels.append(panel(layers, title, *names, ylim=(0, 1.03), padding=(0, 0)))
     return panels
