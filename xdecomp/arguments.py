@@ -118,6 +118,11 @@ def check_seed(random_state: Any) -> int:
     return check_count("random_state", random_state, least=0)
 
 
+def gives_splits(cv: Any) -> bool:
+    """Whether `cv` is a scikit-learn splitter or a list of splits, and not a number of folds."""
+    return isinstance(cv, list | tuple) or (hasattr(cv, "split") and not isinstance(cv, str))
+
+
 def check_rank(k: Any) -> float:
     """A count, or a proportion of the variance."""
     hint = "Pass a count of components, or a proportion of the variance below 1."

@@ -4,17 +4,17 @@ import pint
 import polars as pl
 import pytest
 import scipy.sparse as sp
+import xarray as xr
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 from sklearn.linear_model import Ridge
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.utils import estimator_checks, get_tags
-from sklearn.utils.validation import has_fit_parameter
 
 import xdecomp
 from tests.methods import problem
-from xdecomp.sklearn import CURSelector, FSAClassifier, FSARegressor, GPowerPCA, SupSVD
+from xdecomp.sklearn import CURSelector, FSAClassifier, FSARegressor, GPowerPCA, StabilitySelector, SupSVD
 
 VALUES, TARGET = problem(200, 12, density=0.8)
 TABLE = pd.DataFrame(VALUES, columns=list("abcdefghijkl"))
@@ -119,12 +119,9 @@ def test_masks_are_gaps_and_quantities_are_converted(estimator):
     for call in (lambda: clone(estimator).fit(masked, y), lambda: answer(fitted, masked)):
         with pytest.raises(ValueError, match="NaN"):
             call()
-    if has_fit_parameter(estimator, "sample_weight"):
-        assert_allclose(
-            answer(clone(estimator).fit(VALUES, y, sample_weight=3), VALUES), answer(fitted, VALUES)
-        )
-        with pytest.raises(ValueError, match="sample_weight has 1 masked"):
-            clone(estimator).fit(VALUES, y, sample_weight=np.ma.masked_equal(np.arange(200.0), 7))
+    assert_allclose(answer(clone(estimator).fit(VALUES, y, sample_weight=3), VALUES), answer(fitted, VALUES))
+    with pytest.raises(ValueError, match="sample_weight has 1 masked"):
+        clone(estimator).fit(VALUES, y, sample_weight=np.ma.masked_equal(np.arange(200.0), 7))
     if get_tags(estimator).target_tags.required:
         with pytest.raises(ValueError, match="y has 1 masked"):
             clone(estimator).fit(VALUES, np.ma.array(y, mask=np.arange(200) == 7))
@@ -139,3 +136,14 @@ def test_mixed_sparse_and_polars_tables(estimator):
         fitted = clone(estimator).fit(X, y)
         assert_allclose(answer(fitted, X), expected, atol=1e-5)
         assert list(fitted.feature_names_in_) == list(TABLE)
+
+
+def test_the_stability_selector_keeps_masks_and_categories():
+    batch = pd.Series(pd.Categorical(np.arange(200) % 3), name="batch")
+    values = VALUES / VALUES.std(axis=0) + 4 * np.outer(batch == 1, np.arange(12) > 9)
+    arguments = {"k": 1, "n_nonzero": 2}
+    selector = StabilitySelector("supsvd", arguments, n_resamples=10).fit(values, batch)
+    expected = xdecomp.stability(values, "supsvd", y=batch, n_resamples=10, **arguments)
+    xr.testing.assert_allclose(selector.result_, expected)
+    with pytest.raises(ValueError, match="NaN"):
+        selector.transform(np.ma.masked_greater(values, 3))

@@ -15,6 +15,7 @@ from ..arguments import (
     check_number,
     check_rank,
     check_seed,
+    gives_splits,
     listed,
     plain,
     rounded_up,
@@ -105,7 +106,7 @@ class CurSettings:
         self.standardize = check_flag("standardize", self.standardize)
         self.center = check_flag("center", self.center) or self.standardize
         self.random_state = check_seed(self.random_state)
-        if self.cv is not None and not hasattr(self.cv, "split"):
+        if self.cv is not None and not gives_splits(self.cv):
             hint = "Or pass a scikit-learn splitter, or 0 for no cross-validation."
             self.cv = 0 if np.array_equal(plain(self.cv), 0) else check_count("cv", self.cv, 2, hint)
         self.correlation_type = check_choice(

@@ -13,7 +13,7 @@ import xarray as xr
 from ..algorithms.fsa.path import fit_path
 from ..algorithms.fsa.schedule import Schedule
 from ..algorithms.fsa.settings import Settings
-from ..arguments import check_count, shared_arguments
+from ..arguments import check_count, gives_splits, shared_arguments
 from ..labels import Dim, Missing, Variables
 from ..runtime import Callback, running
 from .fsa_problem import FsaProblem, Study
@@ -203,7 +203,7 @@ def fsa(
 
 
 def check_cv(cv: Any) -> None:
-    if cv is not None and (isinstance(cv, str) or not (hasattr(cv, "split") or isinstance(cv, list | tuple))):
+    if cv is not None and not gives_splits(cv):
         check_count("cv", cv, least=2, hint="Or pass a scikit-learn splitter.")
 
 

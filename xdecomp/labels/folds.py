@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from ..arguments import check_count
+from ..arguments import check_count, gives_splits
 from ..matrix import Array
 from .axis import Axis
 from .conventions import is_time
@@ -146,10 +146,9 @@ class Sampling:
         if cv is None:
             count = min(default, self.n_units)
             return self._spaced(self.folds(count, seed)) if count > 1 else []
-        if hasattr(cv, "test_fold") or isinstance(cv, list | tuple):
-            return self._as_given(cv)
-        if hasattr(cv, "split") and not isinstance(cv, str):
-            return self._by_splitter(cv)
+        if gives_splits(cv):
+            is_fixed = hasattr(cv, "test_fold") or not hasattr(cv, "split")
+            return self._as_given(cv) if is_fixed else self._by_splitter(cv)
         count = check_count(argument, cv, least=2, hint="Or pass a scikit-learn splitter as cv.")
         if count > self.n_units:
             raise ValueError(
