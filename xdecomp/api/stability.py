@@ -23,7 +23,8 @@ _MOST_RESAMPLES = 10_000
 @shared_arguments
 def stability(
     data: Any,
-    method: str,
+    method: str | None = None,
+    /,
     *,
     n_resamples: int = 100,
     fdr: float | None = None,
@@ -67,7 +68,8 @@ def stability(
     >>> data = xdecomp.datasets.load_breast_cancer()
     >>> data.decomp.stability("fsa", y="diagnosis", family="binomial", fdr=0.1).decomp.selected()
     """
-    method = check_choice("method", method, list(_MODULES))
+    # CUR has a `method` of its own, which the keyword means once this one is given by position.
+    method = check_choice("method", method or arguments.pop("method", None), list(_MODULES))
     count, seed = (
         check_count("n_resamples", n_resamples, least=2, most=_MOST_RESAMPLES),
         check_seed(random_state),
