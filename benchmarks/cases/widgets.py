@@ -22,7 +22,7 @@ _MOVE = """async (root, name) => {
     const shown = [], observer = new MutationObserver(changes => {
         if (changes.some(change => change.removedNodes.length)) shown.push(performance.now());
     });
-    for (const plot of root.querySelectorAll(".xdecomp-plots > *")) observer.observe(plot, {childList: true});
+    for (const plot of root.querySelectorAll(".xdecomp-plots > * > *")) observer.observe(plot, {childList: true});
     const slider = [...root.querySelectorAll(".widget-slider")].find(one => one.firstChild.textContent == name);
     const start = performance.now();
     slider.querySelector(".noUi-handle").dispatchEvent(new KeyboardEvent("keydown", {key: "ArrowRight"}));

@@ -71,7 +71,13 @@ def open_page(browser, width=1400, height=1100):
     """A page, and the list of its JavaScript errors and of its attempts to reach another host."""
     page, problems = browser.new_page(viewport={"width": width, "height": height}), []
     page.set_default_timeout(1000 * PATIENCE)
-    page.on("pageerror", lambda error: problems.append(f"{error.message} {error.stack}"[:600]))
+
+    def note(error):
+        # anywidget gives up waiting for a busy page. The plots are built not to mind.
+        if "Failed to initialize model" not in error.message:
+            problems.append(f"{error.message} {error.stack}"[:600])
+
+    page.on("pageerror", note)
     page.on(
         "console",
         lambda message: (

@@ -206,8 +206,8 @@ def test_a_narrow_window_keeps_plots_whole_and_beside_the_controls(notebook):
 
 
 def test_a_box_on_the_map_bars_a_region_and_a_tap_keeps_a_cell(notebook):
-    area = opened(notebook, "ocean.decomp.explore('fsa', y='rainfall', k=3, s=0)")
-    plot, mouse = area.locator(".xdecomp-coef-1"), notebook.page.mouse
+    area = opened(notebook, "ocean.decomp.explore('cur', n_columns=3)")
+    plot, mouse = area.locator(".xdecomp-columns-1"), notebook.page.mouse
     lat, lon = notebook.ask("list(map(float, explorer.result.decomp.selected().index[0]))")
     area.get_by_role("button", name="bar").click()
     lab.until(
@@ -224,6 +224,24 @@ def test_a_box_on_the_map_bars_a_region_and_a_tap_keeps_a_cell(notebook):
     area.get_by_role("button", name="keep").click()
     tap(plot, lon, lat)
     expect(area.locator("code").first).to_contain_text(f"include=[({lat}, {lon})]")
+
+
+def test_the_stability_switch_shows_frequencies(notebook):
+    area = opened(notebook, "cancer.decomp.explore('fsa', y='mean area', k=3)")
+    area.get_by_label("stability").check()
+    lab.await_title(area, "Selection frequency: 3 selected")
+    await_current(notebook, area)
+    expect(area.locator("code")).to_contain_text("cancer.decomp.stability('fsa', ")
+
+
+def test_a_wide_table_is_not_cut_off(notebook):
+    call = (
+        "xdecomp.datasets.load_digits().decomp.explore('fsa', y='digit', family='multinomial', k=3, s=0.01)"
+    )
+    area = notebook.run(f"explorer = {call}\nexplorer")
+    expect(area.locator(".xdecomp-table tbody tr")).to_have_count(3)
+    expect(area.locator(".xdecomp-table th", has_text="9")).to_have_count(1)
+    assert area.locator(".xdecomp-table").evaluate("table => table.scrollWidth <= table.clientWidth")
 
 
 def test_a_cluster_can_stand_behind_an_explorer(notebook):
@@ -253,19 +271,32 @@ for count in range(6, 14):
     explorer.controls["n_columns"].value = count
     explorer.result
 """)
-    lab.await_title(area, "13 of 30 selected")
+    lab.await_title(area, "13 picks")
     await_current(notebook, area)
+
+
+def test_plots_keep_up_on_a_page_that_was_busy_when_they_came(notebook):
+    """anywidget's time limit for starting a widget runs out at once, as it does while a page draws many plots."""
+    notebook.page.evaluate(
+        "window.timeout = AbortSignal.timeout; AbortSignal.timeout = () => timeout.call(AbortSignal, 0); 0"
+    )
+    try:
+        area = opened(notebook, "cancer.decomp.explore('gpower', k=1, n_nonzero=3)")
+    finally:
+        notebook.page.evaluate("AbortSignal.timeout = timeout; 0")
+    lab.enter(area, "n_nonzero", "6")
+    lab.await_title(area, "6 non-zero")
 
 
 def test_an_explorer_can_be_displayed_again(notebook):
     first = opened(notebook, "cancer.decomp.explore('cur', standardize=True)")
     notebook.run("explorer.controls['n_columns'].value = 8")
-    lab.await_title(first, "8 of 30 selected")
+    lab.await_title(first, "8 picks")
     second = notebook.run("explorer")
-    lab.await_title(second, "8 of 30 selected")
+    lab.await_title(second, "8 picks")
     lab.control(second, "n_columns").locator(".noUi-handle").press("ArrowRight")
-    lab.await_title(second, "9 of 30 selected")
-    lab.await_title(first, "9 of 30 selected")
+    lab.await_title(second, "9 picks")
+    lab.await_title(first, "9 picks")
 
 
 def test_markup_in_labels_stays_text(notebook):

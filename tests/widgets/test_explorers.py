@@ -6,6 +6,7 @@ import threading
 import time
 import warnings
 import weakref
+from functools import cache
 from html import escape
 
 import holoviews as hv
@@ -13,6 +14,7 @@ import numpy as np
 import pytest
 import xarray as xr
 from bokeh.models import CategoricalColorMapper
+from sklearn.model_selection import KFold
 from xdecomp_widgets.explorers.recording import Recording
 
 import xdecomp
@@ -49,7 +51,7 @@ def join_fits():
 @pytest.mark.parametrize(
     ("method", "start", "changes"),
     [
-        ("cur", {}, {"n_columns": 9, "method": "greedy", "standardize": True}),
+        ("cur", {}, {"n_columns": 9, "method": "leverage", "standardize": True}),
         ("cur", {"k": 0.9, "columns": 0.2, "rows": 1, "standardize": True}, {"columns": 0.5}),
         ("cur", {"method": "greedy", "max_error": 0.3, "standardize": True}, {"max_error": 0.2}),
         ("cur", {"k": np.int64(2), "variables": slice("mean radius", "mean area")}, {"k": 3}),
@@ -80,6 +82,8 @@ def test_the_result_follows_the_controls_and_the_code_reproduces_it(explore, met
     ("method", "start"),
     [
         ("cur", {"k": 4}),
+        ("cur", {"n_columns": 7}),
+        ("fsa", {"y": "diagnosis", "family": "binomial", "k": 12, "cv": KFold(3)}),
         ("dcur", {"k": 3, "columns": 0.3, "rows": 0.1, "dynamic_rows": True}),
         ("gpower", {"k": 2, "sparsity": 0.75}),
         ("supsvd", {"y": "diagnosis", "k": "bic", "variables": slice("mean radius", "mean concavity")}),
@@ -89,6 +93,82 @@ def test_the_result_follows_the_controls_and_the_code_reproduces_it(explore, met
 def test_the_first_result_is_that_of_the_starting_arguments(explore, method, start):
     expected = getattr(xdecomp, method)(cancer(), standardize=True, **start)
     xr.testing.assert_allclose(explore(method, standardize=True, **start).result, expected, atol=1e-6)
+
+
+@cache
+def study():
+    """The cancer table as one matrix, with prices and groups for its features, and more about its rows."""
+    rng, matrix = np.random.default_rng(0), cancer().to_dataarray().T
+    return matrix.assign_coords(
+        price=("variable", rng.uniform(1, 5, 30)),
+        kind=("variable", np.repeat(["mean", "error", "worst"], 10)),
+        **{name: ("observation", rng.uniform(1, 2, 569)) for name in ("age", "survey")},
+        days=("observation", rng.exponential(1e3 / matrix.values[:, 3])),
+        died=("observation", rng.random(569) < 0.7),
+    )
+
+
+@pytest.mark.parametrize(
+    ("method", "start", "changes"),
+    [
+        ("cur", {"n_columns": 6}, {"cost": "price", "max_cost": 9, "noise": 0.3, "include": ["mean area"]}),
+        ("cur", {"n_columns": 3}, {"feature_groups": "kind", "per_group": 1, "weights": "survey"}),
+        ("gpower", {"k": 2, "n_nonzero": 4}, {"sign": 1, "exclude": ["worst area"], "missing": "pairwise"}),
+        ("supsvd", {"y": "diagnosis", "k": 2}, {"n_nonzero": 4, "weights": "survey"}),
+        ("supsvd", {"y": "age", "k": 2, "variables": slice("mean radius", "mean area")}, {"k": "bic"}),
+        ("fsa", {"y": "days", "k": 2}, {"adjust": ["age"], "sign": -1}),
+        ("fsa", {"y": "days", "k": 1}, {"feature_groups": "kind"}),
+        ("fsa", {"y": "days", "k": 2}, {"family": "cox", "event": "died", "strata": "diagnosis"}),
+    ],
+)
+def test_the_controls_of_the_constraints_give_the_methods_own_answer(explore, method, start, changes):
+    explorer = explore(method, data=study(), standardize=True, **start)
+    for name, value in changes.items():
+        explorer.controls[name].value = value
+    expected = getattr(xdecomp, method)(study(), standardize=True, **start | changes)
+    xr.testing.assert_allclose(explorer.result, expected, atol=1e-6)
+    assert "Done" in explorer.status.value
+
+
+@pytest.mark.parametrize(
+    ("method", "start", "changes"),
+    [
+        ("cur", {"n_columns": 4}, {}),
+        ("cur", {"n_columns": 4, "method": "deim"}, {}),
+        ("gpower", {"k": 2, "n_nonzero": 4}, {}),
+        ("supsvd", {"y": "diagnosis", "k": 1, "n_nonzero": 4}, {}),
+        ("fsa", {"y": "mean area", "k": 3}, {}),
+        ("fsa", {"y": "mean area"}, {"fdr": 0.1}),
+    ],
+)
+def test_the_stability_switch(explore, method, start, changes):
+    explorer = explore(method, standardize=True, **start)
+    first, plots = explorer.result, list(explorer.plots)
+    for name, value in ({"n_resamples": 20, "stability": True} | changes).items():
+        explorer.controls[name].value = value
+    expected = cancer().decomp.stability(method, n_resamples=20, standardize=True, **start | changes)
+    xr.testing.assert_allclose(explorer.result, expected)
+    xr.testing.assert_allclose(pasted(explorer.code), expected)
+    assert "frequency 1" in explorer.plots
+    assert "frequency" in explorer.table.value
+    explorer.controls["stability"].value = False
+    xr.testing.assert_allclose(explorer.result, first, atol=1e-6)
+    assert list(explorer.plots) == plots
+
+
+def test_cross_validation_can_find_that_nothing_predicts(explore):
+    explorer = explore("fsa", data=study(), y="age", k=4, path=True, nfolds=5)
+    assert explorer.result["k"].min() == 0
+    explorer.plots["fit"].tap(0.1, 0)
+    assert explorer.shown["k"] == 0
+    assert "Done" in explorer.status.value
+
+
+def test_a_fit_with_no_component_is_shown(explore):
+    noise = xr.DataArray(np.random.default_rng(0).normal(size=(80, 9)), dims=("row", "column"))
+    explorer = explore("supsvd", data=noise, y=np.arange(80.0), k="bic")
+    assert explorer.result["k"] == 0
+    assert "Done" in explorer.status.value
 
 
 @pytest.mark.parametrize(
@@ -155,14 +235,14 @@ def test_a_value_between_the_sliders_stops_stays_exact(explore):
 
 def test_the_column_slider_runs_no_new_svd(explore):
     gate = Gate()
-    explorer = explore("cur", k=3, callback=gate)
+    explorer = explore("cur", k=3, method="leverage", callback=gate)
     assert explorer.result["n_columns"] == 3
     assert "singular vectors" in gate.states[: gate.states.index("approximating")]
     rows, gate.states = explorer.plots["rows"].panel, []
     explorer.controls["n_columns"].value = 11
     assert explorer.result["n_columns"] == 11
     assert gate.states[0] == "approximating"
-    assert list(only(explorer.plots["columns 1"].panel, hv.Bars)["status"]).count("selected") == 11
+    assert len(only(explorer.plots["columns 1"].panel, hv.Bars)) == 11
     assert explorer.plots["rows"].panel is rows
 
 

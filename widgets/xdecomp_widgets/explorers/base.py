@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import inspect
 import math
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
-import pandas as pd
 import xarray as xr
 from numpy.typing import NDArray as Array
 
@@ -17,7 +16,6 @@ import xdecomp
 from xdecomp.labels import Fitted
 
 from ..notebook import DRAWING, load_backend
-from ..plots.style import Panel
 from .cell import Cell
 from .code import call_key, call_text, values_of
 from .controls import Controls
@@ -25,33 +23,14 @@ from .live import Span
 from .roles import Roles
 from .runner import Job, Runner
 from .screen import Screen
+from .views import Callback, Fit, StabilityView, View
 
-Callback = Callable[[xdecomp.State], bool]
-
+# The kinds of plot that show the features, and so take the map tool.
+_FEATURE_PLOTS = ("columns", "weights", "coef", "frequency", "component")
 _NO_Y = "The data has no variable that could be y. Pass its values, as in explore(..., y=values)."
 
 
-@dataclass(frozen=True)
-class Fit:
-    """A result with its call. `shown` is the part of it that a tap, `focus`, chose.
-
-    `settings` holds every control's value, whether or not it is an argument. `request` counts the times that
-    a fit was asked for, so the fit with the latest count is the one that the controls stand for.
-    """
-
-    function: str = ""
-    arguments: Mapping[str, Any] = field(default_factory=dict)
-    key: str = ""
-    settings: Mapping[str, Any] = field(default_factory=dict)
-    request: int = 0
-    result: Any = None
-    seconds: float = 0.0
-    shown: Any = None
-    focus: Mapping[str, int] = field(default_factory=dict)
-    warnings: list[str] = field(default_factory=list)
-
-
-class Explorer(Screen):
+class Explorer(Screen, View):
     """A method's controls, beside live plots of its result and a table of the selection.
 
     Attributes
@@ -66,9 +45,6 @@ class Explorer(Screen):
     is_supervised: ClassVar[bool] = False
     # Controls that are no argument of the function.
     switches: ClassVar[tuple[str, ...]] = ()
-    tappable: ClassVar[tuple[str, ...]] = ()
-    # The first word in the names of the plots that show the features.
-    mapped: ClassVar[tuple[str, ...]] = ()
 
     def __init__(self, data: xr.Dataset | xr.DataArray, start: Mapping[str, Any]) -> None:
         load_backend()
@@ -146,13 +122,16 @@ class Explorer(Screen):
     def add_controls(self, controls: Controls, n_observations: int, n_features: int) -> None:
         raise NotImplementedError
 
-    def panels(self, fit: Fit) -> dict[str, Panel]:
-        raise NotImplementedError
-
     def call(self) -> tuple[str, dict[str, Any]]:
         """The function and the arguments that the controls stand for."""
-        settings = self.controls.arguments()
-        return self.function, {name: value for name, value in settings.items() if name not in self.switches}
+        is_stability = bool(self.controls.settings().get("stability"))
+        self.controls.use("n_resamples", is_stability)
+        arguments = {name: v for name, v in self.controls.arguments().items() if name not in self.switches}
+        if not is_stability:
+            return self.function, arguments
+        return f"stability:{self.function}", arguments | {
+            "n_resamples": self.controls.settings()["n_resamples"]
+        }
 
     def compute(self, fit: Fit, callback: Callback) -> xr.Dataset:
         """Runs in the background."""
@@ -160,26 +139,14 @@ class Explorer(Screen):
         function = getattr(xdecomp, name)
         return function(self._data, *method, **values_of(fit.arguments), progress=False, callback=callback)
 
-    def part(self, fit: Fit, callback: Callback) -> xr.Dataset:
-        """The fit to show, given what was tapped. Runs in the background."""
-        return fit.result
+    def add_stability(self, controls: Controls) -> None:
+        controls.flag("stability", controls.is_given("n_resamples") or controls.is_given("fdr"))
+        controls.steps("n_resamples", 100, [20, 50, 100, 200, 500, 1000])
 
-    def part_code(self, fit: Fit, code: str) -> str:
-        """The call that gives `part`, where `code` gives the result."""
-        return code
-
-    def tapped(self, name: str, x: float, y: float) -> Mapping[str, int]:
-        """What a tap on one of the `tappable` plots chooses."""
-        raise NotImplementedError
-
-    def hint(self, fit: Fit) -> str:
-        return ""
-
-    def while_running(self) -> dict[str, Panel]:
-        return {}
-
-    def selection(self, fit: Fit) -> pd.DataFrame:
-        return fit.shown.decomp.selected()
+    def add_observation_controls(self, controls: Controls, *ways: str) -> None:
+        """`weights` and `missing`. `ways` are the method's own ways of dealing with gaps."""
+        controls.choice("weights", [None, *self._roles.weights()])
+        controls.choice("missing", ("raise", "drop", "drop_features", "mean", *ways))
 
     def _repr_mimebundle_(self, **options: Any) -> Any:
         return super()._repr_mimebundle_(**options) | {"text/plain": f"<xdecomp explorer of {self.function}>"}
@@ -188,6 +155,9 @@ class Explorer(Screen):
         known = [*inspect.signature(getattr(xdecomp, self.function)).parameters, *self.switches][1:]
         if unknown := [name for name in start if name not in known]:
             raise TypeError(f"{self.function} has no argument {unknown[0]!r}. It has {', '.join(known)}.")
+
+    def _view(self, fit: Fit) -> View:
+        return StabilityView() if fit.function.startswith("stability") else self
 
     def _lacks_y(self, arguments: Mapping[str, Any]) -> bool:
         return self.is_supervised and arguments.get("y") is None
@@ -198,7 +168,7 @@ class Explorer(Screen):
                 return callback(state) or (self._user_callback is not None and self._user_callback(state))
 
             done = replace(fit, result=self.compute(fit, watched)) if fit.result is None else fit
-            return replace(done, shown=self.part(done, watched))
+            return replace(done, shown=self._view(done).part(done, watched))
 
         self._wanted = fit
         self.say("Fitting…", running=True)
@@ -221,14 +191,15 @@ class Explorer(Screen):
             if self._is_map(name):
                 self.controls["map"].pick((x, y), self._usable())
             # While a new fit is running, the plot that was tapped is on its way out.
-            is_current = not self._runner.is_busy or self._wanted.result is self._fit.result
-            if name in self.tappable and name in self.plots and is_current:
-                fit = self._wanted if self._runner.is_busy else self._fit
-                self._start(replace(fit, focus=self.tapped(name, x[0], y[0])))
+            fit = self._wanted if self._runner.is_busy else self._fit
+            if name in self.plots and fit.result is not None and fit.result is self._fit.result:
+                focus = self._view(fit).tapped(fit, name, x[0], y[0])
+                if focus is not None:
+                    self._start(replace(fit, focus=focus))
 
     def _is_map(self, name: str) -> bool:
         """A target that was a feature changes the features, and then the tool no longer knows their places."""
-        if "map" not in self.controls or name.split()[0] not in self.mapped or self._fit.result is None:
+        if "map" not in self.controls or name.split()[0] not in _FEATURE_PLOTS or self._fit.result is None:
             return False
         return len(self._usable()) == self._roles.features.size
 
@@ -241,7 +212,7 @@ class Explorer(Screen):
         # The refit of a tapped stage is a second call, whose estimate starts again.
         self.progress.value = max(self.progress.value, state.fraction)
         self.say(f"Fitting ({state.stage}): {self.progress.value:.0%}{left}", running=True)
-        self.draw(self.while_running(), {}, only=False)
+        self.draw(self._view(self._wanted).while_running(self._wanted), {}, only=False)
 
     def _ended(self, job: Job) -> None:
         if job.error is not None:
@@ -252,7 +223,7 @@ class Explorer(Screen):
         if not self._show():
             return
         if fit.request == self._requests:
-            self.say(" ".join(filter(None, [_done(fit.seconds), self.hint(fit), *warnings])))
+            self.say(" ".join(filter(None, [_done(fit.seconds), self._view(fit).hint(fit), *warnings])))
             self.progress.value = 1
         else:
             self.say(self._notice, trouble=True)
@@ -269,7 +240,7 @@ class Explorer(Screen):
             fit = self._fit
             self._show_calls()
             try:
-                panels = {} if fit.result is None else self.panels(fit)
+                panels = {} if fit.result is None else self._view(fit).panels(fit)
                 maps = filter(self._is_map, panels)
                 self.draw(
                     panels,
@@ -277,7 +248,7 @@ class Explorer(Screen):
                 )
                 if fit.result is not None:
                     self.facts.value = replace(fit.shown.decomp.summary(), table=None)._repr_html_()
-                    self.show_table(self.selection(fit), Fitted(fit.shown).features)
+                    self.show_table(self._view(fit).selection(fit), Fitted(fit.shown).features)
             except Exception as error:
                 self.draw({}, {})
                 self.facts.value = self.table.value = ""
@@ -289,15 +260,11 @@ class Explorer(Screen):
         if (fit := self._fit).result is None:
             return []
         code = call_text(self._data, fit.function, fit.arguments)
-        return list(dict.fromkeys([code, self.part_code(fit, code)]))
+        return list(dict.fromkeys([code, self._view(fit).part_code(fit, code)]))
 
     def _show_calls(self) -> None:
         with DRAWING:
             self.show_calls(self._calls())
-
-
-def numbered(name: str, panels: list[Panel]) -> dict[str, Panel]:
-    return {f"{name} {number}": panel for number, panel in enumerate(panels, 1)}
 
 
 def _done(seconds: float) -> str:

@@ -64,7 +64,7 @@ def call_text(data: Any, function: str, arguments: Mapping[str, Any], namer: Nam
     """Defaults are left out. The `function` of a stability selection is ``"stability:cur"``, for one."""
     outer, _, method = function.partition(":")
     # cv_fsa and stability hand their other arguments on to a method.
-    signatures = (inspect.signature(getattr(xdecomp, name)) for name in (method_of(function), outer))
+    signatures = (inspect.signature(getattr(xdecomp, name)) for name in (outer, _method_of(function)))
     parameters = {name: parameter for one in signatures for name, parameter in one.parameters.items()}
     source, written = namer(data, "data"), [repr(method)] if method else []
     for name, value in arguments.items():
@@ -74,7 +74,7 @@ def call_text(data: Any, function: str, arguments: Mapping[str, Any], namer: Nam
     return f"{source}.decomp.{outer}({', '.join(written)})"
 
 
-def method_of(function: str) -> str:
+def _method_of(function: str) -> str:
     return function.rpartition(":")[2].removeprefix("cv_")
 
 

@@ -13,8 +13,9 @@ from xdecomp.labels import Fitted
 from ..plots import gpower, supsvd
 from ..plots.layer import nonzero
 from ..plots.style import Panel
-from .base import Explorer, Fit, numbered
+from .base import Explorer
 from .controls import Controls, starting_rank
+from .views import Fit, numbered
 
 _PENALTIES = ("n_nonzero", "rho", "sparsity")
 _MOST_COMPONENTS = 12
@@ -23,7 +24,7 @@ _MOST_COMPONENTS = 12
 class _ComponentsExplorer(Explorer):
     """It draws every component, or where there are too many, those from `first_drawn` on."""
 
-    switches: ClassVar[tuple[str, ...]] = ("first_drawn",)
+    switches: ClassVar[tuple[str, ...]] = ("first_drawn", "stability", "n_resamples")
 
     def add_components(self, controls: Controls, default: int, most: int, **words: Any) -> None:
         controls.count("k", default, min(most, _MOST_COMPONENTS), **words)
@@ -44,7 +45,7 @@ class _ComponentsExplorer(Explorer):
 class GPowerExplorer(_ComponentsExplorer):
     """`penalty` chooses which of the three ways to ask for sparsity is in force."""
 
-    function, switches = "gpower", ("penalty", "first_drawn")
+    function, switches = "gpower", ("penalty", *_ComponentsExplorer.switches)
 
     def add_controls(self, controls: Controls, n_observations: int, n_features: int) -> None:
         given = [name for name in _PENALTIES if controls.is_given(name)]
@@ -60,9 +61,14 @@ class GPowerExplorer(_ComponentsExplorer):
         controls.number("rho", 0.3, 0, 0.99)
         controls.number("sparsity", 0.8, 0, 0.99)
         controls.choice("reg", ("l1", "l0"))
-        controls.flag("block")
         controls.flag("center", True)
         controls.flag("standardize")
+        self.add_stability(controls)
+        controls.feature_sets(self._roles.features, "exclude")
+        controls.fold()
+        controls.choice("sign", [None], Integral, non_negative=1)
+        controls.flag("block")
+        self.add_observation_controls(controls, "pairwise")
 
     def call(self) -> tuple[str, dict[str, Any]]:
         controls = self.controls
@@ -97,7 +103,11 @@ class SupSvdExplorer(_ComponentsExplorer):
         controls.several("y", self._roles.targets(wide=True))
         most = min(n_observations, n_features) - 1
         self.add_components(controls, starting_rank(n_observations, n_features, 2), most, bic="bic")
+        controls.count("n_nonzero", None, min(n_features, 200), all=None)
         controls.flag("standardize")
+        self.add_stability(controls)
+        controls.fold()
+        self.add_observation_controls(controls)
 
     def panels(self, fit: Fit) -> dict[str, Panel]:
         if not (drawn := self.drawn(fit)):

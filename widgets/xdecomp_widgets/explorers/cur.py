@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -11,52 +10,74 @@ import xarray as xr
 
 from ..plots import cur, dcur
 from ..plots.style import Panel
-from .base import Callback, Explorer, Fit, numbered
+from .base import Explorer
 from .code import call_text
-from .controls import Controls, starting_rank
+from .controls import Controls, decades, starting_rank
+from .views import Callback, Fit, numbered
 
-_METHODS = ("leverage", "mixture", "random", "deim", "greedy")
+_METHODS = ("greedy", "deim", "leverage", "mixture", "random")
 _RUNGS = 8
 _GRID_ARGUMENTS = ("k", "columns", "rows", "n_columns", "n_rows", "dynamic_columns", "dynamic_rows", "skip")
 
 
-def _add_cur_controls(controls: Controls, n: int, p: int, method: str) -> None:
-    """A size keeps the form that it was given in: a count, or a proportion."""
-    rank = controls.start("k", starting_rank(n, p), Integral)
+def _add_sizes(controls: Controls, n: int, p: int, rank: int | None) -> None:
+    """A size keeps the form that it was given in: a count, or a proportion. With no `rank`, sizes may be "auto"."""
+    words = {"auto": None} if rank is None else {}
+    is_implied = any(map(controls.is_given, ("k", "max_error", "max_cost", "per_group", "include")))
+    columns = None if is_implied else starting_rank(n, p)
+    for name, total, default in (("columns", p, columns), ("rows", n, None)):
+        if controls.is_given(name):
+            controls.number(name, 1, 0.01, 1)
+        else:
+            controls.count(f"n_{name}", default, min(total, 100), **words)
     if 0 < controls.start("k", 1, float) < 1:
         controls.number("k", 0.8, 0.05, 0.99)
     else:
-        controls.count("k", rank, min(n, p, max(50, 2 * rank)))
-    for name, total, default in (("columns", p, rank), ("rows", n, 2 * rank)):
-        if controls.is_given(name):
-            controls.number(name, 1, 0.01, 1)
-        elif controls.is_given(f"n_{name}") or not controls.is_given("max_error"):
-            count = controls.start(f"n_{name}", max(min(default, total), 1), Integral)
-            controls.count(f"n_{name}", count, min(total, max(200, 2 * count)))
+        controls.count("k", rank, min(n, p, 50), **words)
     if controls.is_given("max_error"):
         controls.number("max_error", 0.5, 0.01, 0.99)
-    controls.choice("method", sorted(_METHODS, key=lambda name: name != method))
-    controls.flag("center", True)
-    controls.flag("standardize")
 
 
 class CurExplorer(Explorer):
-    function = "cur"
+    function, switches = "cur", ("stability", "n_resamples")
 
     def add_controls(self, controls: Controls, n_observations: int, n_features: int) -> None:
-        _add_cur_controls(controls, n_observations, n_features, "greedy")
+        _add_sizes(controls, n_observations, n_features, None)
+        controls.choice("method", _METHODS)
+        controls.flag("center", True)
+        controls.flag("standardize")
+        self.add_stability(controls)
+        controls.feature_sets(self._roles.features, "include", "exclude")
+        controls.fold()
+        controls.steps("noise", None, decades(-3, 1), none=None)
+        controls.choice("cost", [None, *self._roles.feature_coordinates("iuf")])
+        if "cost" in controls or controls.is_given("cost"):
+            controls.steps("max_cost", None, decades(0, 5), none=None)
+        controls.choice("feature_groups", [None, *self._roles.feature_coordinates("biuOSU")])
+        if "feature_groups" in controls or controls.is_given("feature_groups"):
+            controls.count("per_group", None, 10, none=None)
+        self.add_observation_controls(controls, "pairwise")
+
+    def call(self) -> tuple[str, dict[str, Any]]:
+        settings = self.controls.settings()
+        for name, needed in (("max_cost", "cost"), ("per_group", "feature_groups")):
+            self.controls.use(name, settings.get(needed) is not None)
+        return super().call()
 
     def panels(self, fit: Fit) -> dict[str, Panel]:
-        return numbered("columns", cur.leverage(fit.result)) | {
-            "rows": cur.leverage(fit.result, "rows")[-1],
-            "variance": cur.variance(fit.result)[0],
+        result = fit.result
+        return {
+            **numbered("columns", cur.picks(result)),
+            **({"error": cur.error(result)[0]} if "cv_error" in result else {}),
+            "rows": cur.leverage(result, "rows")[-1],
+            "variance": cur.variance(result)[0],
         }
 
 
 class DynamicCurExplorer(Explorer):
     """An axis with no starting size gets a ladder of counts, up to the one that its slider sets."""
 
-    function, switches, tappable = "dcur", ("limit",), ("surface", *dcur.GRID)
+    function, switches = "dcur", ("limit",)
 
     def add_controls(self, controls: Controls, n_observations: int, n_features: int) -> None:
         self._ladders = []
@@ -66,13 +87,19 @@ class DynamicCurExplorer(Explorer):
                 controls.fixed[f"n_{name}"] = max(top, 1)
                 if not controls.is_given(f"dynamic_{name}"):
                     self._ladders.append(f"n_{name}")
-        _add_cur_controls(controls, n_observations, n_features, "leverage")
+        _add_sizes(controls, n_observations, n_features, starting_rank(n_observations, n_features))
+        controls.choice("method", sorted(_METHODS, key=lambda method: method != "leverage"))
+        controls.flag("center", True)
+        controls.flag("standardize")
         stepped = [name for name in sides if {name, f"n_{name}"} & controls.keys() - {*self._ladders}]
         for name in stepped:
             controls.flag(f"dynamic_{name}")
         if stepped:
             controls.number("skip", 0.05, 0.01, 0.5)
         controls.number("limit", 80, 5, 100, step=5)
+        controls.feature_sets(self._roles.features, "include", "exclude")
+        controls.fold()
+        self.add_observation_controls(controls, "pairwise")
 
     def call(self) -> tuple[str, dict[str, Any]]:
         function, arguments = super().call()
@@ -108,16 +135,18 @@ class DynamicCurExplorer(Explorer):
         varying = [dim for dim in dcur.GRID if result.sizes[dim] > 1]
         return {
             "surface": dcur.error_surface(result, best, stage),
-            **numbered("columns", cur.leverage(fit.shown)[:1]),
+            **numbered("columns", cur.picks(fit.shown)),
             **{dim: dcur.error_through(result, best, dim, stage) for dim in varying},
         }
 
-    def tapped(self, name: str, x: float, y: float) -> Mapping[str, int]:
-        stages, stage = self._fit.result, self._stage(self._fit)
+    def tapped(self, fit: Fit, name: str, x: float, y: float) -> Mapping[str, int] | None:
+        if name not in ("surface", *dcur.GRID):
+            return None
+        stages, stage = fit.result, self._stage(fit)
         if name != "surface":
             sizes = stages[name].values
             return stage | {name: int(sizes[np.abs(sizes - x).argmin()])}
-        cells = {dcur.surface_dims(self._best(self._fit))[0]: x, "k": y}
+        cells = {dcur.surface_dims(self._best(fit))[0]: x, "k": y}
         return stage | {
             dim: int(stages[dim].values.take(max(round(at), 0), mode="clip")) for dim, at in cells.items()
         }

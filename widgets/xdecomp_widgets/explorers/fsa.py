@@ -16,23 +16,28 @@ from ..plots import fsa
 from ..plots.charts import count_axis
 from ..plots.strands import MOST_NAMED
 from ..plots.style import Panel
-from .base import Callback, Explorer, Fit, numbered
+from .base import Explorer
 from .code import values_of
 from .controls import Controls, decades, starting_rank
 from .recording import Recording
+from .views import Callback, Fit, numbered
 
 _FAMILIES = ("gaussian", "binomial", "poisson", "multinomial", "mgaussian", "cox")
-_CV_ONLY = ("measure", "nfolds", "foldid", "groups", "keep")
+_CV_ONLY = ("measure", "nfolds", "foldid", "keep")
+_COX_ONLY = ("event", "strata", "start")
 
 
 class FsaExplorer(Explorer):
     """With `path` on, the sizes run up to the k that the slider sets."""
 
-    function, switches, tappable = "fsa", ("path", "cv", *_CV_ONLY), ("path", "fit")
-    mapped, is_supervised = ("coef",), True
+    function, is_supervised = "fsa", True
+    switches = ("path", "cv", "stability", "n_resamples", "fdr", *_CV_ONLY)
 
     def add_controls(self, controls: Controls, n_observations: int, n_features: int) -> None:
         self._recordings: dict[str, Recording] = {}
+        # The switch `cv` has the name of the argument that gives the folds.
+        is_folds = not isinstance(controls.fixed.get("cv"), bool)
+        self._folds = {"cv": controls.fixed.pop("cv")} if is_folds and "cv" in controls.fixed else {}
         one_size, columns = controls.is_given("k"), [None, *self._roles.targets()]
         size = controls.start("k", starting_rank(n_observations, n_features, 20), Integral)
         controls.choice("y", [None, *self._roles.targets(wide=True)])
@@ -42,29 +47,48 @@ class FsaExplorer(Explorer):
         controls.count("k", size, min(n_features, n_observations, max(100, 2 * size)))
         if "k" in controls:
             controls.flag("path", not one_size)
-        controls.flag("cv", any(map(controls.is_given, _CV_ONLY)) or np.ndim(controls.fixed.get("s", 0)) > 0)
-        controls.steps("s", 0, [0, *decades(-5, 0)])
+        wants_cv = any(map(controls.is_given, (*_CV_ONLY, "groups"))) or np.ndim(controls.fixed.get("s")) > 0
+        controls.flag("cv", wants_cv)
+        controls.steps("s", None, [0, *decades(-5, 0)], auto=None)
+        self.add_stability(controls)
+        controls.steps("fdr", None, [0.01, 0.05, 0.1, 0.2, 0.3], none=None)
         controls.feature_sets(self._roles.features, "include", "exclude")
         controls.fold()
+        controls.several("adjust", self._roles.targets(wide=True))
+        controls.choice("sign", [None], Integral, non_negative=1, non_positive=-1)
+        controls.choice("feature_groups", [None, *self._roles.feature_coordinates("biuOSU")])
+        controls.choice("strata", columns)
+        controls.choice("start", columns)
+        self.add_observation_controls(controls)
         controls.steps("niter", 500, [50, 100, 200, 500, 1000, 2000, 5000, 10_000, 50_000])
         controls.steps("mu", 300, [0, 1, 3, 10, 30, 100, 300, 1000])
         controls.choice("schedule", ("inverse", "exponential", "linear"))
 
     def call(self) -> tuple[str, dict[str, Any]]:
         controls = self.controls
-        family = controls.arguments()["family"]
-        controls.use("loss", family == "binomial")
-        controls.use("event", family == "cox")
-        arguments = controls.arguments()
-        if arguments.pop("path", False) and "k" in controls and arguments["k"] >= 1:
-            least = min(max(self._n_included(arguments), 1), arguments["k"])
-            sizes = np.geomspace(arguments["k"], least, arguments.pop("nk", 10)).round().astype(int)
-            arguments["k"] = np.unique(sizes).tolist()
+        family, is_stability = controls.settings()["family"], bool(controls.settings()["stability"])
+        used = dict.fromkeys(_COX_ONLY, family == "cox") | dict.fromkeys(("path", "cv"), not is_stability)
+        for name, is_used in (used | {"loss": family == "binomial", "fdr": is_stability}).items():
+            controls.use(name, is_used)
+        settings = controls.settings()
+        # With a false discovery rate, the size is the method's to choose.
+        controls.use("k", not is_stability or settings["fdr"] is None)
+        function, arguments = super().call()
         if arguments.get("loss") == "logistic":
             del arguments["loss"]
-        if arguments.pop("cv"):
-            return "cv_fsa", arguments
-        return "fsa", {name: value for name, value in arguments.items() if name not in _CV_ONLY}
+        if is_stability:
+            return function, arguments | {"fdr": settings["fdr"]}
+        if settings.get("path") and "k" in controls and arguments["k"] >= 1:
+            least = min(max(self._n_included(arguments), 1), arguments["k"])
+            sizes = np.geomspace(arguments["k"], least, arguments.pop("nk", 10)).round().astype(int)
+            # Cross-validation must be able to answer that no feature helps.
+            nothing = [0] if settings["cv"] and not self._n_included(arguments) else []
+            arguments["k"] = nothing + np.unique(sizes).tolist()
+        if settings["cv"]:
+            return "cv_fsa", arguments | self._folds | {
+                name: settings[name] for name in _CV_ONLY if name in settings
+            }
+        return function, arguments | self._folds
 
     def _n_included(self, arguments: Mapping[str, Any]) -> int:
         try:
@@ -76,6 +100,8 @@ class FsaExplorer(Explorer):
             return 0
 
     def compute(self, fit: Fit, callback: Callback) -> xr.Dataset:
+        if fit.function.startswith("stability"):
+            return super().compute(fit, callback)
         # The fit on show keeps its recording, since Cancel goes back to it.
         kept = {key: old for key, old in self._recordings.items() if key == self._fit.key}
         sizes = frozenset(np.ravel(fit.arguments.get("k", [])).tolist())
@@ -88,8 +114,8 @@ class FsaExplorer(Explorer):
 
         return super().compute(fit, record)
 
-    def while_running(self) -> dict[str, Panel]:
-        recording = self._recordings.get(self._wanted.key)
+    def while_running(self, fit: Fit) -> dict[str, Panel]:
+        recording = self._recordings.get(fit.key)
         return recording.panels() if recording else {}
 
     def part(self, fit: Fit, callback: Callback) -> xr.Dataset:
@@ -112,8 +138,10 @@ class FsaExplorer(Explorer):
             panels["fit"] = curve(result, size)
         return panels | self._recordings[fit.key].panels(size, fsa.by_entry(result)[:MOST_NAMED])
 
-    def tapped(self, name: str, x: float, y: float) -> Mapping[str, int]:
-        sizes = np.sort(self._fit.result["k"].values)
+    def tapped(self, fit: Fit, name: str, x: float, y: float) -> Mapping[str, int] | None:
+        if name not in ("path", "fit"):
+            return None
+        sizes = np.sort(fit.result["k"].values)
         places, options = count_axis(sizes)
         distances = np.log(places / max(x, places[0])) if options.get("logx") else places - x
         return {"k": int(sizes[np.abs(distances).argmin()])}

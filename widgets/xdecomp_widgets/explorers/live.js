@@ -1,7 +1,7 @@
 // Shows the widget's `figure`, which is always a whole figure: a page that is reloaded needs nothing else.
 async function render({model, el, host}) {
-  const library = await host.getModel(model.get("library"));
-  const Bokeh = await loadBokeh(library.get("bokeh"));
+  const [library, source] = await Promise.all(["library", "figure"].map(name => host.getModel(model.get(name))));
+  const Bokeh = await loadBokeh(JSON.parse(library.get("value")));
   let shown = null, drawing = false, removed = false;
 
   const spans = figure => [figure.x_range, figure.y_range].map(({start, end}) => ({start, end}));
@@ -48,7 +48,7 @@ async function render({model, el, host}) {
     if (drawing) return;
     drawing = true;
     try {
-      while (!removed && model.get("figure") && model.get("figure") != shown?.text) await draw(model.get("figure"));
+      while (!removed && source.get("value") && source.get("value") != shown?.text) await draw(source.get("value"));
     } finally {
       drawing = false;
     }
@@ -56,7 +56,7 @@ async function render({model, el, host}) {
   }
 
   el.style.position = "relative";
-  model.on("change:figure", update);
+  source.on("change:value", update);
   update();
   return () => {
     removed = true;

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import json
 import pickle
 from collections.abc import Callable
+from functools import cache
 from importlib.resources import files
-from typing import Any, ClassVar
+from typing import Any
 
 import anywidget
 import holoviews as hv
-import traitlets
+import ipywidgets
 
 from .. import embedding
 from ..plots.style import WIDTH, Panel
@@ -17,33 +19,42 @@ from ..plots.style import WIDTH, Panel
 Span = tuple[float, float]
 
 
-class _Library(anywidget.AnyWidget):
-    """Carries BokehJS to the page, once for all live plots."""
+class _Drawing(anywidget.AnyWidget):
+    """Draws the text that the widget `figure` holds, with the BokehJS that `library` holds.
 
-    _esm = "export default {}"
-    bokeh = traitlets.Dict().tag(sync=True)
-    latest: ClassVar[_Library | None] = None
-
-    @classmethod
-    def shared(cls) -> _Library:
-        # `Widget.close_all` closes this one too.
-        if cls.latest is None or cls.latest.comm is None:
-            cls.latest = cls(bokeh=embedding.packed_bokeh())
-        return cls.latest
-
-
-class LivePlot(anywidget.AnyWidget):
-    """`panel` is what it shows. `on_pick` gets the x and y spans of each box, which for a tap have no length."""
+    These are plain ipywidgets, since an anywidget ignores every update for good if the page was too busy to
+    start it within two seconds.
+    """
 
     _esm = embedding.LOADER + files(__package__).joinpath("live.js").read_text()
-    figure = traitlets.Unicode().tag(sync=True)
+    figure = anywidget.WidgetTrait().tag(sync=True)
     library = anywidget.WidgetTrait().tag(sync=True)
 
+
+@cache
+def _library() -> ipywidgets.Label:
+    """BokehJS goes to the page once, for all live plots."""
+    return ipywidgets.Label(json.dumps(embedding.packed_bokeh()))
+
+
+class LivePlot(ipywidgets.Box):
+    """`panel` is what it shows. `on_pick` gets the x and y spans of each box, which for a tap have no length."""
+
     def __init__(self, on_pick: Callable[[Span, Span], None]) -> None:
-        super().__init__(library=_Library.shared())
+        # `Widget.close_all` closes the library too.
+        if _library().comm is None:
+            _library.cache_clear()
+        self._figure = ipywidgets.Label()
+        self._drawing = _Drawing(figure=self._figure, library=_library(), layout={"width": "100%"})
+        self._drawing.on_msg(lambda widget, spans, buffers: self.box(spans["x"], spans["y"]))
+        super().__init__([self._drawing])
         self.panel: Panel = None
         self._on_pick, self._content = on_pick, b""
-        self.on_msg(lambda widget, spans, buffers: self.box(spans["x"], spans["y"]))
+
+    def close(self) -> None:
+        super().close()
+        self._drawing.close()
+        self._figure.close()
 
     def show(self, panel: Panel, marks: Any = None) -> None:
         """`marks.draw(figure)` adds to the panel's Bokeh figure."""
@@ -54,7 +65,7 @@ class LivePlot(anywidget.AnyWidget):
         figure, width = embedding.stretched(panel)
         if marks is not None:
             marks.draw(figure)
-        self.panel, self._content, self.figure = panel, content, embedding.as_json(figure)
+        self.panel, self._content, self._figure.value = panel, content, embedding.as_json(figure)
         self.layout.flex = "1 1 100%" if width >= 2 * WIDTH else "1 1 340px"
         self.layout.max_width = f"{max(width, WIDTH + 100)}px"
 

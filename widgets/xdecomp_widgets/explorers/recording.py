@@ -29,13 +29,9 @@ class Recording:
     steps: list[tuple[int, int, Array, Array]] = field(default_factory=list)
     ends: dict[int, tuple[int, int, Array, Array]] = field(default_factory=dict)
     stride: int = 1
-    in_folds: bool = False
 
     def add(self, state: xdecomp.State) -> None:
-        if state.stage == "folds":
-            # Folds anneal side by side. The fit to all the data comes after them.
-            self.steps, self.ends, self.stride, self.in_folds = [], {}, 1, state.iteration != state.total
-        if self.in_folds or state.stage != "anneal" or "coef" not in state.values:
+        if state.stage != "anneal" or "coef" not in state.values:
             return
         features, coef = state.values["features"], state.values["coef"]
         values = one_number(coef.reshape(len(features), -1)) * state.values["scale"]

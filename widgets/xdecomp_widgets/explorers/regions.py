@@ -119,8 +119,8 @@ class MapTool(ipywidgets.HBox, ipywidgets.ValueWidget):
         """`start` holds the starting value of each argument that this control sets."""
         self._features, self._sides, self._start = features, sides, start
         self._given = {name: feature_positions(features, name, spec) for name, spec in start.items()}
-        tools = [("zoom", None), *((_TOOLS[name], name) for name in start)]
-        self.tool = ipywidgets.ToggleButtons(options=tools, value=None)
+        tools = [("zoom", ""), *((_TOOLS[name], name) for name in start)]
+        self.tool = ipywidgets.ToggleButtons(options=tools)
         self.undo = ipywidgets.Button(icon="undo", tooltip="Undo", disabled=True)
         super().__init__([ipywidgets.Label("on the map"), self.tool, self.undo])
         self.add_class("xdecomp-map")
@@ -129,7 +129,7 @@ class MapTool(ipywidgets.HBox, ipywidgets.ValueWidget):
 
     def pick(self, spans: tuple[Span, ...], usable: Array) -> None:
         """Apply the tool to a tap or a box. Features that are not `usable`, such as land, are passed over."""
-        if (argument := self.tool.value) is None:
+        if not (argument := self.tool.value):
             return
         spans = spans[: len(self._sides)]
         pairs = list(zip(self._sides, spans, strict=True))
@@ -192,4 +192,4 @@ class MapTool(ipywidgets.HBox, ipywidgets.ValueWidget):
             places.append(
                 [Side(side.name, side.values[positions], side.is_longitude) for side in self._sides]
             )
-        return Marks(places[0], places[1], self.tool.value is not None)
+        return Marks(places[0], places[1], bool(self.tool.value))

@@ -8,6 +8,7 @@ from typing import Any
 import xarray as xr
 
 from xdecomp.labels import Axis, listing, names_in, open_table
+from xdecomp.labels.categories import CATEGORIES
 from xdecomp.runtime import collect_warnings
 
 # The arguments that can name a variable, which is then no feature.
@@ -46,19 +47,28 @@ class Roles:
                 self._data, arguments.get("dim"), arguments.get("variables"), reserved, self._is_coded
             )
 
+    def _variables(self) -> Mapping[Any, xr.Variable]:
+        return self._data.variables if isinstance(self._data, xr.Dataset) else self._data.coords.variables
+
     def features_of(self, arguments: Mapping[str, Any]) -> Axis:
         return self._open(arguments).layout.features
 
     def targets(self, wide: bool = False) -> list[str]:
         """The variables and coordinates with one value for each observation, or with `wide`, a row of values."""
-        data, dims = self._data, set(self.observations.dims)
-        variables = {**data.coords.variables, **(data.variables if isinstance(data, xr.Dataset) else {})}
+        dims = set(self.observations.dims)
         return [
             name
-            for name, variable in variables.items()
+            for name, variable in self._variables().items()
             if isinstance(name, str) and name not in dims and [name] != self._names
             if dims <= set(variable.dims) and variable.ndim <= len(dims) + wide
         ][:_MOST_OPTIONS]
+
+    def weights(self) -> list[str]:
+        """The targets that hold numbers."""
+        variables = {name: self._variables()[name] for name in self.targets()}
+        return [
+            name for name, one in variables.items() if one.dtype.kind in "iuf" and CATEGORIES not in one.attrs
+        ]
 
     def feature_coordinates(self, kinds: str) -> list[str]:
         """The coordinates that describe the features without labelling them, of these NumPy kinds."""
