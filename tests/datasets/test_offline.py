@@ -25,6 +25,16 @@ def test_breast_cancer_has_named_measurements_and_the_right_diagnoses():
     assert cancer.diagnosis.to_series().value_counts().to_dict() == {"benign": 357, "malignant": 212}
 
 
+def test_diabetes_has_true_names_and_interactions():
+    diabetes = datasets.load_diabetes(interactions=True)
+    scaled, progression = sklearn.datasets.load_diabetes(return_X_y=True)
+    assert (len(datasets.load_diabetes().data_vars), len(diabetes.data_vars)) == (10, 55)
+    np.testing.assert_array_equal(diabetes["progression"], progression)
+    # scikit-learn scales each column to a norm of 1.
+    np.testing.assert_allclose(diabetes["age × body mass"], 442 * scaled[:, 0] * scaled[:, 2])
+    assert xr.corr(diabetes["cholesterol"] / diabetes["HDL"], diabetes["cholesterol ratio"]) > 0.95
+
+
 def test_digits_are_upright_images():
     digits = datasets.load_digits()
     assert digits.pixels.sizes == {"observation": 1797, "row": 8, "column": 8}
@@ -63,7 +73,14 @@ def test_simulators_follow_the_seed_and_hold_one_feature_variable(make):
 
 
 @pytest.mark.parametrize(
-    "make", [*SIMULATORS, datasets.load_digits, datasets.load_breast_cancer, datasets.load_ostia]
+    "make",
+    [
+        *SIMULATORS,
+        datasets.load_digits,
+        datasets.load_breast_cancer,
+        datasets.load_ostia,
+        datasets.load_diabetes,
+    ],
 )
 def test_every_set_survives_netcdf(make, tmp_path):
     make().to_netcdf(tmp_path / "set.nc")

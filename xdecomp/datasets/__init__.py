@@ -6,7 +6,7 @@ truth are coordinates, so no method takes them for features. AASP alone keeps it
 
 from xdecomp.datasets.downloads import fetch_aasp, fetch_dexter, fetch_gisette
 from xdecomp.datasets.field import make_ocean_field
-from xdecomp.datasets.offline import load_breast_cancer, load_digits, load_ostia
+from xdecomp.datasets.offline import load_breast_cancer, load_diabetes, load_digits, load_ostia
 from xdecomp.datasets.simulators import (
     make_correlated,
     make_sparse_components,
@@ -19,6 +19,7 @@ __all__ = [
     "fetch_dexter",
     "fetch_gisette",
     "load_breast_cancer",
+    "load_diabetes",
     "load_digits",
     "load_ostia",
     "make_correlated",

@@ -1,9 +1,15 @@
 """Real data sets that other packages install, with labels."""
 
+from itertools import combinations
 from pathlib import Path
 
 import numpy as np
 import xarray as xr
+
+_DIABETES = (
+    *("age", "sex", "body mass", "blood pressure"),
+    *("cholesterol", "LDL", "HDL", "cholesterol ratio", "log triglycerides", "blood sugar"),
+)
 
 
 def load_breast_cancer() -> xr.Dataset:
@@ -29,6 +35,36 @@ def load_breast_cancer() -> xr.Dataset:
             "title": "Breast Cancer Wisconsin (Diagnostic)",
             "credit": "W. H. Wolberg, W. N. Street and O. L. Mangasarian; UCI Machine Learning Repository",
         },
+    )
+
+
+def load_diabetes(interactions: bool = False) -> xr.Dataset:
+    """Load ten baseline measurements of 442 diabetes patients, and how far the disease had gone a year later.
+
+    Parameters
+    ----------
+    interactions : bool
+        Add the 45 products of two standardised measurements, with names such as ``"age × sex"``.
+
+    Returns
+    -------
+    xarray.Dataset
+        Age, sex (1 or 2), body mass index, blood pressure and six measurements of blood serum, along
+        ``patient``. The coordinate ``progression`` is the outcome.
+    """
+    from sklearn import datasets
+
+    values, progression = datasets.load_diabetes(return_X_y=True, scaled=False)
+    columns = dict(zip(_DIABETES, values.T, strict=True))
+    if interactions:
+        standard = {name: (column - column.mean()) / column.std() for name, column in columns.items()}
+        columns |= {
+            f"{one} × {other}": standard[one] * standard[other] for one, other in combinations(standard, 2)
+        }
+    return xr.Dataset(
+        {name: ("patient", column.copy()) for name, column in columns.items()},
+        coords={"patient": np.arange(len(values)), "progression": ("patient", progression)},
+        attrs={"title": "Diabetes", "credit": "B. Efron, T. Hastie, I. Johnstone and R. Tibshirani (2004)"},
     )
 
 
