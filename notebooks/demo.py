@@ -1,10 +1,11 @@
-"""Run all four methods offline, print what they find, and write a report: python notebooks/demo.py [path]."""
+"""Select, test and doubt on real data, offline, and write a report: python notebooks/demo.py [path]."""
 
 import sys
 from html import escape
 from pathlib import Path
 
 import holoviews as hv
+import pandas as pd
 from bokeh.embed import components
 from bokeh.resources import Resources
 
@@ -18,52 +19,78 @@ PAGE = """<!DOCTYPE html>
 <style>
 body {{ max-width: 960px; margin: 2em auto; padding: 0 1em; font: 15px/1.5 system-ui, sans-serif; color: #222; }}
 h2 {{ margin-top: 2em; border-top: 1px solid #ddd; padding-top: 1em; }}
-pre {{ background: #f5f6f7; padding: 0.7em 1em; white-space: pre-wrap; }}
-table {{ border-collapse: collapse; margin: 0.5em 0 1.2em; font-size: 13px; }}
-th, td {{ padding: 2px 14px 2px 0; text-align: left; }}
-thead {{ border-bottom: 1px solid #ccc; }}
+pre {{ background: #f5f6f7; padding: 0.7em 1em; overflow-x: auto; font-size: 13px; }}
 </style>
 {bokeh}
 <h1>xdecomp demo</h1>
-<p><code>cancer</code> is the Breast Cancer Wisconsin data (Wolberg, Street and Mangasarian): 30 measurements of 569
-masses. <code>ocean</code> is a simulated field of sea-surface temperature. Hover over a plot for its labels.</p>
+<p>The data: sea-surface temperature from the Met Office's OSTIA analysis (Open Government Licence), 442 diabetes
+patients (Efron, Hastie, Johnstone and Tibshirani), and 569 breast masses (Wolberg, Street and Mangasarian).
+Hover over a plot for its labels.</p>
 {sections}
 {script}
 </html>
 """
 
-# A question, then the data, the method and the arguments that answer it.
-QUESTIONS = [
-    (
-        "CUR: which six measurements stand for all thirty?",
-        ("cancer", "cur", {"k": 5, "n_columns": 6, "method": "greedy", "standardize": True}),
-    ),
-    (
-        "CUR: where should six buoys go?",
-        ("ocean", "cur", {"k": 4, "n_columns": 6, "method": "greedy", "center": True}),
-    ),
-    (
-        "GPower: what do the measurements measure?",
-        ("cancer", "gpower", {"k": 3, "n_nonzero": 6, "standardize": True}),
-    ),
-    ("Supervised SVD: which patterns go with rainfall?", ("ocean", "supsvd", {"y": "rainfall", "k": 2})),
-    (
-        "FSA: which few measurements predict the diagnosis?",
-        ("cancer", "cv_fsa", {"y": "diagnosis", "family": "binomial", "k": [1, 2, 3, 4, 6, 8], "s": 0.001}),
-    ),
-]
+
+def sensors():
+    sst = xdecomp.datasets.load_ostia()["sst"]
+    past, future = sst.isel(time=slice(40)), sst.isel(time=slice(40, None))
+    fit = past.decomp.cur(n_columns=10)
+    score = fit.decomp.score(future)
+    sure = past.decomp.stability("cur", n_columns=10)
+    table = fit.decomp.selected()[["cv_error"]].join(
+        sure.decomp.selected()[["frequency", "frequency_with_substitutes"]]
+    )
+    table.columns = ["held-out error (K)", "picked again", "it or a close correlate"]
+    text = f"""past.decomp.cur(n_columns=10); past.decomp.stability("cur", n_columns=10)
+
+{table.round(2).to_string(sparsify=False)}
+
+On the 14 later months, the buoys predict the whole map to {score["rmse"]:.2f} K.
+With no buoy it is {score["null_rmse"]:.2f} K.
+The last two columns are shares of 100 halves of the record."""
+    return "Where should ten buoys go along the equator? (CUR)", text, [fit, sure]
+
+
+def predictors():
+    diabetes = xdecomp.datasets.load_diabetes(interactions=True)
+    train, test = diabetes.isel(patient=slice(340)), diabetes.isel(patient=slice(340, None))
+    sure = train.decomp.stability("fsa", y="progression", fdr=0.1)
+    names = list(sure.decomp.selected().index)
+    model = train.decomp.fsa("progression", k=len(names), variables=names)
+    score = model.decomp.score(test, "progression")
+    table = pd.DataFrame(
+        {"coefficient": model.decomp.selected()["coef"], "picked again": sure["frequency"].to_series()}
+    )
+    text = f"""train.decomp.stability("fsa", y="progression", fdr=0.1)
+
+{table.loc[names].round(2).to_string()}
+
+These {len(names)} of 55 can be defended at a false discovery rate of 0.1.
+On 102 other patients their mean error is {score["mae"]:.0f}. With no predictor it is {score["null_mae"]:.0f}."""
+    return "Which measurements predict the course of diabetes? (FSA)", text, [sure]
+
+
+def sparse_components():
+    fit = xdecomp.datasets.load_breast_cancer().decomp.gpower(k=3, n_nonzero=5, standardize=True)
+    text = f"cancer.decomp.gpower(k=3, n_nonzero=5, standardize=True)\n\n{fit.decomp.summary()}"
+    return "What do 30 measurements of a cell measure? (GPower)", text, [fit]
+
+
+def supervised_components():
+    covariates = ["age", "sex", "body mass", "blood pressure"]
+    fit = xdecomp.datasets.load_diabetes().decomp.supsvd(covariates, k=2, standardize=True)
+    text = f"diabetes.decomp.supsvd({covariates}, k=2, standardize=True)\n\n{fit.decomp.summary()}"
+    return "Which patterns in a blood test follow the covariates? (supervised SVD)", text, [fit]
 
 
 def main(report):
-    data = {"cancer": xdecomp.datasets.load_breast_cancer(), "ocean": xdecomp.datasets.make_ocean_field()}
     texts, figures = [], []
-    for question, (name, method, arguments) in QUESTIONS:
-        fit = getattr(data[name].decomp, method)(**arguments)
-        call = f"{name}.decomp.{method}({', '.join(f'{key}={value!r}' for key, value in arguments.items())})"
-        summary = fit.decomp.summary()
-        print(f"== {question}\n>>> {call}\n{summary}\n", flush=True)
-        texts.append(f"<h2>{escape(question)}</h2><pre>{escape(call)}</pre>{summary._repr_html_()}")
-        figures.append(hv.render(fit.decomp.plot(), backend="bokeh"))
+    for story in (sensors, predictors, sparse_components, supervised_components):
+        question, text, results = story()
+        print(f"== {question}\n>>> {text}\n", flush=True)
+        texts += [f"<h2>{escape(question)}</h2><pre>{escape(text)}</pre>", *[""] * (len(results) - 1)]
+        figures += [hv.render(result.decomp.plot(), backend="bokeh") for result in results]
     script, plots = components(figures)
     sections = "\n".join(text + plot for text, plot in zip(texts, plots, strict=True))
     # `render_js` would add links to Panel's scripts, which these figures do not use.

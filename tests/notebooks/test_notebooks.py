@@ -1,6 +1,7 @@
 """The notebooks, the demo and the Binder set-up."""
 
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -44,19 +45,20 @@ def test_the_tour_links_to_every_other_notebook():
 def test_the_demo_names_its_selection_and_its_report_draws_offline(tmp_path):
     command = [sys.executable, ROOT / "notebooks/demo.py"]
     printed = subprocess.run(command, cwd=tmp_path, check=True, capture_output=True, text=True).stdout
-    for expected in (
-        "CUR decomposition",
-        "worst texture",
-        "GPower sparse PCA",
-        "Supervised SVD",
-        "FSA (binomial",
+    assert all(
+        name in printed for name in ("picked again", "body mass", "GPower sparse PCA", "Supervised SVD")
+    )
+    for pattern in (
+        r"map to ([\d.]+) K.\nWith no buoy it is ([\d.]+) K",
+        r"error is (\d+). With no predictor it is (\d+)",
     ):
-        assert expected in printed
+        error, null_error = map(float, re.search(pattern, printed).groups())
+        assert error < 0.8 * null_error
     lab.require_chromium()
     with lab.chromium() as browser:
         page, problems = lab.open_page(browser)
         page.goto((tmp_path / "build/report.html").as_uri())
-        for title in ("Column leverage", "non-zero", "Covariates' effects", "Cross-validation"):
+        for title in ("10 picks", "Held-out error", "Selection frequency", "non-zero", "Covariates' effects"):
             lab.await_title(page.locator("body"), title)
         assert not problems
 
