@@ -22,7 +22,7 @@ _GRID_ARGUMENTS = ("k", "columns", "rows", "n_columns", "n_rows", "dynamic_colum
 
 def _add_sizes(controls: Controls, n: int, p: int, rank: int | None) -> None:
     """A size keeps the form that it was given in: a count, or a proportion. With no `rank`, sizes may be "auto"."""
-    words = {"auto": None} if rank is None else {}
+    words: dict[str, Any] = {"auto": None} if rank is None else {}
     is_implied = any(map(controls.is_given, ("k", "max_error", "max_cost", "per_group", "include")))
     columns = None if is_implied else starting_rank(n, p)
     for name, total, default in (("columns", p, columns), ("rows", n, None)):

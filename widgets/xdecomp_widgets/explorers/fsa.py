@@ -47,7 +47,9 @@ class FsaExplorer(Explorer):
         controls.count("k", size, min(n_features, n_observations, max(100, 2 * size)))
         if "k" in controls:
             controls.flag("path", not one_size)
-        wants_cv = any(map(controls.is_given, (*_CV_ONLY, "groups"))) or np.ndim(controls.fixed.get("s")) > 0
+        wants_cv = (
+            any(map(controls.is_given, (*_CV_ONLY, "groups"))) or np.ndim(controls.fixed.get("s", 0)) > 0
+        )
         controls.flag("cv", wants_cv)
         controls.steps("s", None, [0, *decades(-5, 0)], auto=None)
         self.add_stability(controls)
