@@ -89,3 +89,14 @@ def compare(
     for peer, (call, target) in peers.items():
         peer_seconds, theirs = timed(call)
         yield Row(work, seconds, peer, peer_seconds, target, quality(outcome, theirs), peak, input_bytes)
+
+
+def beside_plain(
+    method: str, title: str, plain: Callable[[], Any], calls: Mapping[str, Callable[[], Any]], most: float = 2
+) -> Iterator[Row]:
+    """A row for each call, which should take at most this many times the plain one."""
+    plain_seconds = timed(plain, 0.3)[0]
+    for name, call in calls.items():
+        yield Row(
+            f"`{method}`, {title}: {name}", timed(call, 0.3)[0], "the plain call", plain_seconds, 1 / most
+        )

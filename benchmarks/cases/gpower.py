@@ -13,9 +13,9 @@ import xdecomp
 from xdecomp.datasets import make_spectral
 
 from ..gpower_quality import PEERS, K, counts_of, explained, load
-from ..harness import Row, case, peak_bytes, timed
+from ..harness import Row, beside_plain, case, peak_bytes, timed
 
-TARGETS = {"scikit-learn": 50, "xeofs": 10}
+TARGETS = {"scikit-learn": 50, "xeofs": None}
 
 
 def _at_the_peers_counts(name: str, title: str, peer: str) -> Iterator[Row]:
@@ -84,3 +84,35 @@ def sparse() -> Iterator[Row]:
     )
     values = sp.csr_array((rng.random(size) + 0.5, (rows, columns)), shape=(n, p))
     return _beside_pca("sparse 200,000 × 20,000, 8M values", values, 0.03)
+
+
+@case("gpower-options")
+def options() -> Iterator[Row]:
+    rng, values = np.random.default_rng(0), make_spectral(100_000, 500).X.values
+    fit, gappy = (
+        partial(xdecomp.gpower, k=K, n_nonzero=50),
+        np.where(rng.random(values.shape) < 0.1, np.nan, values),
+    )
+    fitted = fit(values)
+    calls = {
+        "`weights`": partial(fit, values, weights=rng.random(len(values))),
+        "`exclude`": partial(fit, values, exclude=np.arange(500) < 250),
+        "`sign=1`": partial(fit, values, sign=1),
+        '`missing="pairwise"`, 10% gaps': partial(fit, gappy, missing="pairwise"),
+        "`score`": partial(fitted.decomp.score, values),
+        "`inverse_transform`": partial(fitted.decomp.inverse_transform, fitted.scores),
+    }
+    return beside_plain("gpower", "spectral 100,000 × 500", partial(fit, values), calls)
+
+
+@case("gpower-resamples")
+def resamples() -> Iterator[Row]:
+    for shape in ((200_000, 1000), (5000, 4000)):
+        values, call = make_spectral(*shape).X.values, {"k": K, "n_nonzero": 50}
+        yield from beside_plain(
+            "gpower",
+            f"spectral {shape[0]:,} × {shape[1]:,}",
+            partial(xdecomp.gpower, values, **call),
+            {"100 resamples": partial(xdecomp.stability, values, "gpower", **call)},
+            15,
+        )

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import partial
 
+import numpy as np
 import xarray as xr
 
+import xdecomp
 from xdecomp.datasets import make_spectral, make_supervised
 
-from ..harness import Row, case, compare
+from ..harness import Row, beside_plain, case, compare
 
 K, COVARIATES = 5, 10
 
@@ -48,3 +51,24 @@ def medium() -> Iterator[Row]:
 def large() -> Iterator[Row]:
     for shape in ((200_000, 500), (200, 200_000)):
         yield from _beside_pca("spectral", _spectral(*shape))
+
+
+@case("supsvd-options")
+def options() -> Iterator[Row]:
+    rng, data = np.random.default_rng(0), _spectral(100_000, 500)
+    fit = partial(data.decomp.supsvd, "covariates", K)
+    calls = {
+        "`cv=0`": partial(fit, cv=0),
+        "`weights`": partial(fit, weights=rng.random(100_000)),
+        "`n_nonzero=50`": partial(fit, n_nonzero=50),
+        "`score`": partial(fit().decomp.score, data, "covariates"),
+    }
+    yield from beside_plain("supsvd", "spectral 100,000 × 500", fit, calls)
+    values = make_spectral(1000, 52_000).X.values
+    X, Y = values[:, 2000:].copy(), values[:, :2000]
+    fit = partial(xdecomp.supsvd, X, k=K)
+    calls = {
+        "2,000 covariates": partial(fit, Y),
+        "`n_nonzero=50`": partial(fit, Y[:, :COVARIATES], n_nonzero=50),
+    }
+    yield from beside_plain("supsvd", "spectral 1,000 × 50,000", partial(fit, Y[:, :COVARIATES]), calls)

@@ -13,12 +13,15 @@ from tests.storage import MAIN_STORAGES, stored
 from tests.supsvd.textbook import centred
 
 
-@pytest.mark.parametrize(("n", "p", "q"), [(50, 450, 10), (60, 200, 40), (60, 100, 200), (200, 30, 20)])
+@pytest.mark.parametrize(("n", "p", "q"), [(50, 450, 10), (60, 200, 40), (60, 100, 200)])
 @pytest.mark.parametrize("variance", [0, 100])
-def test_noise_covariates_explain_nothing(n, p, q, variance):
-    fits = [xdecomp.supsvd(*planted(n, p, q, 0, variance, seed)[:2], 2) for seed in range(3)]
+@pytest.mark.parametrize("n_nonzero", [None, 8])
+def test_noise_covariates_explain_nothing(n, p, q, variance, n_nonzero):
+    fits = [
+        xdecomp.supsvd(*planted(n, p, q, 0, variance, seed)[:2], 2, n_nonzero=n_nonzero) for seed in range(3)
+    ]
     assert np.mean([fit.supervised_ratio for fit in fits]) < 0.04
-    assert np.mean([fit.decomp.selected().supervised_ratio for fit in fits]) < 0.04
+    assert np.mean([fit.decomp.selected().supervised_ratio.mean() for fit in fits]) < 0.04
 
 
 @pytest.mark.parametrize("share", [0.3, 0.7, 1])

@@ -105,6 +105,13 @@ def test_resamples_equal_single_fits(storage, n, p, q):
         np.testing.assert_allclose(ours, expected, atol=1e-5)
 
 
+def test_copies_of_a_feature_do_not_lower_the_rank():
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((12, 4))[:, rng.integers(4, size=300)]
+    fit = xdecomp.supsvd(X, rng.standard_normal(12), 2, n_nonzero=2, standardize=True, cv=0)
+    assert np.linalg.matrix_rank(fit.scores) == 2
+
+
 def test_dense_loadings_have_no_stability():
     with pytest.raises(ValueError, match="needs n_nonzero"):
         selecting(make_supervised(), None, y="covariates", k=2)

@@ -90,7 +90,7 @@ def supervised_svd(
 
     With no `splitter`, `supervised_ratio` is that of the fitted rows.
     """
-    data, to_features = _in_row_space(matrix, settings)
+    data, to_features = _in_row_space(matrix, covariates.shape[1], settings)
     weighted = weighted if data is matrix else data.T.scaled(np.sqrt(weights)).T
     covariance = partial(Covariance.of, weighted, settings.n_products)
     study, keys = _Study.open(
@@ -109,7 +109,9 @@ def supervised_svd(
     estimate, loadings = optimum.estimate, _ordered_loadings(optimum, settings)
     # The estimate's axes, in which Sf is diagonal, are ``loadings @ mixing``.
     mixing = np.linalg.solve(loadings.T @ loadings, loadings.T @ estimate.loadings)
-    projections, sums = study.project(optimum, mixing, splits or [], needs_refit(statistics, optimum, n))
+    projections, sums = study.project(
+        optimum, mixing, splits or [], needs_refit(statistics, optimum, n, count is not None)
+    )
     loadings = to_features(loadings)
     mixing = mixing * (signs := leading_signs(loadings.T))[:, None]
 
@@ -237,10 +239,12 @@ class _Study:
         return projections, [fold.sums(own, scores) for fold, own in pairs]
 
 
-def _in_row_space(matrix: Matrix, settings: Settings) -> tuple[Matrix, Callable[[Array], Array]]:
+def _in_row_space(
+    matrix: Matrix, n_covariates: int, settings: Settings
+) -> tuple[Matrix, Callable[[Array], Array]]:
     """Wide data in an orthonormal basis of its rows, where that is cheaper, and the way back for loadings."""
-    n, p = matrix.shape
-    if n >= p or settings.counts is not None or not planner.svd_by_gram(matrix, settings.k or _TYPICAL_RANK):
+    (n, p), width = matrix.shape, max(settings.k or _TYPICAL_RANK, n_covariates)
+    if n >= p or settings.counts is not None or not planner.svd_by_gram(matrix, width):
         return matrix, lambda loadings: loadings
     values, vectors = eigenpairs(matrix.T.gram(), n)
     roots = np.sqrt(np.where(values > 1e-15 * values.sum(), values, 0))

@@ -31,19 +31,24 @@ def maximise_sparse(statistics: Statistics, counts: Array, max_iter: int, tol: f
     starts[1, likeliest] = _rotated(maximise(statistics.restricted(likeliest), k, max_iter, ROUGH_TOL))
     columns = _working_set(np.hstack(list(starts)), np.tile(counts, 2))
     part = statistics.restricted(columns)
-    rivals = [_iterate(part, _thresholded(start[columns], counts), counts, max_iter, tol) for start in starts]
-    optimum = rivals[first_best(np.array([rival.estimate.value for rival in rivals]))]
-    trace = optimum.trace
+    rivals = [
+        _iterate(part, _thresholded(start[columns], counts), counts, max_iter, 10 * ROUGH_TOL)
+        for start in starts
+    ]
+    # Copies of one feature can give a start a high likelihood and too low a rank.
+    optimum = rivals[
+        first_best(np.array([own.estimate.value if own.rank == k else -np.inf for own in rivals]))
+    ]
+    trace, is_refined = optimum.trace, False
     while True:
         loadings = np.zeros((size, k))
         loadings[columns] = optimum.loadings
         optimum, targets = _step(statistics, loadings.copy(), counts, loadings)
-        if not np.delete(loadings, columns, axis=0).any() or len(trace) > max_iter:
+        if (is_refined and not np.delete(loadings, columns, axis=0).any()) or len(trace) > max_iter:
             return replace(optimum, trace=trace, converged=len(trace) <= max_iter)
-        columns = _working_set(targets, counts)
-        optimum = _iterate(
-            statistics.restricted(columns), loadings[columns], counts, max_iter - len(trace), tol
-        )
+        columns, is_refined = _working_set(targets, counts), True
+        part = statistics.restricted(columns)
+        optimum = _iterate(part, loadings[columns], counts, max_iter - len(trace), tol)
         trace = trace + optimum.trace
 
 
@@ -105,11 +110,12 @@ def _working_set(loadings: Array, counts: Array) -> Array:
 
 
 def _thresholded(loadings: Array, counts: Array) -> Array:
-    """Each column leads with a feature that no earlier one leads with, so that they stay independent."""
-    sparse, taken = np.zeros_like(loadings), list[int]()
+    """Each column keeps its pivot of a Gaussian elimination, so that the columns stay independent."""
+    sparse, rest = np.zeros_like(loadings), loadings
     for j, count in enumerate(counts.tolist()):
-        sizes = np.abs(loadings[:, j])
-        taken.append(first_best(np.where(np.isin(np.arange(len(sizes)), taken), -1, sizes)))
-        sizes[taken[-1]] = np.inf
+        sizes, pivot = np.abs(loadings[:, j]), first_best(np.abs(rest[:, j]))
+        sizes[pivot] = np.inf
         sparse[:, j] = loadings[:, j] * largest(sizes, count)
+        sparse[pivot, j] = rest[pivot, j]
+        rest = rest - np.outer(rest[:, j], rest[pivot] / rest[pivot, j])
     return sparse / np.linalg.norm(sparse, axis=0)

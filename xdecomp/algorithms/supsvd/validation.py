@@ -15,13 +15,15 @@ from .statistics import Statistics
 _CHANCE_SHARE = 0.02
 
 
-def needs_refit(statistics: Statistics, optimum: Optimum, n: float) -> bool:
+def needs_refit(statistics: Statistics, optimum: Optimum, n: float, is_sparse: bool) -> bool:
     """Whether the loadings may have turned towards noise that the covariates happen to fit.
 
     In the best direction, q covariates fit ``se2 (√p + √q)² / n`` of pure noise. A loading follows them in the
-    proportion 1 − reliability.
+    proportion 1 − reliability. With c non-zeros, ``2 c log(e p / c)`` takes the place of p.
     """
     estimate, (p, q) = optimum.estimate, (statistics.n_features, statistics.cross.shape[1])
+    count = np.count_nonzero(optimum.loadings, axis=0).max(initial=1) if is_sparse else p
+    p = min(p, 2 * count * np.log(np.e * p / count))
     chance = estimate.noise_variance * (np.sqrt(p) + np.sqrt(q)) ** 2 / n
     return bool(np.any((1 - estimate.reliability) * chance > _CHANCE_SHARE * optimum.projected.diagonal()))
 
