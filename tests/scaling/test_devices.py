@@ -104,3 +104,25 @@ def test_sparse_matrices_on_a_gpu_are_refused():
     like_cupy = type("csr_matrix", (), {"__module__": "cupyx.scipy.sparse._csr", "shape": (3, 3), "ndim": 2})
     with pytest.raises(TypeError, match=r"Sparse matrices on a GPU.*\.get\(\)"):
         xdecomp.var_exp(like_cupy(), 1)
+
+
+@pytest.mark.parametrize("storage", DEVICE_STORAGES)
+@pytest.mark.parametrize(
+    ("method", "arguments"),
+    [("fsa", {"y": TARGET, "k": 2}), ("cur", {"n_columns": 3}), ("gpower", {"k": 2, "n_nonzero": 3})],
+)
+def test_stability(method, arguments, storage):
+    found, expected = (
+        xdecomp.stability(data, method, n_resamples=4, **arguments)
+        for data in (stored(VALUES, storage), VALUES)
+    )
+    assert_allclose(found.frequency, expected.frequency)
+    assert_allclose(found.frequency_with_substitutes, expected.frequency_with_substitutes)
+    assert is_numpy(found)
+
+
+@pytest.mark.parametrize("move", DEVICES.values(), ids=DEVICES)
+def test_pairwise_covariances(move):
+    values = np.where(np.random.default_rng(0).random(VALUES.shape) < 0.1, np.nan, VALUES)
+    found, expected = (METHODS["var_exp"](x, None, missing="pairwise") for x in (move(values), values))
+    assert_same_answer("var_exp", found, expected)

@@ -300,6 +300,9 @@ def _views(
     if multiplier is not None:
         matrix, squares = matrix.scaled(multiplier), squares * multiplier**2
         gram = None if gram is None else gram * np.outer(multiplier, multiplier)
+        if np.ptp(squares) <= 4 * ROUNDING * squares[0]:
+            # Standardised columns then tie exactly, and millions of them take no memory.
+            squares = np.broadcast_to(squares[0], len(squares))
     if row_weights is None:
         return (matrix := replace(matrix, known=Known(squares, gram))), matrix
     weighted = replace(matrix.T.scaled(np.sqrt(row_weights)).T, known=Known(squares, gram))

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import TypeVar
 
-from ..runtime import memory_budget, report_reading, thread_count
+from ..runtime import memory_budget, report_reading
 from ..runtime.lockstep import in_lockstep
 from ..runtime.monitor import as_stage
 from ..runtime.options import budget_of
@@ -30,7 +30,7 @@ def side_by_side(
     if len(items) < 2:
         return [function(item) for item in items]
     calls = as_stage([partial(function, item) for item in items])
-    at_once, meet = planner.batching(matrix, len(calls), state_bytes)
+    at_once = planner.fits_at_once(matrix, len(calls), state_bytes)
     outcomes: list[Outcome] = []
     for start in range(0, len(calls), at_once):
         report_reading(start, len(calls))
@@ -38,8 +38,8 @@ def side_by_side(
         if len(wave) == 1:
             outcomes.append(wave[0]())
         else:
-            budget = memory_budget() // (len(wave) if meet else min(len(wave), thread_count()))
+            budget = memory_budget() // len(wave)
             # The passes leave half of the budget to what the fits hold.
             with budget_of(memory_budget() // 2):
-                outcomes += in_lockstep(wave, matrix.root.key if meet else None, serve, budget)
+                outcomes += in_lockstep(wave, matrix.root.key, serve, budget)
     return outcomes

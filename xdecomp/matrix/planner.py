@@ -127,15 +127,14 @@ def band_bytes(total: float, tasks: int, budget: float, on_cluster: bool) -> flo
     return min(max(total / (4 * tasks), TILE_CELLS / 8), _BAND_BYTES / (8 if on_cluster else 1), budget / 8)
 
 
-def batching(matrix: Matrix, count: int, state_bytes: float) -> tuple[int, bool]:
-    """How many of these fits start together, and whether they meet to share their passes."""
-    store = matrix.store
-    at_once = int(min(max(memory_budget() / 2 / max(state_bytes, 1), 1), MOST_THREADS))
-    # Data in cache costs no more to read for each fit than for all.
-    if not store.in_memory or store.n_values > 8 * TILE_CELLS:
-        return math.ceil(count / math.ceil(count / at_once)), True
-    # On very small data, threads would spend their time handing the interpreter to each other.
-    return 1 if store.n_values < TILE_CELLS // 4 or thread_count() == 1 else at_once, False
+def fits_at_once(matrix: Matrix, count: int, state_bytes: float) -> int:
+    """How many of these fits start together. They hold up to half of the budget."""
+    store, most = matrix.store, int(min(max(memory_budget() / 2 / max(state_bytes, 1), 1), MOST_THREADS))
+    if store.in_memory and store.n_values <= 4 * TILE_CELLS:
+        # Data in cache costs no more to read for each fit than for all. Its steps are so short that threads
+        # would spend their time handing the interpreter to each other, unless each fit works on larger arrays.
+        most = min(most, thread_count()) if state_bytes > 2 * max(store.nbytes, 8 * TILE_CELLS) else 1
+    return math.ceil(count / math.ceil(count / most))
 
 
 def reads_are_costly(matrix: Matrix) -> bool:
