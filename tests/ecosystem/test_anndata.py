@@ -92,6 +92,9 @@ def test_a_key_is_replaced_whole_and_nothing_else_is_touched(adata):
     fit, adata.uns["pca"] = METHODS["cur"](adata, None), {"variance": [1.0]}
     with pytest.raises(ValueError, match="another tool"):
         fit.decomp.annotate(adata, "pca")
+    adata.var["cur_center"] = 7
+    with pytest.raises(ValueError, match="already holds 'cur_center'"):
+        fit.decomp.annotate(adata)
     with pytest.raises(ValueError, match="None of this AnnData's var_names"):
         fit.decomp.annotate(anndata.AnnData(X))
     with pytest.raises(TypeError, match="not a ndarray"):

@@ -67,14 +67,9 @@ KINDS = {
 }
 
 
-def fitted(method, data, y, folds):
-    # Folds that are dealt at random may follow the order of the rows, so they are given.
-    return xdecomp.cv_fsa(data, y, k=[3, 2], foldid=folds) if method == "cv_fsa" else METHODS[method](data, y)
-
-
 @cache
 def expected_fit(method):
-    return fitted(method, X, Y, np.arange(N) % 3)
+    return METHODS[method](X, Y)
 
 
 def by_identity(fit, name, rows, columns):
@@ -110,13 +105,13 @@ def test_any_order_and_any_labels_give_the_same_answer_or_an_error(method, kind,
     data = KINDS[kind](X[rows][:, columns], row_label(rows), column_label(columns))
     index = pd.Index(row_label(target_rows), name="row")
     index = index.astype(str) if kind == "anndata" else index
-    y, folds = (pd.Series(values[target_rows], index) for values in (Y, np.arange(N) % 3))
+    y = pd.Series(Y[target_rows], index)
     if kind == "renumbered table" and method in ("supsvd", "fsa", "cv_fsa"):
         with pytest.raises(ValueError, match=r"lacks|default RangeIndex"):
-            fitted(method, data, y, folds)
+            METHODS[method](data, y)
     if kind in ("renumbered table", "polars"):
-        y, folds = Y[rows], rows % 3
-    fit, expected = fitted(method, data, y, folds), expected_fit(method)
+        y = Y[rows]
+    fit, expected = METHODS[method](data, y), expected_fit(method)
     assert_same_by_identity(method, fit, expected, rows, columns)
     if method in ("cur", "gpower", "supsvd", "fsa", "cv_fsa"):
         new = KINDS[kind](NEW[:, new_columns], row_label(np.arange(5)), column_label(new_columns))
@@ -170,3 +165,19 @@ def test_each_argument_may_come_in_an_order_of_its_own(method, kind, seed):
     fit = METHODS[method](data, shuffled(Y), weights=shuffled(WEIGHTS), **STUDIES[method](shuffled, shuffled))
     expected = METHODS[method](X, Y, weights=WEIGHTS, **STUDIES[method](np.asarray, np.asarray))
     assert_same_by_identity(method, fit, expected, rows, columns)
+
+
+@pytest.mark.parametrize(
+    ("method", "arguments"),
+    [("cur", {}), ("gpower", {"n_nonzero": 3}), ("supsvd", {"n_nonzero": 3}), ("fsa", {})],
+)
+@settings(max_examples=3)
+@given(seed=st.integers(0, 2**16))
+def test_stability_draws_the_same_subsamples_in_any_order(method, arguments, seed):
+    rng, table = np.random.default_rng(seed), pd.DataFrame(X)
+    arguments = arguments | ({"y": pd.Series(Y)} if method in ("supsvd", "fsa") else {})
+    found, expected = (
+        xdecomp.stability(data, method, k=2, n_resamples=6, **arguments)
+        for data in (table.iloc[rng.permutation(N), rng.permutation(P)], table)
+    )
+    assert_allclose(found.frequency.sortby("variable"), expected.frequency)

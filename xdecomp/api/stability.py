@@ -90,7 +90,10 @@ def stability(
             )
         else:
             selecting = discoveries(data, groups, fdr, **arguments)
-        samples = selecting.sampling.subsamples(count, selecting.share, seed)
+        sampling = selecting.sampling
+        if sampling.order is None and sampling.time is None:
+            sampling = sampling.ordered_by(selecting.prepared.matrix.T.column_squares())
+        samples = sampling.subsamples(count, selecting.share, seed)
         expect("subsamples", 0.9)
         whole, *parts = selecting.select([np.ones(samples.shape[1], bool), *samples])
         return _result(selecting, samples, whole, parts, {"method": method} | ({"fdr": fdr} if fdr else {}))

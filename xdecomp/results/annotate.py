@@ -43,8 +43,14 @@ def annotate(fit: xr.Dataset, adata: Any, key: str | None = None) -> None:
     if key in adata.uns and not (isinstance(adata.uns[key], Mapping) and "written" in adata.uns[key]):
         raise ValueError(f"adata.uns[{key!r}] holds another tool's results. Pass another key, or delete it.")
     entries, rest = _entries(fit, adata, key)
+    earlier = adata.uns.get(key, {}).get("written", {})
+    for slot, values in entries.items():
+        if taken := [
+            name for name in values if name in getattr(adata, slot) and name not in earlier.get(slot, ())
+        ]:
+            raise ValueError(f"adata.{slot} already holds {listing(taken)}. Pass another key, or delete it.")
     # Nothing is changed until all of it is known to fit.
-    for slot, names in adata.uns.get(key, {}).get("written", {}).items():
+    for slot, names in earlier.items():
         for name in set(names).intersection(getattr(adata, slot)):
             del getattr(adata, slot)[name]
     for slot, values in entries.items():
