@@ -1,8 +1,17 @@
-"""The error that each selection rule leaves on real data: python -m benchmarks.cur_quality"""
+"""Held-out error of CUR's selections on real data, beside pysensors and skmatter: python -m benchmarks.cur_quality
+
+Name one of `TABLES` to print only that.
+"""
 
 from __future__ import annotations
 
+import sys
+import warnings
+from collections.abc import Iterable, Iterator
+from itertools import product
+
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 import xdecomp
@@ -10,36 +19,179 @@ from xdecomp.algorithms.cur.selection import METHODS
 
 from .harness import DATA, read_table
 
-
-def _held_out(field: xr.DataArray, method: str) -> str:
-    """Choose 10 cells on the first 40 months, and predict the other 14 from those cells alone."""
-    past, future = field.isel(time=slice(40)), field.isel(time=slice(40, None))
-    fit = past.decomp.cur(10, rows=1, center=True, method=method)
-    residual = fit.decomp.predict(fit.decomp.transform(future)) - future
-    relative = np.sqrt((residual**2).sum() / ((future - fit.center) ** 2).sum())
-    return f"{float(relative):.3f} ({float(np.sqrt((residual**2).mean())):.2f} K)"
+COUNTS = (10, 30, 50)
 
 
-def main() -> None:
-    field = xr.load_dataset(DATA / "ostia_monthly.nc").surface_temperature
-    sets = [
-        (field, 10),
-        *(
-            (read_table(name).drop(columns="label"), count)
-            for name, count in (("prostate", 20), ("zipcode", 30))
-        ),
-    ]
-    print("| rule | OSTIA, 10 | prostate, 20 | zipcode, 30 | OSTIA held out |\n|" + " --- |" * 5)
-    for method in METHODS:
-        fits = [xdecomp.cur(data, count, rows=1, center=True, method=method) for data, count in sets]
-        cells = [
-            f"{float(fit.relative_error):.3f}"
-            + (f" ({int(fit.n_columns)} kept)" if fit.n_columns != fit.k else "")
-            for fit in fits
+def _field(file: str, name: str) -> xr.DataArray:
+    """The cells with values, along one dimension."""
+    field = xr.load_dataset(DATA / file)[name].astype(float)
+    return field.stack(cell=field.dims[1:]).dropna("cell")
+
+
+def _splits() -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
+    """Fields are split in time, and tables at random. The constants were set on the first three alone."""
+
+    def shuffled(name: str, *dropped: str) -> np.ndarray:
+        values = read_table(name).drop(columns=list(dropped)).select_dtypes("number").to_numpy(float)
+        return np.random.default_rng(0).permutation(values)
+
+    air = _field("A1B_north_america.nc", "air_temperature").values
+    for name, values, size in (
+        ("OSTIA", _field("ostia_monthly.nc", "surface_temperature").values, 40),
+        ("Pacific winters", _field("sst_ndjfm_anom.nc", "sst").values, 35),
+        ("zipcode", shuffled("zipcode", "label"), 1000),
+        ("A1B air temperature", air[:100], 45),
+        ("A1B air temperature", air, 160),
+        ("prostate", shuffled("prostate", "label"), 70),
+        ("sorlie", shuffled("sorlie", "time", "status"), 80),
+        ("Big Five", shuffled("big5"), 350),
+    ):
+        yield f"{name}, {size:,} × {values.shape[1]:,}", values[:size], values[size:]
+
+
+def _rmse(errors: np.ndarray) -> float:
+    return float(np.sqrt(np.mean(np.square(errors))))
+
+
+def _pysensors(
+    train: np.ndarray, test: np.ndarray, count: int, cost: np.ndarray | None = None
+) -> Iterator[tuple]:
+    """The sensors and the errors of each setting: as many modes as sensors, or half, with and without its prior."""
+    from pysensors import SSPOR, basis, optimizers
+
+    mean, most = train.mean(axis=0), min(count, len(train) - 1)
+    for modes, method in product((most, most // 2) if cost is None else (most,), (None, "unregularized")):
+        optimizer = optimizers.QR() if cost is None else optimizers.CCQR(cost)
+        model = SSPOR(basis.SVD(modes, random_state=0), optimizer, count).fit(train - mean, seed=0)
+        sensors = model.selected_sensors
+        yield sensors, model.predict((test - mean)[:, sensors], method) + mean - test
+
+
+def _skmatter(train: np.ndarray, test: np.ndarray, count: int) -> float:
+    """It only selects, so its picks get a cross-validated ridge regression."""
+    from sklearn.linear_model import RidgeCV
+    from skmatter.feature_selection import CUR
+
+    centred = train - train.mean(axis=0)
+    picks = CUR(n_to_select=count, random_state=0).fit(centred).selected_idx_
+    ridge = RidgeCV(np.logspace(-5, 2, 15) * np.mean(centred**2) * len(train)).fit(train[:, picks], train)
+    errors = ridge.predict(test[:, picks]) - test
+    errors[:, picks] = 0
+    return _rmse(errors)
+
+
+def _print(titles: Iterable[str], rows: Iterable[Iterable[str]]) -> None:
+    titles = list(titles)
+    print(f"| {' | '.join(titles)} |\n|{' --- |' * len(titles)}")
+    for row in rows:
+        print(f"| {' | '.join(row)} |", flush=True)
+    print()
+
+
+def _figures(values: Iterable[float]) -> str:
+    return ", ".join(f"{value:.3f}" for value in values)
+
+
+def peers() -> None:
+    def row(name: str, train: np.ndarray, test: np.ndarray) -> list[str]:
+        data = xr.DataArray(train, dims=("row", "cell"))
+        if name.startswith(("OSTIA", "Pacific", "A1B")):
+            data = data.assign_coords(row=pd.date_range("2000", periods=len(train)))
+        fits = [xdecomp.cur(data, n_columns=count, progress=False) for count in COUNTS]
+        return [
+            name,
+            _figures(fit.decomp.score(test)["rmse"] for fit in fits),
+            _figures(fit["cv_error"][-1] for fit in fits),
+            _figures(min(_rmse(errors) for _, errors in _pysensors(train, test, count)) for count in COUNTS),
+            _figures(_skmatter(train, test, count) for count in COUNTS),
+            _figures([_rmse(test - train.mean(axis=0))]),
         ]
-        print(f"| `{method}` | {' | '.join(cells)} | {_held_out(field, method)} |")
-    print(f"| the SVD | {' | '.join(f'{float(fit.svd_error):.3f}' for fit in fits)} | |")
 
+    titles = ["trained on", "`cur`", "its `cv_error`", "pysensors, best of four", "skmatter", "the mean"]
+    _print(titles, (row(*split) for split in _splits()))
+
+
+def methods() -> None:
+    field = _field("ostia_monthly.nc", "surface_temperature")
+
+    def row(method: str) -> list[str]:
+        fits = [xdecomp.cur(field[:40], n_columns=count, method=method) for count in COUNTS]
+        return [f"`{method}`", _figures(fit.decomp.score(field[40:])["rmse"] for fit in fits)]
+
+    _print(["method", "OSTIA"], map(row, METHODS))
+
+
+def barred() -> None:
+    """The error within the Niño 3.4 region, where no sensor may go."""
+    field = _field("ostia_monthly.nc", "surface_temperature")
+    region, (train, test) = (
+        ((field.longitude >= 190) & (field.longitude <= 240)).values,
+        np.split(field.values, [40]),
+    )
+
+    def row(count: int) -> list[str]:
+        errors = (
+            xdecomp.cur(field[:40], n_columns=count, exclude=region).decomp.predict(field[40:]) - test
+        ).values
+        theirs = [_rmse(errors[:, region]) for _, errors in _pysensors(train, test, count, 1e6 * region)]
+        null = _rmse((test - train.mean(axis=0))[:, region])
+        return [str(count), *(f"{value:.3f}" for value in (_rmse(errors[:, region]), min(theirs), null))]
+
+    _print(["sensors", "`cur`", "pysensors `CCQR`, best of two", "the mean"], map(row, (10, 20, 30)))
+
+
+def costs() -> None:
+    """A sensor costs 1 at the coast, and 10 farthest from it. We get the budget that pysensors spends."""
+    from scipy.ndimage import distance_transform_edt
+
+    field = _field("ostia_monthly.nc", "surface_temperature")
+    distance = distance_transform_edt(
+        xr.load_dataset(DATA / "ostia_monthly.nc")["surface_temperature"][0].notnull()
+    )
+    cost, (train, test) = 1 + 9 * distance[distance > 0] / distance.max(), np.split(field.values, [40])
+
+    def row(count: int, weight: float) -> list[str]:
+        runs = list(_pysensors(train, test, count, weight * cost))
+        spent = cost[runs[0][0]].sum()
+        fit = xdecomp.cur(field[:40], cost=cost, max_cost=spent)
+        ours, theirs = fit.decomp.score(field[40:])["rmse"], min(_rmse(errors) for _, errors in runs)
+        return [
+            f"{spent:.0f}",
+            f"{ours:.3f} ({int(fit['n_columns'])})",
+            f"{theirs:.3f} ({count}, {weight:g})",
+        ]
+
+    titles = ["spent", "`cur` (sensors)", "pysensors `CCQR` (sensors, weight of cost)"]
+    _print(titles, (row(*setting) for setting in product((5, 10, 20, 30), (1, 0.03, 0.003, 0))))
+
+
+def questionnaire() -> None:
+    """The mean correlation of each two-item score with its whole scale, in held-out people, over 20 splits."""
+    items = read_table("bfi_items").set_index("item")
+    answers, scales = read_table("bfi")[items.index] * items["sign"], items["scale"]
+
+    def by_scale(people: pd.DataFrame, chosen: pd.Index) -> pd.DataFrame:
+        return people[chosen].T.groupby(scales).mean().T
+
+    results = []
+    for seed in range(20):
+        train = answers.sample(frac=0.5, random_state=seed)
+        test = answers.drop(train.index).dropna()
+        totals = by_scale(train, items.index)[scales].set_axis(items.index, axis=1)
+        fit = xdecomp.cur(train, feature_groups=scales, per_group=2, missing="pairwise")
+        choices = {"`cur`": fit.decomp.selected().index}
+        for name, total in (("item-total", totals), ("corrected item-total", 5 * totals - train)):
+            choices[name] = train.corrwith(total).sort_values().groupby(scales).tail(2).index
+        whole = by_scale(test, items.index)
+        results.append(
+            {name: by_scale(test, chosen).corrwith(whole).mean() for name, chosen in choices.items()}
+        )
+    _print(results[0], [[f"{value:.4f}" for value in pd.DataFrame(results).mean()]])
+
+
+TABLES = {table.__name__: table for table in (peers, methods, barred, costs, questionnaire)}
 
 if __name__ == "__main__":
-    main()
+    warnings.simplefilter("ignore", UserWarning)
+    for name in sys.argv[1:] or TABLES:
+        TABLES[name]()

@@ -14,6 +14,7 @@ from sklearn.model_selection import KFold
 import xdecomp
 from tests.cur import textbook
 from tests.cur.textbook import picks
+from tests.data import read_table
 from tests.storage import MAIN_STORAGES, labelled, round_trip, stored
 
 METHODS = ["leverage", "mixture", "random", "deim", "greedy"]
@@ -39,9 +40,12 @@ def test_every_method_keeps_to_the_constraints(seed, method, storage, count):
         return j not in exclude and np.sum(GROUPS[earlier] == GROUPS[j]) < 2
 
     if method == "greedy":
-        assert_array_equal(
-            chosen, textbook.ridge_greedy(CENTRED, count, float(fit.selection_ridge), include, is_open)
+        members = [(GROUPS == group) & ~np.isin(np.arange(12), exclude) for group in "abc"]
+        shared = 2**0.5 * np.array([np.linalg.svd(CENTRED * member)[2][0] for member in members])
+        expected = textbook.ridge_greedy(
+            CENTRED, count, float(fit.selection_ridge), include, is_open, also=shared
         )
+        assert_array_equal(chosen, expected)
     elif method == "leverage":
         expected = list(include)
         for j in np.argsort(-textbook.leverages(CENTRED, 3)[0]):
@@ -123,6 +127,27 @@ def test_constraints_hold_where_only_a_pool_is_searched():
     assert_array_equal(np.sort(groups[chosen]), np.arange(40))
     assert chosen[0] == 3
     assert (chosen % 2).all()
+
+
+@pytest.mark.parametrize("standardize", [False, True])
+def test_two_items_a_scale_beat_the_highest_item_total_correlations(standardize):
+    items = read_table("bfi_items").set_index("item")
+    answers, scales, leads = read_table("bfi")[items.index] * items["sign"], items["scale"], []
+
+    def totals(people, chosen):
+        return people[chosen].T.groupby(scales).sum().T
+
+    for seed in range(6):
+        train = answers.sample(frac=0.5, random_state=seed)
+        test, complete = answers.drop(train.index).dropna(), train.dropna()
+        fit = xdecomp.cur(
+            train, feature_groups=scales, per_group=2, missing="pairwise", standardize=standardize
+        )
+        item_total = complete.corrwith(totals(complete, items.index)[scales].set_axis(items.index, axis=1))
+        choices = fit.decomp.selected().index, item_total.sort_values().groupby(scales).tail(2).index
+        ours, theirs = (totals(test, chosen).corrwith(totals(test, items.index)).mean() for chosen in choices)
+        leads.append(ours - theirs)
+    assert np.mean(leads) >= 0
 
 
 def test_quotas_by_name():

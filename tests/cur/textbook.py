@@ -39,12 +39,16 @@ def decaying(shape, seed=0, noise=0.05):
     return signal + noise * rng.normal(size=shape)
 
 
-def ridge_greedy(values, count, ridge, start=(), is_open=lambda picks, j: True, prices=1.0):
-    """Pick by the fall in posterior variance, on the whole Gram matrix. `ridge` is a variance, or one a column."""
+def ridge_greedy(values, count, ridge, start=(), is_open=lambda picks, j: True, prices=1.0, also=None):
+    """Pick by the fall in posterior variance, on the whole Gram matrix. `ridge` is a variance, or one a column.
+
+    The rows of `also` are combinations of the columns that count as further targets.
+    """
     gram, chosen = values.T @ values, []
     noise = len(values) * np.broadcast_to(ridge, len(gram))
     while len(chosen) < count:
-        merits = (gram**2).sum(axis=0) / np.maximum(gram.diagonal() + noise, 1e-9) / prices
+        targets = gram if also is None else np.vstack([gram, also @ gram])
+        merits = (targets**2).sum(axis=0) / np.maximum(gram.diagonal() + noise, 1e-9) / prices
         others = [j for j in range(len(gram)) if j not in chosen and is_open(chosen, j)]
         if not others:
             break

@@ -8,17 +8,29 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ...linalg.selection import TIE, best_first
+from ...linalg.symmetric import eigenpairs
 from ...matrix import Array
 from .constraints import Constraints
 from .mixture import Mixture, fit_mixture
 from .sequential import deim, greedy
 
 METHODS = ("leverage", "mixture", "random", "deim", "greedy")
+# With quotas, greedy also predicts what each group's columns share, with this weight. It otherwise favours an item
+# for its own noise, which it explains too. On bfi, 1 gives most of the gain, and past 2 there is no more.
+_GROUP_WEIGHT = 2
 
 
 def leverage_scores(vectors: Array) -> Array:
     """The mean squared entry of each row of the k leading singular vectors. The scores sum to 1."""
     return np.einsum("ij,ij->i", vectors, vectors) / vectors.shape[1]
+
+
+def _leading_component(columns: Array) -> Array:
+    """The scores of their first principal component."""
+    if columns.shape[1] <= len(columns):
+        return columns @ eigenpairs(columns.T @ columns, 1)[1][:, 0]
+    values, vectors = eigenpairs(columns @ columns.T, 1)
+    return vectors[:, 0] * np.sqrt(max(values[0], 0))
 
 
 @dataclass(frozen=True)
@@ -70,7 +82,14 @@ class Rule:
         tails: Array | float = 0.0,
     ) -> list[int]:
         """`ridge` is a variance, like `noise`, and the arrays stand for n rows."""
-        ridges = n * (ridge + self.noise)
+        ridges, groups, quotas = n * (ridge + self.noise), self.constraints.groups, self.constraints.quotas
+        if groups is not None and quotas is not None:
+            # The last code is that of the columns without a group.
+            shared = [
+                _leading_component(candidates[:, groups == code])
+                for code in np.unique(groups[groups < len(quotas) - 1])
+            ]
+            targets = np.column_stack([targets, *(np.sqrt(_GROUP_WEIGHT) * score for score in shared)])
         return greedy(candidates, targets, ridges, count, self.constraints, self.boost, tails)
 
     def deim_picks(self, vectors: Array, k: int, count: int) -> list[int]:
