@@ -180,11 +180,7 @@ def fit_cur(data: Any, settings: CurSettings, in_sample: bool = False) -> xr.Dat
     is_too_many = settings.cv is None and len(order) > MOST_VALIDATED
     steps: list[Callable[[], Any]] = [
         lambda: known_rows or problem.select_rows(range(k, k + 1), row_counts)[0],
-        lambda: (
-            sensors
-            if folds is None or is_too_many
-            else validated(sensors, problem.rule, problem.spectrum, folds)
-        ),
+        lambda: sensors if folds is None or is_too_many else validated(sensors, problem.spectrum, folds),
     ]
     # Tall data is read for its left singular vectors, and the folds share that read.
     is_shared = planner.reads_are_costly(matrix) and n > matrix.shape[1]
@@ -223,7 +219,7 @@ def select_sensors(problem: CurProblem, folds: FoldsOf | None) -> tuple[Sensors,
     sizes = max(len(rule.constraints.include), 1), most
     fixed_rows = int(rows[0]) if settings.row_size.is_given else None
     found = smallest_within(problem.matrix, problem.data, select, settings.max_error, sizes, fixed_rows)
-    return Sensors(found[0], None), found[1]
+    return Sensors(rule, found[0], None), found[1]
 
 
 def _result(

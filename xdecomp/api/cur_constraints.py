@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from ..algorithms.cur.constraints import Constraints
+from ..algorithms.cur.constraints import BUDGET_POWERS, Constraints
 from ..arguments import check_count, check_number, plain
 from ..labels import Axis, Table, listing, numeric_values
 from ..labels.feature_sets import feature_column, feature_group_codes, feature_positions
@@ -60,6 +60,8 @@ class FeatureArguments:
         if self.cost is not None:
             cost = self._of_candidates("cost", self.cost, features)
             constraints = replace(constraints, cost=cost, max_cost=self.max_cost)
+            if self.max_cost < np.inf:
+                constraints = replace(constraints, price_powers=BUDGET_POWERS)
             self._check_budget(constraints, cost)
         return constraints
 

@@ -9,13 +9,16 @@ import numpy as np
 from ...linalg.selection import TIE
 from ...matrix import Array
 
+# Cheap picks can use up a budget that dearer ones would spend better (Leskovec et al. 2007).
+BUDGET_POWERS = (1, 0.5, 0)
+
 
 @dataclass(frozen=True)
 class Constraints:
     """`include` lists positions. `allowed`, `cost` and `groups` have an entry for each column.
 
     `quotas[g]` is the most picks from the group with the code g. Included columns count toward it, and toward
-    `max_cost`.
+    `max_cost`. Greedy tries gain / price ** power for each of `price_powers`, and keeps the best selection.
     """
 
     include: Array
@@ -24,6 +27,7 @@ class Constraints:
     max_cost: float = np.inf
     groups: Array | None = None
     quotas: Array | None = None
+    price_powers: tuple[float, ...] = (1,)
 
     @classmethod
     def none(cls, size: int) -> Constraints:

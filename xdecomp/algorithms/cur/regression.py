@@ -17,6 +17,7 @@ import numpy as np
 from ...matrix import Array
 from ...runtime.caching import cached_property
 from .folds import Fold, Folds, strips
+from .spectrum import Spectrum
 
 # As shares of the data's mean square: from none that matters, to enough to predict the mean.
 RIDGES = 10.0 ** np.arange(-12, 3.1, 0.25)
@@ -87,12 +88,13 @@ class FoldRegression:
         return sums
 
 
-def best_ridge(regressions: list[FoldRegression], mean_square: float, n_columns: int) -> float:
-    """The ridge with the least held-out error; of those that only rounding tells apart, the smallest."""
+def best_ridge(regressions: list[FoldRegression], spectrum: Spectrum) -> tuple[float, float]:
+    """The ridge with the least held-out error, and that error. Of ridges that rounding tells apart, the smallest."""
+    mean_square, n_columns = spectrum.mean_square, len(spectrum.squares)
     # With nearly every column picked, the last picks are held back, or nothing would be left to predict.
     errors = np.sum([each.errors_by_ridge(mean_square, 4 * n_columns // 5) for each in regressions], axis=0)
     slack = RIDGES[0] * sum(regression.null for regression in regressions)
-    return float(mean_square * RIDGES[np.argmax(errors <= errors.min() + abs(slack))])
+    return float(mean_square * RIDGES[np.argmax(errors <= errors.min() + abs(slack))]), float(errors.min())
 
 
 @dataclass(frozen=True)

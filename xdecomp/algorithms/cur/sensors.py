@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ...linalg.roots import gram_root
+from ...linalg.selection import first_best
 from ...matrix import Array
 from ...runtime import report
 from .constraints import Constraints
@@ -32,6 +33,7 @@ FoldsOf = Callable[[Array], Folds]
 class Sensors:
     """A selection of columns. The ridges are variances, on the scale of the matrix."""
 
+    rule: Rule
     selection: Selection
     search: Search | None
     selection_ridge: float = 0.0
@@ -50,29 +52,44 @@ def choose(rule: Rule, spectrum: Spectrum, count: int, folds_of: FoldsOf | None)
     """Select the columns. On a short record, greedy allows for a ridge that these folds choose."""
     folds, search, ridge = None, None, 0.0
     if rule.method == "greedy":
-        first_ridge, expected = _FIRST_RIDGE * spectrum.mean_square, count
-        if folds_of is not None and rule.constraints.max_cost < np.inf and spectrum.n <= SHORT_RECORD:
-            # The count is then only a bound, and may be a loose one.
-            expected = max(len(greedy_columns(rule, spectrum, count, first_ridge).picks), 1)
-        if folds_of is not None and picks_afresh(spectrum.n, expected):
-            folds = folds_of(column_pool(rule, spectrum, spectrum.n, expected))
-            first = _regressions(rule, spectrum, folds, expected, first_ridge)
-            ridge = _SELECTION_SHARE * best_ridge(first, spectrum.mean_square, len(spectrum.squares))
+        if folds_of is not None and spectrum.n <= SHORT_RECORD:
+            rule, ridge, folds = _tuned(rule, spectrum, count, folds_of)
         search = greedy_columns(rule, spectrum, count, ridge)
     selection = select_columns(rule, spectrum, spectrum.k, np.array([count]), search)
-    return Sensors(selection, search, ridge, folds=folds)
+    return Sensors(rule, selection, search, ridge, folds=folds)
 
 
-def validated(sensors: Sensors, rule: Rule, spectrum: Spectrum, folds_of: FoldsOf) -> Sensors:
+def _tuned(rule: Rule, spectrum: Spectrum, count: int, folds_of: FoldsOf) -> tuple[Rule, float, Folds | None]:
+    """The picks' ridge, and under a budget the rule with the power of the price that predicts best."""
+    first, constraints = _FIRST_RIDGE * spectrum.mean_square, rule.constraints
+    rules = [
+        replace(rule, constraints=replace(constraints, price_powers=(power,)))
+        for power in constraints.price_powers
+    ]
+    if constraints.max_cost < np.inf:
+        # The count is then only a bound, and may be a loose one.
+        count = max(len(greedy_columns(rules[0], spectrum, count, first).picks), 1)
+    if count > MOST_REPICKED:
+        return rule, 0.0, None
+    folds = folds_of(column_pool(rule, spectrum, spectrum.n, count))
+    ridges, errors = zip(
+        *(best_ridge(_regressions(each, spectrum, folds, count, first), spectrum) for each in rules),
+        strict=True,
+    )
+    best = first_best(-np.array(errors))
+    return rules[best], _SELECTION_SHARE * ridges[best], folds
+
+
+def validated(sensors: Sensors, spectrum: Spectrum, folds_of: FoldsOf) -> Sensors:
     """With the regression's ridge, and the held-out errors of picking and predicting in this way."""
-    order, count = sensors.selection.order, len(sensors.selection.order)
+    rule, order, count = sensors.rule, sensors.selection.order, len(sensors.selection.order)
     is_afresh = sensors.folds is not None or picks_afresh(spectrum.n, count)
     folds, sensors.folds = sensors.folds or folds_of(_candidates(sensors, rule, spectrum)), None
     if is_afresh or len(folds.candidates) > count:
         regressions = _regressions(rule, spectrum, folds, count, sensors.selection_ridge)
     else:
         regressions = _with_picks(rule, folds, order)
-    ridge = best_ridge(regressions, spectrum.mean_square, len(spectrum.squares))
+    ridge = best_ridge(regressions, spectrum)[0]
     by_count = np.array([each.errors_by_count(ridge, count) for each in regressions])
     if is_afresh and len(folds.candidates) < len(spectrum.squares):
         # The pool may lack some picks, and the picks alone need fewer stand-in rows.

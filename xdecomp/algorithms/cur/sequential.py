@@ -68,13 +68,9 @@ def greedy(
 
     It stops early once the constraints admit no more, or nothing is left to explain.
     """
-    prices = [constraints.prices]
-    if constraints.max_cost < np.inf:
-        # Cheap picks can use up a budget that one dear pick would spend better (Leskovec et al. 2007).
-        prices.append(1.0)
+    worths = [boost / constraints.prices**power for power in constraints.price_powers]
     runs = [
-        _forward_selection(candidates, targets, ridge, tails, count, constraints, boost / price)
-        for price in prices
+        _forward_selection(candidates, targets, ridge, tails, count, constraints, worth) for worth in worths
     ]
     return runs[first_best(np.array([explained for _, explained in runs]))][0]
 
