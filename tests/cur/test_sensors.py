@@ -1,5 +1,7 @@
 """The ridges, the held-out errors, `predict` and `score`."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -13,7 +15,7 @@ import xdecomp
 from tests.cur import textbook
 from tests.cur.textbook import picks
 from tests.data import data_path
-from tests.storage import MAIN_STORAGES, labelled, round_trip, stored
+from tests.storage import MAIN_STORAGES, CountingSource, labelled, peak_bytes, round_trip, stored
 
 METHODS = ["leverage", "mixture", "random", "deim", "greedy"]
 VALUES = textbook.smooth_field(40, 30, width=0.15, noise=0.3) + 5
@@ -206,6 +208,30 @@ def test_large_data_gets_good_picks_and_a_true_error_from_any_storage(streamed, 
     assert 0.95 < fit.cv_error[-1] / error < 1.1
     even = xdecomp.cur(train, n_columns=20, include=list(np.linspace(0, shape[1], 41).astype(int)[1::2]))
     assert error < 1.2 * even.decomp.score(new)["rmse"]
+
+
+@pytest.mark.parametrize("shape", [(9000, 60), (600, 9000), (400, 9000)])
+def test_large_data_gets_each_features_error(shape):
+    rng, scales = np.random.default_rng(0), np.exp(np.sin(np.arange(shape[1])))
+    values = textbook.smooth_field(shape[0] + 500, shape[1], width=0.1, noise=0.3) * scales
+    fit, new = xdecomp.cur(values[:-500], n_columns=8, noise=0.5), values[-500:]
+    errors = np.mean((fit.decomp.predict(new + 0.5 * rng.normal(size=new.shape)).values - new) ** 2, axis=0)
+    assert_allclose(fit.cv_error[-1] ** 2, errors.mean(), rtol=0.08)
+    assert_allclose(fit.prediction_sd, np.sqrt(errors), rtol=0.2)
+
+
+@pytest.mark.parametrize("shape", [(10_000, 1000), (20_000, 500)])
+def test_greedy_of_80_mb_keeps_to_20_mb_and_to_the_reads_of_leverage(shape):
+    values, reads = textbook.decaying(shape), {}
+    xdecomp.cur(stored(VALUES, "dask_rows"), 2)
+    for method in ("leverage", "greedy"):
+        source = CountingSource(values, (shape[0] // 50, shape[1]))
+        with xdecomp.set_options(memory_budget="20MB"):
+            peak = peak_bytes(partial(xdecomp.cur, source.array, 10, n_columns=20, method=method))
+        reads[method] = source.reads
+    assert peak < 1.1 * 20e6
+    # The selected rows lie in different chunks.
+    assert reads["greedy"] < min(reads["leverage"] + 0.4, 5)
 
 
 def test_the_budget_changes_no_error():

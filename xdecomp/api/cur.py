@@ -12,7 +12,7 @@ import xarray as xr
 
 from ..algorithms.cur.approximation import Projection, check_selection_size, project
 from ..algorithms.cur.mixture import MAX_COMPONENTS, MODELS
-from ..algorithms.cur.regression import HeldOut, ridge_by_gcv
+from ..algorithms.cur.regression import Estimator, HeldOut, ridge_by_gcv
 from ..algorithms.cur.selection import Selection
 from ..algorithms.cur.sensors import MOST_VALIDATED, FoldsOf, Sensors, choose, validated
 from ..algorithms.cur.spectrum import greedy_columns, select_columns
@@ -260,7 +260,7 @@ def _result(
         "selected_row": _pick_labels(layout.observations, rows.order),
     }
     if sensors.held_out is not None:
-        variables |= _held_out_variables(problem, sensors.held_out)
+        variables |= _held_out_variables(problem, sensors, sensors.held_out, projection)
         coords["n_selected"] = np.arange(len(columns.order) + 1)
     if columns.mixture is not None:
         coords |= {"mixture_size": np.arange(1, MAX_COMPONENTS + 1), "mixture_model": list(MODELS)}
@@ -281,15 +281,24 @@ def _given_by_feature(problem: CurProblem, order: Array) -> dict[str, Any]:
     return variables
 
 
-def _held_out_variables(problem: CurProblem, errors: HeldOut) -> dict[str, Any]:
+def _held_out_variables(
+    problem: CurProblem, sensors: Sensors, errors: HeldOut, projection: Projection
+) -> dict[str, Any]:
     """Root mean squares. Feature weights weigh the mean over the features, and leave the units as they are."""
     prepared, features = problem.prepared, problem.layout.features
     weights = np.ones(features.size) if prepared.weights is None else prepared.weights
     squares = errors.by_count / np.sum(weights[~np.isnan(prepared.center)] ** 2)
     by_fold, spread = np.sqrt(squares), 1 - errors.weights @ errors.weights
     variance = errors.weights @ (by_fold - errors.weights @ by_fold) ** 2 / (spread or np.nan)
+    column_squares, column_errors, n = problem.matrix.column_squares(), errors.spread, problem.shape[0]
+    if column_errors is None:
+        order, span = sensors.selection.order, projection.columns
+        estimator = Estimator(span.right * span.values, n * sensors.ridge, n * sensors.rule.noise[order])
+        column_errors = estimator.fitted_errors(order, projection.loadings, column_squares)
     deviations = np.where(np.isnan(prepared.center) | (weights == 0), np.nan, 0)
-    deviations[features.positions] = np.sqrt(errors.by_column) / np.abs(weights[features.positions])
+    deviations[features.positions] = np.sqrt(errors.by_column(column_errors, column_squares)) / np.abs(
+        weights[features.positions]
+    )
     return {
         "cv_error": ("n_selected", np.sqrt(errors.weights @ squares)),
         "cv_error_sd": ("n_selected", np.sqrt(variance / len(by_fold))),

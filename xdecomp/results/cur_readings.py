@@ -41,11 +41,10 @@ class Predictor:
         result = fitted.result
         ridge = float(fitted.single("ridge").values) if "ridge" in result else 0.0
         noise = fitted.by_feature("noise")[picks] if "noise" in result else np.zeros(len(picks))
-        variances = ridge + (noise * fitted.multiplier[picks]) ** 2
-        trust = np.divide(ridge, variances, out=np.ones(len(picks)), where=variances > 0)
+        n, variances = fitted.n_observations("row_leverage"), (noise * fitted.multiplier[picks]) ** 2
         # The columns of V·S⁻¹ are orthogonal, so dividing each by its square gives V·S.
         coordinates = whitening / (whitening**2).sum(axis=0)
-        estimator = Estimator(coordinates, fitted.n_observations("row_leverage") * variances, trust)
+        estimator = Estimator(coordinates, n * ridge, n * variances)
         return cls(fitted, picks, estimator, left_out_as_nan(fitted, fitted.by_feature("basis_loadings")))
 
     def _labelled(self, data: Any) -> Any:

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import lru_cache, reduce
+from functools import lru_cache, partial, reduce
 
 import numpy as np
 
@@ -22,8 +22,8 @@ from ...runtime.caching import cached_property
 
 # With up to this many rows, each fold can afford to pick among thousands of columns.
 SHORT_RECORD = 512
-# Of more rows than this, or than 50 a candidate, a random sample is enough to measure an error to about 1%.
-_MOST_ROWS = 8192
+# Of more rows or columns than this, a random sample is enough to measure a long record's error to about 1%.
+SAMPLE = 8192
 
 Splits = Sequence[tuple[Array, Array]]
 
@@ -56,7 +56,8 @@ class Fold:
 class Folds:
     """`X` holds the `candidates` over the stand-in rows. ``slabs()`` gives all the columns, some at a time.
 
-    Each slab comes with its positions. `is_sample` tells that the rows stand for a sample of the data's.
+    Each slab comes with its positions. Where all this stands for a sample of the data, `sample_weight` is the
+    weight of its rows.
     """
 
     folds: list[Fold]
@@ -64,7 +65,7 @@ class Folds:
     X: Array
     slabs: Callable[[], Iterator[tuple[Array, Array]]]
     n_columns: int
-    is_sample: bool = False
+    sample_weight: float | None = None
     row_gram: Array | None = None
 
     @cached_property
@@ -116,63 +117,83 @@ def folds_of_rows(
     matrix: Matrix, ones: Array, splits: Splits, center: bool, seed: int, candidates: Array
 ) -> Folds:
     """The folds of these (train, test) splits. Each row of `matrix`, and of `ones`, is times the root of its weight."""
-    (n, p), size = matrix.shape, len(candidates)
-    blocks, roles = _blocks(splits, n, max(_MOST_ROWS, 50 * size), seed)
-    height = sum(min(len(block), size + 1) + 1 for block in blocks)
+    (n, p), own = matrix.shape, candidates
+    blocks, roles = _blocks(splits, n, max(SAMPLE, 50 * len(candidates)), seed)
+    if n > SHORT_RECORD and p > SAMPLE:
+        matrix, own = _sample_of_columns(matrix, candidates, seed)
+    width, height = matrix.shape[1], min(sum(min(len(block), len(own) + 1) + 1 for block in blocks), n)
     if height > 2 * SHORT_RECORD:
-        what = f"Cross-validating {size:,} columns over {len(splits):,} splits"
-        check_fits(8 * 4 * min(height, n) * min(height, n, p), what, "Pass fewer folds as cv, or cv=0")
+        what = f"Cross-validating {len(own):,} columns over {len(splits):,} splits"
+        check_fits(8 * 4 * height * min(height, width), what, "Pass fewer folds as cv, or cv=0")
     # A slab is held twice while it is put together, beside the totals of the pass.
-    groups = np.array_split(np.arange(p), 8 * 3 * min(height, n) * p // memory_budget() + 1)
-    if n <= height:
-        X, gram = matrix.select(columns=candidates).to_dense(), matrix.T.gram() if n < p else None
+    groups = np.array_split(np.arange(width), 8 * 3 * height * width // memory_budget() + 1)
+    if height == n:
+        X, gram = matrix.select(columns=own).to_dense(), matrix.T.gram() if n < width else None
 
-        def as_they_are() -> Iterator[tuple[Array, Array]]:
+        def slab(number: int) -> Array:
             return (
-                (group, X if size == p == len(group) else matrix.select(columns=group).to_dense())
-                for group in groups
+                X
+                if len(own) == len(groups[number]) == width
+                else matrix.select(columns=groups[number]).to_dense()
             )
 
-        return Folds(_folds(splits, ones, center), candidates, X, as_they_are, p, row_gram=gram)
-    bases: dict[int, Array] = {}
+    else:
+        read = lru_cache(maxsize=1)(partial(_projected, matrix, ones, blocks, own, groups, {}))
+        known, _, heights = read(0)
+        ones, X, gram, roles = known[:, 0], known[:, 1:], None, np.repeat(roles, heights, axis=2)
+        splits = [(np.flatnonzero(train), np.flatnonzero(test)) for train, test in roles]
 
-    @lru_cache(maxsize=1)
-    def read(number: int) -> tuple[Array, Array, list[int]]:
-        """The stand-in rows of the constant and the candidates, and of one group of columns; and each block's count."""
-        columns = np.union1d(candidates, groups[number])
-        own, view = (
-            np.searchsorted(columns, candidates),
-            matrix if len(columns) == p else matrix.select(columns=columns),
-        )
-        units = (columns[:, None] == candidates).astype(np.float64)
-
-        def project(block: int) -> tuple[Array, Array]:
-            rows = blocks[block]
-            response = view.select(rows=rows).sweep(units, _with_constant, ones[rows])
-            gram = np.vstack([np.append(ones[rows] @ ones[rows], response.back[own, 0]), response.back[own]])
-            # Every group of columns must be seen in the same basis. A last row holds what lies outside it.
-            basis = bases.setdefault(block, np.pad(whitening(gram), ((0, 1), (0, 0))))
-            inside = basis @ response.back.T
-            inside[-1] = np.sqrt(
-                np.maximum(response.squares[:, 0] - np.einsum("ij,ij->j", inside, inside), 0)
-            )
-            inside[-1, own] = 0
-            return basis @ gram, inside if len(groups) == 1 else inside[
-                :, np.searchsorted(columns, groups[number])
-            ]
-
-        known, others = zip(*side_by_side(project, range(len(blocks)), matrix), strict=True)
-        return np.vstack(known), np.vstack(others), [len(part) for part in known]
+        def slab(number: int) -> Array:
+            return read(number)[1]
 
     def slabs() -> Iterator[tuple[Array, Array]]:
-        return ((group, read(number)[1]) for number, group in enumerate(groups))
+        return ((group, slab(number)) for number, group in enumerate(groups))
 
-    known, _, heights = read(0)
-    stand_ins = [
-        (np.flatnonzero(train), np.flatnonzero(test)) for train, test in np.repeat(roles, heights, axis=2)
-    ]
-    is_sample = sum(map(len, blocks)) < n
-    return Folds(_folds(stand_ins, known[:, 0], center), candidates, known[:, 1:], slabs, p, is_sample)
+    is_sample = width < p or (height < n and sum(map(len, blocks)) < n)
+    sample_weight = float(ones @ ones) if is_sample else None
+    return Folds(_folds(splits, ones, center), candidates, X, slabs, width, sample_weight, gram)
+
+
+def _sample_of_columns(matrix: Matrix, candidates: Array, seed: int) -> tuple[Matrix, Array]:
+    """Columns drawn by their squares, and scaled so that sums of squares stay unbiased; and the candidates' places."""
+    squares = matrix.column_squares()
+    chances = np.minimum(SAMPLE / 4 * (squares / squares.sum() + 1 / len(squares)), 1)
+    chances[candidates] = 1
+    drawn = np.flatnonzero(np.random.default_rng(seed).random(len(chances)) < chances)
+    return matrix.select(columns=drawn).scaled(chances[drawn] ** -0.5), np.searchsorted(drawn, candidates)
+
+
+def _projected(
+    matrix: Matrix,
+    ones: Array,
+    blocks: list[Array],
+    candidates: Array,
+    groups: list[Array],
+    bases: dict[int, Array],
+    number: int,
+) -> tuple[Array, Array, list[int]]:
+    """The stand-in rows of the constant and the candidates, those of one group of columns, and each block's count.
+
+    It takes one read. `bases` keeps each block's basis, which must be the same for every group.
+    """
+    columns = np.union1d(candidates, groups[number])
+    own, wanted = np.searchsorted(columns, candidates), np.searchsorted(columns, groups[number])
+    view = matrix if len(groups) == 1 else matrix.select(columns=columns)
+    units = (columns[:, None] == candidates).astype(np.float64)
+
+    def project(block: int) -> tuple[Array, Array]:
+        rows = blocks[block]
+        response = view.select(rows=rows).sweep(units, _with_constant, ones[rows])
+        gram = np.vstack([np.append(ones[rows] @ ones[rows], response.back[own, 0]), response.back[own]])
+        # A last row holds what lies outside the basis.
+        basis = bases.setdefault(block, np.pad(whitening(gram), ((0, 1), (0, 0))))
+        inside = basis @ response.back.T
+        inside[-1] = np.sqrt(np.maximum(response.squares[:, 0] - np.einsum("ij,ij->j", inside, inside), 0))
+        inside[-1, own] = 0
+        return basis @ gram, inside if len(groups) == 1 else inside[:, wanted]
+
+    known, others = zip(*side_by_side(project, range(len(blocks)), matrix), strict=True)
+    return np.vstack(known), np.vstack(others), [len(part) for part in known]
 
 
 def _with_constant(candidates: Array, ones: Array) -> Response:

@@ -74,17 +74,17 @@ class FoldRegression:
         return np.maximum(self.null + np.cumsum(np.pad(changes, (1, count - len(changes)))), 0)
 
     def errors_by_column(self, ridge: float, positions: Array, slab: Array) -> Array:
-        """For the columns at these positions, the held-out sums of squares of the errors, and of the values."""
-        fold, T, sums = self.fold, self._triangle(ridge), np.empty((2, len(positions)))
+        """The held-out sums of squares of the columns at these positions."""
+        fold, T, sums = self.fold, self._triangle(ridge), np.empty(len(positions))
         Q, Q_test = self.X @ T, self.X_test @ T
         for strip in strips(len(positions)):
             train, test = fold.parts(slab[:, strip])
             loadings = Q.T @ train
             picked, own = np.nonzero(self.columns[:, None] == positions[strip])
             loadings[:, own] += fold.n_train * ridge * T[picked].T
-            sums[:, strip] = fold.signs @ (test - Q_test @ loadings) ** 2, fold.signs @ test**2
+            sums[strip] = fold.signs @ (test - Q_test @ loadings) ** 2
             if self.noise.any():
-                sums[0, strip] += fold.n_test * self.noise @ (T @ loadings) ** 2
+                sums[strip] += fold.n_test * self.noise @ (T @ loadings) ** 2
         return sums
 
 
@@ -102,37 +102,18 @@ class HeldOut:
     """Mean squared errors of a held-out row.
 
     `by_count` is summed over the columns, of shape (folds, picks + 1), and `weights` are the folds' shares.
-    `by_column` is for all the picks.
+    `spread` is in proportion to each column's error with all the picks. None stands for the errors on the fitted rows.
     """
 
     by_count: Array
     weights: Array
-    by_column: Array
+    spread: Array | None
 
-
-def held_out(
-    by_count: Array, folds: Folds, picks: list[FoldRegression], ridge: float, mean_squares: Array
-) -> HeldOut:
-    """`by_count` holds each fold's sums of squares. `picks`, which keep the final picks, spread them over the columns.
-
-    The final picks have seen the held-out rows, so their errors are scaled up to the honest total.
-    """
-    sizes = np.array([fold.n_test for fold in folds.folds])
-    by_count = by_count / sizes[:, None]
-    errors, squares = sums = np.zeros((2, len(mean_squares)))
-    for positions, slab in folds.slabs():
-        sums[:, positions] = np.sum([each.errors_by_column(ridge, positions, slab) for each in picks], axis=0)
-    # Rounding sets a floor, which also keeps a pick's own error from being divided by as zero.
-    errors = np.maximum(errors / sizes.sum(), np.finfo(float).eps * mean_squares)
-    if folds.is_sample:
-        # A ratio estimator: the sample gives each column's unexplained share, and the data its size.
-        sampled = squares / sizes.sum()
-        errors = mean_squares * np.divide(
-            errors, sampled, out=np.ones(len(errors)), where=sampled > 1e-3 * mean_squares
-        )
-        by_count *= mean_squares.sum() / (sampled.sum() or 1)
-    weights = sizes / sizes.sum()
-    return HeldOut(by_count, weights, errors / errors.sum() * (weights @ by_count[:, -1]))
+    def by_column(self, spread: Array, squares: Array) -> Array:
+        """The final picks have seen the held-out rows, so their errors are scaled up to the honest total."""
+        # Rounding sets a floor, which also keeps a pick's own error from being divided by as zero.
+        spread = np.maximum(spread, np.finfo(float).eps * squares)
+        return spread / spread.sum() * (self.weights @ self.by_count[:, -1])
 
 
 def ridge_by_gcv(values: Array, explained: Array, total: float, n: int, mean_square: float) -> float:
@@ -151,12 +132,31 @@ def ridge_by_gcv(values: Array, explained: Array, total: float, n: int, mean_squ
 class Estimator:
     """The same estimate for new readings, from the picks' SVD: C = Qc·S·Vᵀ, and `coordinates` is V·S.
 
-    `penalties` is n·(ridge + N), and `trust` is ridge / (ridge + N), or 1 where both are 0.
+    `ridge` and `noise`, which is one for each pick, are variances times n.
     """
 
     coordinates: Array
-    penalties: Array
-    trust: Array
+    ridge: float
+    noise: Array
+
+    @property
+    def penalties(self) -> Array:
+        return self.ridge + self.noise
+
+    @property
+    def trust(self) -> Array:
+        """The weight of a pick's own reading in its estimate, beside that of the regression."""
+        return np.divide(self.ridge, self.penalties, out=np.ones(len(self.noise)), where=self.penalties > 0)
+
+    def fitted_errors(self, picks: Array, loadings: Array, squares: Array) -> Array:
+        """Each column's sum of squared errors on the fitted rows, from QcᵀA and the columns' `squares`."""
+        Z, weights = self.coordinates, self._weights(np.ones(len(picks), bool))
+        hat = Z.T @ weights
+        explained = hat + hat.T - hat.T @ hat - (weights.T * self.noise) @ weights
+        errors = squares - np.einsum("ij,ij->j", explained @ loadings, loadings)
+        own = weights @ Z.T * (1 - self.trust) + np.diag(self.trust)
+        errors[picks] = np.sum((Z.T - Z.T @ own) ** 2, axis=0) + self.noise @ own**2
+        return errors
 
     def _weights(self, live: Array) -> Array:
         """What takes these picks' readings to scores on Qc."""

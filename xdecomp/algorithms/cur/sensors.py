@@ -12,8 +12,8 @@ from ...linalg.selection import first_best
 from ...matrix import Array
 from ...runtime import report
 from .constraints import Constraints
-from .folds import SHORT_RECORD, Fold, Folds
-from .regression import FoldRegression, HeldOut, best_ridge, held_out
+from .folds import SAMPLE, SHORT_RECORD, Fold, Folds
+from .regression import FoldRegression, HeldOut, best_ridge
 from .selection import Rule, Selection
 from .spectrum import MOST_REPICKED, Search, Spectrum, column_pool, greedy_columns, select_columns
 
@@ -90,13 +90,22 @@ def validated(sensors: Sensors, spectrum: Spectrum, folds_of: FoldsOf) -> Sensor
     else:
         regressions = _with_picks(rule, folds, order)
     ridge = best_ridge(regressions, spectrum)[0]
-    by_count = np.array([each.errors_by_count(ridge, count) for each in regressions])
-    if is_afresh and len(folds.candidates) < len(spectrum.squares):
-        # The pool may lack some picks, and the picks alone need fewer stand-in rows.
-        del folds, regressions
-        folds = folds_of(np.sort(order))
-    errors = held_out(by_count, folds, _with_picks(rule, folds, order), ridge, spectrum.squares / spectrum.n)
-    return replace(sensors, ridge=ridge, held_out=errors)
+    sizes = np.array([fold.n_test for fold in folds.folds])
+    by_count = np.array([each.errors_by_count(ridge, count) for each in regressions]) / sizes[:, None]
+    spread, p = None, len(spectrum.squares)
+    if folds.sample_weight is not None:
+        # A ratio estimator: the sample gives the share that is unexplained, and the data its size.
+        by_count *= p * spectrum.mean_square / (np.vdot(folds.Y, folds.Y) / folds.sample_weight or 1)
+    # With several rows a pick, the fitted rows show well enough how the error is spread, and cost no pass.
+    elif p <= SAMPLE or spectrum.n < 4 * count:
+        if is_afresh and len(folds.candidates) < p:
+            # The pool may lack some picks, and the picks alone need fewer stand-in rows.
+            del folds, regressions
+            folds = folds_of(np.sort(order))
+        spread, final = np.zeros(p), _with_picks(rule, folds, order)
+        for positions, slab in folds.slabs():
+            spread[positions] = sum(each.errors_by_column(ridge, positions, slab) for each in final)
+    return replace(sensors, ridge=ridge, held_out=HeldOut(by_count, sizes / sizes.sum(), spread))
 
 
 def _candidates(sensors: Sensors, rule: Rule, spectrum: Spectrum) -> Array:
