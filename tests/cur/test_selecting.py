@@ -51,5 +51,5 @@ def test_samples_equal_single_fits(streamed, rows, number):
 def test_shortlists_are_those_of_single_fits(shape):
     values = textbook.smooth_field(*shape, noise=0.3)
     masks = [np.ones(shape[0], bool), np.arange(shape[0]) % 2 == 0]
-    for mask, chosen in zip(masks, picks_of(values, masks, n_columns=10), strict=True):
-        assert_array_equal(chosen, np.flatnonzero(xdecomp.cur(values[mask], n_columns=10).column_order))
+    for mask, chosen in zip(masks, picks_of(values, masks, k=3, n_columns=10), strict=True):
+        assert_array_equal(chosen, np.flatnonzero(xdecomp.cur(values[mask], 3, n_columns=10).column_order))

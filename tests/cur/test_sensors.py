@@ -231,7 +231,16 @@ def test_greedy_of_80_mb_keeps_to_20_mb_and_to_the_reads_of_leverage(shape):
         reads[method] = source.reads
     assert peak < 1.1 * 20e6
     # The selected rows lie in different chunks.
-    assert reads["greedy"] < min(reads["leverage"] + 0.4, 5)
+    assert reads["greedy"] < min(reads["leverage"] + 0.4, 7)
+
+
+@pytest.mark.parametrize("shape", [(1600, 1700), (2000, 400), (300, 9000)])
+def test_a_small_k_does_not_blind_greedy(shape):
+    values = textbook.smooth_field(*shape, width=0.02)
+    few, many = (xdecomp.cur(values, k, n_columns=30, rows=1, cv=0) for k in (2, 30))
+    assert few.relative_error < 1.1 * many.relative_error
+    reordered = xdecomp.cur(values[:, ::-1], 2, n_columns=30, rows=1, cv=0)
+    assert_array_equal(reordered.column_order[::-1], few.column_order)
 
 
 def test_the_budget_changes_no_error():

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
-from operator import call
 from typing import Any
 
 import numpy as np
@@ -15,12 +14,12 @@ from ..algorithms.cur.mixture import MAX_COMPONENTS, MODELS
 from ..algorithms.cur.regression import Estimator, HeldOut, ridge_by_gcv
 from ..algorithms.cur.selection import Selection
 from ..algorithms.cur.sensors import MOST_VALIDATED, FoldsOf, Sensors, choose, validated
-from ..algorithms.cur.spectrum import greedy_columns, select_columns
+from ..algorithms.cur.spectrum import greedy_columns, select_columns, sharing_reads
 from ..algorithms.cur.stages import smallest_within
 from ..arguments import shared_arguments
 from ..labels import Axis, Dim, Variables
 from ..labels.pairwise import MissingOrPairwise
-from ..matrix import Array, planner, side_by_side
+from ..matrix import Array
 from ..runtime import Callback, report, running
 from .cur_problem import CurProblem
 from .cur_settings import CurSettings
@@ -183,8 +182,7 @@ def fit_cur(data: Any, settings: CurSettings, in_sample: bool = False) -> xr.Dat
         lambda: sensors if folds is None or is_too_many else validated(sensors, problem.spectrum, folds),
     ]
     # Tall data is read for its left singular vectors, and the folds share that read.
-    is_shared = planner.reads_are_costly(matrix) and n > matrix.shape[1]
-    rows, sensors = side_by_side(call, steps, matrix) if is_shared else map(call, steps)
+    rows, sensors = sharing_reads(steps, matrix) if n > matrix.shape[1] else (step() for step in steps)
     shares, svd_errors = problem.shares_and_errors()
     cross = sensors.search.cross if sensors.search and len(sensors.search.picks) == len(order) else None
     mean_square = problem.spectrum.mean_square

@@ -14,7 +14,7 @@ from ..algorithms.cur.correlation import check_correlation_defined, check_correl
 from ..algorithms.cur.folds import with_row_gram
 from ..algorithms.cur.selection import Rule, Selection
 from ..algorithms.cur.sensors import FoldsOf
-from ..algorithms.cur.spectrum import MOST_VECTORS, SEARCHED_CELLS, Spectrum, select_rows, vectors_needed
+from ..algorithms.cur.spectrum import MOST_VECTORS, SEARCHED_CELLS, Spectrum, Wanted, select_rows
 from ..arguments import check_rank_fits
 from ..labels import Layout, Table, names_in, numeric_values, observation_values, open_table
 from ..labels.folds import Sampling, observation_weights
@@ -28,6 +28,8 @@ from .cur_folds import folds_of
 from .cur_settings import CurSettings
 
 _DEFAULT_VARIANCE = 0.8
+# What to prepare for where an error or a budget will set the count.
+_TYPICAL_COUNT = 50
 
 
 def _target(table: Table, correlation: Any) -> Array:
@@ -72,7 +74,7 @@ class CurProblem:
             standardize=settings.standardize,
             missing=settings.missing,
             feature_weights=settings.feature_weights,
-            rank=max(self.rank, self._vectors_needed()) if self.target is None else None,
+            rank=max(self.wanted(self.shape)[:2]) if self.target is None else None,
             weights=self.weights,
             targets=None if self.target is None else {"correlation": np.isnan(self.target)},
         )
@@ -94,7 +96,7 @@ class CurProblem:
         self.totals = layout.features.n_present, layout.observations.n_present
         self.rank: float = self.settings.k or _DEFAULT_VARIANCE
         if self.settings.k_follows_count:
-            self.rank = min(self.count_asked(), MOST_VECTORS, *shape)
+            self.rank = min(self._count_asked(), MOST_VECTORS, *shape)
 
     def _check(self, check_size: Callable[[CurProblem, int], None]) -> None:
         check_rank_fits(self.rank, self.shape)
@@ -102,15 +104,21 @@ class CurProblem:
             check_correlation_size(self.shape[0], min(self.shape), self.settings.correlation_method)
         check_size(self, max(int(self.rank), 1))
 
-    def count_asked(self) -> int:
+    def _count_asked(self) -> int:
         """The most columns that the arguments ask for, whether or not the data has them."""
         size, by_feature = self.settings.column_size, self.by_feature
         default = 1 if by_feature.groups is None else int(by_feature.quotas.sum())
         count = size.counts[-1] if size.counts else size.resolve(self.shape[1], self.totals[0], default)[0]
         return max(min(int(count), self.constraints.most_picks()), 1)
 
-    def _vectors_needed(self) -> int:
-        return vectors_needed(self.settings.method, self.shape, self.count_asked())
+    def wanted(self, shape: tuple[int, int]) -> Wanted:
+        """For a matrix of this shape, which may be a sample's."""
+        settings, count = self.settings, self._count_asked()
+        if not settings.column_size.is_given and (
+            settings.max_error is not None or settings.max_cost is not None
+        ):
+            count = max(count, _TYPICAL_COUNT)
+        return Wanted.of(settings.method, shape, min(self.rank, *shape), count)
 
     def column_counts(self, k: int) -> Array:
         """The requested numbers of columns. A budget may buy fewer."""
@@ -139,7 +147,7 @@ class CurProblem:
     @cached_property
     def _decomposition(self) -> tuple[Spectrum, Svd]:
         seed = self.settings.random_state
-        spectrum, svd = Spectrum.of(self.matrix, self.shape[0], self.rank, self._vectors_needed(), seed)
+        spectrum, svd = Spectrum.of(self.matrix, self.shape[0], self.wanted(self.shape), seed)
         if spectrum.k < (self.settings.k or 0):
             raise ValueError(
                 f"k={self.rank} is above the rank of the data, which is {spectrum.k}. Pass a k of at most that."

@@ -10,7 +10,7 @@ import numpy as np
 
 from ..algorithms.cur.folds import SHORT_RECORD, with_row_gram
 from ..algorithms.cur.sensors import FoldsOf, choose
-from ..algorithms.cur.spectrum import Spectrum, vectors_needed
+from ..algorithms.cur.spectrum import Spectrum
 from ..labels.folds import Sampling
 from ..linalg import Covariance, over_samples
 from ..matrix import Array, Sample, resample, side_by_side
@@ -39,7 +39,7 @@ class _Samples:
         self.data, self.problem, self.sampling, self.settings = data, problem, sampling, problem.settings
         self.matrix, weights = problem.prepared.matrix, problem.prepared.row_weights
         self.weights = np.ones(sampling.count) if weights is None else weights
-        self.rule, self.count_asked = problem.rule, problem.count_asked()
+        self.rule = problem.rule
 
     def select(self, masks: Sequence[Array]) -> list[Array]:
         settings, picks = self.settings, {}
@@ -52,7 +52,7 @@ class _Samples:
         else:
             short = [i for i, mask in enumerate(masks) if mask.sum() <= SHORT_RECORD]
             long = [i for i, mask in enumerate(masks) if mask.sum() > SHORT_RECORD]
-            state = 8 * 4 * self.count_asked * self.matrix.shape[1] + 2**24
+            state = 8 * 4 * max(self.problem.wanted(self.matrix.shape)) * self.matrix.shape[1] + 2**24
             picks |= zip(
                 short, side_by_side(self._of_rows, [masks[i] for i in short], self.matrix, state), strict=True
             )
@@ -86,20 +86,17 @@ class _Samples:
         if settings.method == "greedy":
             matrix = with_row_gram(matrix)
             folds = folds_of(settings, self.sampling.within(rows), matrix, sample.weights[rows], None)
-        spectrum = Spectrum.of(matrix, len(rows), *self._ranks(matrix.shape), settings.random_state)[0]
+        spectrum = Spectrum.of(matrix, len(rows), self.problem.wanted(matrix.shape), settings.random_state)[0]
         return self._picks(sample, spectrum, folds)
 
     def _of_covariance(self, sample: Sample, covariance: Covariance) -> Array:
         if not sample.varies.all():
             covariance = covariance.restricted(np.flatnonzero(sample.varies), _PRODUCTS)
         n = int(np.count_nonzero(sample.weights))
-        ranks = self._ranks((n, covariance.size))
-        return self._picks(
-            sample, Spectrum.of_covariance(covariance, n, *ranks, self.settings.random_state), None
+        spectrum = Spectrum.of_covariance(
+            covariance, n, self.problem.wanted((n, covariance.size)), self.settings.random_state
         )
-
-    def _ranks(self, shape: tuple[int, int]) -> tuple[float, int]:
-        return min(self.problem.rank, *shape), vectors_needed(self.settings.method, shape, self.count_asked)
+        return self._picks(sample, spectrum, None)
 
     def _picks(self, sample: Sample, spectrum: Spectrum, folds: FoldsOf | None) -> Array:
         columns = np.flatnonzero(sample.varies)

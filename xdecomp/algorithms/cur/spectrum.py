@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
+from operator import call
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ...linalg import Covariance, Svd, truncated_svd
+from ...linalg.nystrom import principal_rows
 from ...linalg.roots import gram_root, whitening
 from ...linalg.selection import TIE, best_first
-from ...matrix import Array, Matrix
+from ...matrix import Array, Matrix, planner, side_by_side
 from .constraints import turns
 from .folds import strips
 from .selection import Rule, Selection, leverage_scores
@@ -21,33 +24,43 @@ from .selection import Rule, Selection, leverage_scores
 SEARCHED_CELLS = 2**17
 # The most columns in a pool, unless the count needs more.
 _POOL = 8192
-# Past this shorter side, each further singular vector costs passes over the data.
-_CHEAP_SIDE = 1500
+# Up to this many rows, wide data has its singular vectors from AAᵀ, and more of them cost no read.
+_FEW_ROWS = 1500
 # The most singular vectors that are found without being asked for.
 MOST_VECTORS = 256
 # Past this count, picks are not made again: neither within a shortlist, nor in each fold.
 MOST_REPICKED = 200
 
 
-def vectors_needed(method: str, shape: tuple[int, int], count: int) -> int:
-    """How many singular vectors a method wants for this many columns, if that is more than k."""
-    side, affordable = min(shape), SEARCHED_CELLS // shape[1]
-    if method == "deim":
-        return min(count, MOST_VECTORS, side)
-    if method != "greedy" or side > _CHEAP_SIDE:
-        return 0
-    # All the vectors make the search exact, which is worth more cells. A handful would add nothing to k.
-    if side <= min(6 * affordable, MOST_VECTORS):
-        return side
-    return min(affordable, MOST_VECTORS // 2) if affordable >= 16 else 0
+class Wanted(NamedTuple):
+    """k, or the share of the variance that sets it; more singular vectors, if any; and the width of a sketch."""
+
+    rank: float
+    vectors: int = 0
+    sketch: int = 0
+
+    @classmethod
+    def of(cls, method: str, shape: tuple[int, int], rank: float, count: int) -> Wanted:
+        """A sequential method needs about as many directions as it makes picks, whatever k is."""
+        (n, p), side, count = shape, min(shape), min(count, MOST_VECTORS)
+        if method == "deim":
+            return cls(rank, min(count, side))
+        if method != "greedy":
+            return cls(rank)
+        # All the vectors make the search exact, which is worth more cells.
+        if side <= MOST_VECTORS and side * p <= 6 * SEARCHED_CELLS:
+            return cls(rank, side)
+        if n <= min(p, _FEW_ROWS):
+            return cls(rank, min(max(count, min(SEARCHED_CELLS // p, MOST_VECTORS // 2)), side))
+        return cls(rank, 0, min(count + 10, side) if rank < count else 0)
 
 
 @dataclass(frozen=True)
 class Spectrum:
     """What the methods use of a matrix A with n rows: its leading right singular vectors and values.
 
-    `squares` is the diagonal of AᵀA, and ``cross(columns)`` reads ``A.T @ A[:, columns]``. `is_whole` tells that
-    the vectors reach the rank.
+    After those that were asked for, there may be rough ones from a sketch. `is_whole` tells that the vectors
+    reach the rank. `squares` is the diagonal of AᵀA, and ``cross(columns)`` reads ``A.T @ A[:, columns]``.
     """
 
     n: int
@@ -59,21 +72,29 @@ class Spectrum:
     cross: Callable[[Array], Array]
 
     @classmethod
-    def of(cls, matrix: Matrix, n: int, rank: float, needed: int, seed: int) -> tuple[Spectrum, Svd]:
-        """`rank` is k, or the share of the variance that sets it. k comes back no larger than the matrix's rank."""
-        squares, asked = matrix.column_squares(), max(needed, int(rank))
-        svd = truncated_svd(matrix, asked or rank, random_state=seed)
-        if asked and rank < 1 and _reaching(svd.values**2, rank * squares.sum()) > svd.rank:
-            svd = truncated_svd(matrix, rank, random_state=seed)
-        return cls._from(n, svd.right, svd.values, rank, asked, squares, matrix.gram_columns), svd
+    def of(cls, matrix: Matrix, n: int, wanted: Wanted, seed: int) -> tuple[Spectrum, Svd]:
+        """k comes back no larger than the matrix's rank."""
+        squares, rank, asked = matrix.column_squares(), wanted.rank, max(wanted.vectors, int(wanted.rank))
+
+        def solve() -> Svd:
+            svd = truncated_svd(matrix, asked or rank, random_state=seed)
+            is_short = asked and rank < 1 and _reaching(svd.values**2, rank * squares.sum()) > svd.rank
+            return truncated_svd(matrix, rank, random_state=seed) if is_short else svd
+
+        steps: list[Callable[[], Any]] = [
+            solve,
+            lambda: _sketch(Covariance.of(matrix, 0), wanted.sketch, seed),
+        ]
+        svd, sketch = sharing_reads(steps, matrix) if wanted.sketch else (solve(), None)
+        return cls._from(n, svd.right, svd.values, wanted, squares, matrix.gram_columns, sketch), svd
 
     @classmethod
-    def of_covariance(cls, covariance: Covariance, n: int, rank: float, needed: int, seed: int) -> Spectrum:
+    def of_covariance(cls, covariance: Covariance, n: int, wanted: Wanted, seed: int) -> Spectrum:
         """The same from AᵀA, which resamples of one matrix can share."""
-        asked = count = max(needed, int(rank))
+        asked = count = max(wanted.vectors, int(wanted.rank))
         while True:
             energies, vectors = covariance.leading(count or 1, seed)
-            reaching = _reaching(energies, rank * covariance.squares.sum()) if rank < 1 else 0
+            reaching = _reaching(energies, wanted.rank * covariance.squares.sum()) if wanted.rank < 1 else 0
             if reaching <= len(energies) or len(energies) < count:
                 break
             count = 4 * len(energies)
@@ -81,20 +102,60 @@ class Spectrum:
         def cross(columns: Array) -> Array:
             return covariance.times((columns[:, None] == np.arange(covariance.size)).astype(float)).T
 
-        kept = slice(max(asked, reaching))
-        return cls._from(n, vectors[:, kept], np.sqrt(energies[kept]), rank, asked, covariance.squares, cross)
+        kept, sketch = (
+            slice(max(asked, reaching)),
+            _sketch(covariance, wanted.sketch, seed) if wanted.sketch else None,
+        )
+        return cls._from(
+            n, vectors[:, kept], np.sqrt(energies[kept]), wanted, covariance.squares, cross, sketch
+        )
 
     @classmethod
     def _from(
-        cls, n: int, vectors: Array, values: Array, rank: float, asked: int, squares: Array, cross: Callable
+        cls,
+        n: int,
+        vectors: Array,
+        values: Array,
+        wanted: Wanted,
+        squares: Array,
+        cross: Callable,
+        sketch: Any,
     ) -> Spectrum:
-        found = len(values)
+        found, rank = len(values), wanted.rank
         k = min(int(rank) if rank >= 1 else _reaching(values**2, rank * squares.sum()), found)
-        return cls(n, k, vectors, values, found < asked or found >= min(n, len(squares)), squares, cross)
+        is_whole = found < max(wanted.vectors, int(rank)) or found >= min(n, len(squares))
+        if sketch is not None and not is_whole:
+            vectors, values = _extended(vectors, values, *sketch)
+        return cls(n, k, vectors, values, is_whole, squares, cross)
 
     @property
     def mean_square(self) -> float:
         return float(self.squares.mean() / self.n)
+
+
+def sharing_reads(steps: Sequence[Callable[[], Any]], matrix: Matrix) -> list[Any]:
+    """The steps' outcomes. They run in turn, each on every core, unless a read costs more than that gains."""
+    return (
+        side_by_side(call, steps, matrix) if planner.reads_are_costly(matrix) else [step() for step in steps]
+    )
+
+
+def _sketch(covariance: Covariance, width: int, seed: int) -> tuple[Array, Array]:
+    """Random probes Ω, as rows, and Ω·AᵀA. The draws are dealt by each column's sum in AᵀA, not by its position."""
+    places = np.argsort(np.argsort(covariance.times(np.ones(covariance.size))))
+    probes = np.random.default_rng(seed).standard_normal((covariance.size, width))[places].T
+    return probes, covariance.times(probes)
+
+
+def _extended(vectors: Array, values: Array, probes: Array, images: Array) -> tuple[Array, Array]:
+    """With the Nyström approximation of what the singular vectors leave of AᵀA, which never exceeds it."""
+    images -= (probes @ vectors * values**2) @ vectors.T
+    energies, rotation = np.linalg.eigh(images @ probes.T)
+    # Under this, the difference is mostly the error of the singular vectors.
+    new = energies > TIE * values[0] ** 2
+    rows = principal_rows((rotation[:, new] / np.sqrt(energies[new])).T @ images)
+    lengths = np.linalg.norm(rows, axis=1)
+    return np.hstack([vectors, rows.T / lengths]), np.append(values, lengths)
 
 
 def _reaching(energies: Array, total: float) -> int:
