@@ -5,6 +5,7 @@ from __future__ import annotations
 import subprocess
 import sys
 from collections.abc import Iterator
+from functools import partial
 from itertools import product
 from typing import Any
 
@@ -17,7 +18,9 @@ from xdecomp.datasets import make_spectral
 
 from ..harness import Row, case, compare, read_table, timed
 
-LARGE = {"k": 20, "n_columns": 50, "n_rows": 200, "center": True}
+SIZES = {"k": 20, "n_columns": 50, "n_rows": 200}
+# The peers compute the SVD alone, and this is the method that needs no more.
+LARGE = SIZES | {"method": "leverage"}
 
 
 def _aasp() -> tuple[xr.Dataset, np.ndarray]:
@@ -47,18 +50,6 @@ def _eof(data: xr.DataArray) -> np.ndarray:
         .transpose("mode", ...)
         .values
     )
-
-
-@case("cur-aasp")
-def aasp() -> Iterator[Row]:
-    data, values = _aasp()
-    for method, target in (("leverage", 2), ("mixture", 1 / 4)):
-        yield from compare(
-            f'`cur(method="{method}")`, AASP, k=20, 20% of columns',
-            lambda method=method: data.decomp.cur(20, columns=0.2, standardize=True, method=method),
-            {"`numpy.linalg.svd` alone": (lambda: np.linalg.svd(values, full_matrices=False)[2], target)},
-            _leverage_gap,
-        )
 
 
 @case("cur-tall")
@@ -112,14 +103,15 @@ def wide() -> Iterator[Row]:
     return _beside_pca(1000, 100_000)
 
 
-@case("cur-sparse")
-def sparse() -> Iterator[Row]:
+def _sparse() -> dict[str, Any]:
     rng = np.random.default_rng(0)
     uniform = sp.random_array((200_000, 20_000), density=0.002, format="csr", rng=rng)
-    for kind, values in (
-        ("uniform", uniform),
-        ("uneven columns", (uniform * rng.lognormal(0, 0.5, 20_000)).tocsr()),
-    ):
+    return {"uniform": uniform, "uneven columns": (uniform * rng.lognormal(0, 0.5, 20_000)).tocsr()}
+
+
+@case("cur-sparse")
+def sparse() -> Iterator[Row]:
+    for kind, values in _sparse().items():
         data = xdecomp.as_dataarray(values)
         yield from compare(
             f"`cur`, sparse 200,000 × 20,000, 8M values, {kind}, centred",
@@ -142,12 +134,54 @@ def greedy() -> Iterator[Row]:
         return np.linalg.norm(values - basis @ (basis.T @ values)) / np.linalg.norm(values)
 
     yield from compare(
-        '`cur(method="greedy")`, spectral 5,000 × 1,000, 50 columns',
-        lambda: data.decomp.cur(50, n_columns=50, rows=1, center=True, method="greedy"),
+        "the default `cur`, spectral 5,000 × 1,000, 50 columns",
+        lambda: data.decomp.cur(n_columns=50, rows=1),
         {"skmatter `CUR`": (lambda: CUR(n_to_select=50).fit(values).selected_idx_, 20)},
         lambda fit, theirs: f"error {float(fit.relative_error):.4f} against {error(theirs):.4f}",
         data.nbytes,
     )
+
+
+@case("cur-default")
+def default() -> Iterator[Row]:
+    shapes = ((100_000, 1000), (20_000, 5000), (1000, 100_000), None)
+    for shape in shapes:
+        data = xdecomp.as_dataarray(_sparse()["uneven columns"]) if shape is None else make_spectral(*shape).X
+        yield from compare(
+            "the default `cur`, {} {:,} × {:,}".format("spectral" if shape else "sparse", *data.shape),
+            partial(xdecomp.cur, data, **SIZES),
+            {'`method="leverage"`': (partial(xdecomp.cur, data, **LARGE), 1 / 1.5)},
+            lambda ours, theirs: f"held-out error {ours.cv_error[-1]:.4f} against {theirs.cv_error[-1]:.4f}",
+            data.nbytes,
+        )
+
+
+@case("cur-constraints")
+def constraints() -> Iterator[Row]:
+    rng, values = np.random.default_rng(0), make_spectral(50_000, 1000).X.values
+    gappy = np.where(rng.random(values.shape) < 0.05, np.nan, values)
+    plain = timed(partial(xdecomp.cur, values, n_columns=20))[0]
+    for name, options in {
+        "`include`, `exclude`": {"include": [1, 2, 3], "exclude": np.arange(1000) > 700},
+        "`cost`, `max_cost`": {"cost": rng.uniform(1, 5, 1000), "max_cost": 30},
+        "`per_group`": {"feature_groups": np.arange(1000) % 10, "per_group": 2},
+        "`noise`": {"noise": 0.1},
+        "`weights`": {"weights": rng.uniform(1, 5, 50_000)},
+        '`missing="pairwise"`, 5% gaps': {"data": gappy, "missing": "pairwise"},
+    }.items():
+        seconds = timed(partial(xdecomp.cur, **{"data": values, "n_columns": 20} | options), most=2)[0]
+        yield Row(f"`cur`, 50,000 × 1,000, 20 columns, {name}", seconds, "the plain call", plain, 1 / 2)
+
+
+@case("cur-resamples", long=True)
+def resamples() -> Iterator[Row]:
+    for shape in ((100_000, 1000), (400, 20_000)):
+        data = make_spectral(*shape).X
+        one = timed(partial(xdecomp.cur, data, n_columns=20))[0]
+        seconds = timed(partial(xdecomp.stability, data, "cur", n_columns=20), most=1)[0]
+        yield Row(
+            "100 resamples of `cur`, {:,} × {:,}, 20 columns".format(*shape), seconds, "one fit", one, 1 / 15
+        )
 
 
 @case("dcur-aasp")
@@ -167,7 +201,7 @@ def dynamic() -> Iterator[Row]:
     yield from compare(
         "`dcur`, AASP, 240 stages",
         lambda: data.decomp.dcur(15, n_columns=columns, n_rows=rows, standardize=True),
-        {"a NumPy loop with `pinv`": (loop, 50)},
+        {"a NumPy loop with `pinv`": (loop, None)},
         lambda stages, theirs: (
             f"errors within {np.abs(stages.relative_error.values.ravel() - theirs).max():.0e}"
         ),

@@ -40,7 +40,7 @@ def test_every_method_keeps_to_the_constraints(seed, method, storage, count):
         return j not in exclude and np.sum(GROUPS[earlier] == GROUPS[j]) < 2
 
     if method == "greedy":
-        members = [(GROUPS == group) & ~np.isin(np.arange(12), exclude) for group in "abc"]
+        members = [(group == GROUPS) & ~np.isin(np.arange(12), exclude) for group in "abc"]
         shared = 2**0.5 * np.array([np.linalg.svd(CENTRED * member)[2][0] for member in members])
         expected = textbook.ridge_greedy(
             CENTRED, count, float(fit.selection_ridge), include, is_open, also=shared

@@ -33,5 +33,5 @@ def folds_of(
             raise ValueError("groups puts every observation in one group, so none can be held out.")
         return None
     if pairwise is not None:
-        return partial(folds_of_pairs, pairwise, splits)
+        return partial(folds_of_pairs, pairwise, splits, settings.random_state)
     return partial(folds_of_rows, matrix, np.sqrt(weights), splits, settings.center, settings.random_state)

@@ -10,6 +10,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial, reduce
+from itertools import compress
 
 import numpy as np
 
@@ -200,20 +201,21 @@ def _with_constant(candidates: Array, ones: Array) -> Response:
     return Response(np.column_stack([ones, candidates]), squares=np.ones((len(ones), 1)))
 
 
-def folds_of_pairs(pairwise: Pairwise, splits: Splits, candidates: Array) -> Folds:
+def folds_of_pairs(pairwise: Pairwise, splits: Splits, seed: int, candidates: Array) -> Folds:
     """The same for pairwise covariances, whose square roots stand in for each fold's training and test rows.
 
     A test matrix keeps its negative eigenvalues, since dropping them would overstate the error.
     """
-    blocks, roles = _blocks(splits, len(pairwise.weights), len(pairwise.weights), 0)
+    blocks, roles = _blocks(splits, len(pairwise.weights), max(SAMPLE, 10 * len(pairwise.shift)), seed)
     sums, parts, folds, start = np.array(pairwise.sums(blocks)), list[Array](), [], 0
-    for split, (trains, tests) in zip(splits, roles, strict=True):
+    for role in roles:
+        rows = [np.concatenate(list(compress(blocks, part))) for part in role]
         train_gram, test_gram, n_train, n_test = pairwise.split(
-            sums[trains].sum(0), sums[tests].sum(0), *split
+            sums[role[0]].sum(0), sums[role[1]].sum(0), *rows
         )
         train, (test, signs) = gram_root(train_gram), signed_root(test_gram)
-        rows = start + np.arange(len(train) + len(test))
-        folds.append(Fold(rows[: len(train)], rows[len(train) :], n_train, n_test, signs))
-        parts, start = [*parts, train, test], start + len(rows)
+        own = start + np.arange(len(train) + len(test))
+        folds.append(Fold(own[: len(train)], own[len(train) :], n_train, n_test, signs))
+        parts, start = [*parts, train, test], start + len(own)
     Y = np.vstack(parts)
     return Folds(folds, candidates, Y[:, candidates], lambda: iter([(np.arange(Y.shape[1]), Y)]), Y.shape[1])
