@@ -355,6 +355,7 @@ def test_a_supervised_explorer_asks_for_y(explore, method, y):
     explorer = explore(method, standardize=True)
     assert explorer.result is None
     assert "Choose y" in explorer.status.value
+    assert explorer.controls["weights"].label == "none"
     explorer.controls["y"].value = y
     assert explorer.result.attrs["xdecomp_method"] == method
 
@@ -474,6 +475,7 @@ def test_cox_gets_a_control_for_the_event_which_is_never_a_feature(explore):
         explorer.result, data.decomp.fsa("mean area", "cox", k=2, event="died"), atol=1e-6
     )
     assert "died" not in features(explorer)
+    assert "survival 1" in explorer.plots
 
 
 def test_the_trace_names_the_features_of_the_current_target(explore):

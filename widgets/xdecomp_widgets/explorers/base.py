@@ -26,7 +26,7 @@ from .screen import Screen
 from .views import Callback, Fit, StabilityView, View
 
 # The kinds of plot that show the features, and so take the map tool.
-_FEATURE_PLOTS = ("columns", "weights", "coef", "frequency", "component")
+_FEATURE_PLOTS = ("columns", "leverage", "weights", "coef", "frequency", "component")
 _NO_Y = "The data has no variable that could be y. Pass its values, as in explore(..., y=values)."
 
 

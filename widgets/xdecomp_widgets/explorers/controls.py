@@ -105,6 +105,9 @@ class Controls(dict[str, Any]):
         if len(listed) > 1:
             pairs = [(captions.get(one, "none" if one is None else str(one)), one) for one in listed]
             self._add(name, ipywidgets.Dropdown, value, options=pairs)
+            if name in self:
+                # ipywidgets takes a value of None for no choice at all, and would show a blank.
+                self[name].index = listed.index(value)
 
     def _names(self, name: str) -> list[str] | None:
         """The starting value as a list of names, if it is one. Strings that repeat are class labels."""

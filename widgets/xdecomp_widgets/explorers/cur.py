@@ -66,12 +66,15 @@ class CurExplorer(Explorer):
 
     def panels(self, fit: Fit) -> dict[str, Panel]:
         result = fit.result
-        return {
-            **numbered("columns", cur.picks(result)),
-            **({"error": cur.error(result)[0]} if "cv_error" in result else {}),
-            "rows": cur.leverage(result, "rows")[-1],
-            "variance": cur.variance(result)[0],
-        }
+        panels = numbered("columns", cur.picks(result))
+        if "cv_error" in result:
+            panels["error"] = cur.error(result)[0]
+            if result["method"].item() not in ("greedy", "deim"):
+                panels |= numbered("leverage", cur.leverage(result)[:1])
+        panels["rows"] = cur.leverage(result, "rows")[-1]
+        if fit.settings.get("k") is not None or "cv_error" not in result:
+            panels["variance"] = cur.variance(result)[0]
+        return panels
 
 
 class DynamicCurExplorer(Explorer):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from contextlib import suppress
 from numbers import Integral
 from typing import Any
 
@@ -73,8 +74,8 @@ class FsaExplorer(Explorer):
         for name, is_used in (used | {"loss": family == "binomial", "fdr": is_stability}).items():
             controls.use(name, is_used)
         settings = controls.settings()
-        # With a false discovery rate, the size is the method's to choose.
-        controls.use("k", not is_stability or settings["fdr"] is None)
+        # With a false discovery rate, the size is the method's to choose. A k that came with one is its limit.
+        controls.use("k", settings.get("fdr") is None or {"k", "fdr"} <= controls.started)
         function, arguments = super().call()
         if arguments.get("loss") == "logistic":
             del arguments["loss"]
@@ -138,6 +139,10 @@ class FsaExplorer(Explorer):
         if result["k"].size > 1:
             curve = fsa.validation_curve if "cv_mean" in result else fsa.deviance_curve
             panels["fit"] = curve(result, size)
+        if result["family"].item() == "cox" and size:
+            # Too many strata to draw are no reason to hide the rest.
+            with suppress(ValueError):
+                panels |= numbered("survival", fsa.survival(fit.shown))
         return panels | self._recordings[fit.key].panels(size, fsa.by_entry(result)[:MOST_NAMED])
 
     def tapped(self, fit: Fit, name: str, x: float, y: float) -> Mapping[str, int] | None:

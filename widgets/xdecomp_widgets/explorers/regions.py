@@ -98,7 +98,7 @@ class Marks:
         across, up = figure.x_range, figure.y_range
         for sides, look in (
             (self.barred, {"marker": "x", "size": 4, "line_alpha": 0.3}),
-            (self.kept, {"marker": "square", "size": 15, "line_width": 1.5, "fill_color": None}),
+            (self.kept, {"marker": "square", "size": 21, "line_width": 2, "fill_color": None}),
         ):
             if sides[0].values.size:
                 x = sides[0].beside((across.start + across.end) / 2)
