@@ -74,7 +74,7 @@ class CurProblem:
             standardize=settings.standardize,
             missing=settings.missing,
             feature_weights=settings.feature_weights,
-            rank=max(self.wanted(self.shape)[:2]) if self.target is None else None,
+            rank=self.wanted(self.shape).directions if self.target is None else None,
             weights=self.weights,
             targets=None if self.target is None else {"correlation": np.isnan(self.target)},
         )

@@ -52,7 +52,7 @@ class _Samples:
         else:
             short = [i for i, mask in enumerate(masks) if mask.sum() <= SHORT_RECORD]
             long = [i for i, mask in enumerate(masks) if mask.sum() > SHORT_RECORD]
-            state = 8 * 4 * max(self.problem.wanted(self.matrix.shape)) * self.matrix.shape[1] + 2**24
+            state = 8 * 4 * self.problem.wanted(self.matrix.shape).directions * self.matrix.shape[1] + 2**24
             picks |= zip(
                 short, side_by_side(self._of_rows, [masks[i] for i in short], self.matrix, state), strict=True
             )

@@ -95,17 +95,28 @@ def _expectation_maximization(
         precision = 1 / np.maximum(variances, _COLLAPSED_VARIANCE)
         constant = np.log(mass / n * np.sqrt(precision / (2 * np.pi))) - precision * means**2 / 2
         logs = np.array([constant, precision * means, -precision / 2]).T @ powers
-        peaks = np.array([part.max(axis=0) for part in np.split(logs, np.cumsum(sizes[active])[:-1])])
-        # Clipped, because arithmetic on the denormal numbers below is very slow.
-        densities = np.exp(np.maximum(logs - peaks[owner], -600))
-        totals = membership @ densities
-        likelihood = np.where(degenerate, np.nan, (np.log(totals) + peaks) @ counts)
+        densities, totals, log_totals = _densities(logs, membership, owner)
+        likelihood = np.where(degenerate, np.nan, log_totals @ counts)
 
         gain, likelihoods[active] = likelihood - likelihoods[active], likelihood
         done = ~(gain > _TOLERANCE * n) | (iteration == _MAX_ITERATIONS - 1)
         for model in np.flatnonzero(done):
             fits[int(active[model])] = np.array([mass / n, means, variances])[:, owner == model]
-        moments, active = ((densities / totals[owner]) @ sums)[~done[owner]], active[~done]
+        densities *= (1 / totals)[owner]
+        moments, active = (densities @ sums)[~done[owner]], active[~done]
         if not active.size:
             break
     return likelihoods, fits
+
+
+def _densities(logs: Array, membership: Array, owner: Array) -> tuple[Array, Array, Array]:
+    """Each component's density, each model's, and its log. Only where those underflow are the peaks taken out."""
+    # Clipped, because arithmetic on the denormal numbers below is very slow.
+    densities = np.maximum(logs, -600)
+    np.exp(densities, out=densities)
+    totals = membership @ densities
+    if totals.min() > 1e-240:
+        return densities, totals, np.log(totals)
+    peaks = np.maximum.reduceat(logs, np.searchsorted(owner, np.arange(len(membership))))
+    densities, totals, log_totals = _densities(logs - peaks[owner], membership, owner)
+    return densities, totals, log_totals + peaks

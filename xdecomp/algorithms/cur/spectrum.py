@@ -39,6 +39,11 @@ class Wanted(NamedTuple):
     vectors: int = 0
     sketch: int = 0
 
+    @property
+    def directions(self) -> float:
+        """The rank to plan the SVD's route for. A sketch costs nothing once the Gram matrix is known."""
+        return int(self.rank) + self.sketch if self.sketch else max(self.rank, self.vectors)
+
     @classmethod
     def of(cls, method: str, shape: tuple[int, int], rank: float, count: int) -> Wanted:
         """A sequential method needs about as many directions as it makes picks, whatever k is."""
@@ -52,7 +57,7 @@ class Wanted(NamedTuple):
             return cls(rank, side)
         if n <= min(p, _FEW_ROWS):
             return cls(rank, min(max(count, min(SEARCHED_CELLS // p, MOST_VECTORS // 2)), side))
-        return cls(rank, 0, min(count + 10, side) if rank < count else 0)
+        return cls(rank, 0, min(count + 10 - int(rank), side) if rank < count else 0)
 
 
 @dataclass(frozen=True)
