@@ -26,7 +26,7 @@ lab: $(VENV)/.package
 	$(INSTALL) -e '.[lab]'
 	$(BIN)/jupyter lab notebooks/tour.ipynb
 
-# One case by name: make bench CASE=cur-aasp
+# One case by name: make bench CASE=cur-greedy
 bench: $(VENV)/.group-bench
 	$(BIN)/python -m benchmarks $(CASE)
 

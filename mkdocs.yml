@@ -27,6 +27,7 @@ nav:
   - index.md
   - choosing.md
   - Methods: [cur.md, gpower.md, supsvd.md, fsa.md]
+  - Walk-throughs: [walkthroughs/sensors.md, walkthroughs/questionnaire.md]
   - inputs.md
   - plots.md
   - jupyter.md
