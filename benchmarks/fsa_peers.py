@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from itertools import takewhile
 from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
+from scipy.special import softmax
 
 from xdecomp.datasets import make_correlated
 
@@ -70,36 +72,49 @@ def planted(
     return X, targets[family], rng.random(n) < 0.7 if family == "cox" else None, set(true.tolist())
 
 
-def lasso_path(family: str, X: Any, y: Any, event: Any, largest: int) -> Callable[[], list[Any]] | None:
-    """skglm's warm-started path of ten penalties, from an empty model to one of about `largest` features."""
+def lasso_fits(family: str, X: Any, y: Any, event: Any, alphas: Any) -> Iterator[tuple[Any, Any]]:
+    """The coefficients (features[, response]) and the intercept at each penalty, from skglm's warm starts."""
     import skglm
     from skglm import datafits, penalties, solvers
 
     if family == "multinomial":
-        return None
+        yield from _multinomial_lasso(X, y, alphas)
+        return
+    if family == "poisson":
+        solver = solvers.ProxNewton(warm_start=True)
+        model = skglm.GeneralizedLinearEstimator(datafits.Poisson(), penalties.L1(1.0), solver)
+    elif family == "cox":
+        model = skglm.CoxEstimator(l1_ratio=1.0, method="breslow")
+    else:
+        kinds = {"gaussian": skglm.Lasso, "binomial": skglm.SparseLogisticRegression}
+        model = kinds.get(family, skglm.MultiTaskLasso)(warm_start=True)
     X, target = np.asfortranarray(X), np.column_stack([y, event]) if family == "cox" else y.astype(float)
+    for alpha in alphas:
+        (model.penalty if family == "poisson" else model).alpha = alpha
+        model.fit(X, target)
+        yield np.squeeze(model.coef_.T).copy(), np.copy(model.intercept_)
 
-    def fits(alphas: Any) -> Any:
-        if family == "poisson":
-            solver = solvers.ProxNewton(warm_start=True)
-            model = skglm.GeneralizedLinearEstimator(datafits.Poisson(), penalties.L1(1.0), solver)
-        elif family == "cox":
-            model = skglm.CoxEstimator(l1_ratio=1.0, method="breslow")
-        else:
-            kind = {"gaussian": skglm.Lasso, "binomial": skglm.SparseLogisticRegression}.get(
-                family, skglm.MultiTaskLasso
-            )
-            model = kind(warm_start=True)
-        for alpha in alphas:
-            (model.penalty if family == "poisson" else model).alpha = alpha
-            coef = model.fit(X, target).coef_
-            yield support(np.atleast_2d(coef).T)
+
+def _multinomial_lasso(X: Any, y: Any, alphas: Any) -> Iterator[tuple[Any, Any]]:
+    """skglm has none. FISTA on the group lasso, in which a feature enters for all the classes at once."""
+    A, classes = np.column_stack([np.ones(len(X)), X]), np.eye(y.max() + 1)[y]
+    step, coef = 2 * len(A) / np.linalg.norm(A, 2) ** 2, np.zeros((A.shape[1], classes.shape[1]))
+    for alpha in alphas:
+        ahead = coef
+        for t in range(300):
+            moved = ahead - step * A.T @ (softmax(A @ ahead, axis=1) - classes) / len(A)
+            moved[1:] *= np.clip(1 - step * alpha / np.linalg.norm(moved[1:], axis=1, keepdims=True), 0, None)
+            ahead, coef = moved + t / (t + 3) * (moved - coef), moved
+        yield coef[1:], coef[0]
+
+
+def lasso_path(family: str, X: Any, y: Any, event: Any, largest: int) -> Callable[[], list[Any]]:
+    """A call that gives the supports at ten penalties, from an empty model to one of about `largest` features."""
+
+    def supports(alphas: Any) -> Iterator[set[int]]:
+        return (support(coef) for coef, _ in lasso_fits(family, X, y, event, alphas))
 
     grid = np.geomspace(30, 1e-4, 90)
-    sizes = []
-    for found in fits(grid):
-        sizes.append(len(found))
-        if len(found) >= largest:
-            break
-    alphas = np.geomspace(grid[np.flatnonzero(sizes)[0]], grid[len(sizes) - 1], 10)
-    return lambda: list(fits(alphas))
+    sizes = [len(found) for found in takewhile(lambda found: len(found) < largest, supports(grid))]
+    alphas = np.geomspace(grid[np.flatnonzero(sizes)[0]], grid[len(sizes)], 10)
+    return lambda: list(supports(alphas))

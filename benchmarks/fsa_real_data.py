@@ -1,124 +1,141 @@
-"""Held-out quality on real data, beside abess: python -m benchmarks.fsa_real_data [name ...]."""
+"""Held-out deviance of the default `fsa` on real data, beside its peers.
+
+python -m benchmarks.fsa_real_data [name ...]
+"""
 
 from __future__ import annotations
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
-from scipy.special import xlogy
+from scipy.special import log_softmax, logsumexp, xlogy
+from sklearn.preprocessing import StandardScaler
 
 import xdecomp
-from xdecomp.algorithms.fsa.measures import concordance
 
-from .fsa_peers import dexter, fit_abess
-from .harness import read_table
+from .fsa_peers import dexter, fit_abess, lasso_fits, support
+from .harness import DATA, read_table
 
-Line = tuple[str, str, float, float]
-
-
-def _error(predicted: Any, truth: Any) -> float:
-    return 100 * float(np.mean(np.asarray(predicted) != truth))
+SIZES = (5, 20, 50)
+RIDGES = [0.0001, 0.001, 0.01, 0.1, 1]
 
 
-def _splits(rows: int, repeats: int, share: float = 0.7) -> Iterator[list[np.ndarray]]:
-    for seed in range(repeats):
-        yield np.split(np.random.default_rng(seed).permutation(rows), [round(share * rows)])
+@dataclass(frozen=True)
+class Study:
+    family: str
+    X: Any
+    y: Any
+    event: Any = None
+    repeats: int = 10
+
+    def rows(self, rows: np.ndarray) -> Study:
+        return Study(self.family, self.X[rows], self.y[rows], None if self.event is None else self.event[rows])
+
+    def deviance(self, link: np.ndarray) -> float:
+        """Per row, from the textbook's formulas."""
+        y = self.y
+        if self.family == "binomial":
+            return 2 * np.mean(np.logaddexp(0, link) - y * link)
+        if self.family == "multinomial":
+            return -2 * np.mean(log_softmax(link, axis=1)[np.arange(len(y)), y])
+        if self.family == "poisson":
+            return 2 * np.mean(xlogy(y, y) - y * (link + 1) + np.exp(link))
+        if self.family == "cox":
+            return 2 * np.mean(self.event * (logsumexp(link[None], axis=1, b=y >= y[:, None]) - link))
+        return np.mean((link - y) ** 2)
 
 
-def dexter_fixed() -> Iterator[Line]:
+def _table(name: str, family: str, repeats: int) -> Study:
+    values = read_table(name).to_numpy(float)
+    return Study(family, values[:, 1:], values[:, 0].astype(int), repeats=repeats)
+
+
+def _dexter() -> Study:
     (X, y), (new, truth) = dexter("train"), dexter("valid")
-    X, y = sp.vstack([X, new]).tocsr(), np.append(y, truth)
-
-    def errors(train: Any, test: Any) -> tuple[float, float]:
-        ours = xdecomp.fsa(X[train], y[train], "binomial", k=20).decomp.predict(X[test], type="class")
-        theirs = fit_abess("binomial", X[train], y[train], [20]).predict(X[test].toarray())
-        return _error(ours, y[test]), _error(theirs, y[test])
-
-    yield "Dexter, k=20", "validation error, %", *errors(np.arange(300), np.arange(300, 600))
-    yield (
-        "Dexter, k=20, 30 other splits",
-        "error, %",
-        *np.mean([errors(*split) for split in _splits(600, 30, 0.5)], 0),
-    )
+    return Study("binomial", sp.vstack([X, new]).toarray(), np.append(y, truth), repeats=5)
 
 
-def dexter_tuned() -> Iterator[Line]:
-    (X, y), (new, truth) = dexter("train"), dexter("valid")
-    sizes, ridges = [280, 200, 140, 100, 70, 50, 35, 20], [0.001, 0.01, 0.1, 1]
-    peer = fit_abess("binomial", X, y, sizes, folds=np.arange(300) % 10, alpha=ridges)
-    theirs = _error(peer.predict(new.toarray()), truth)
-    for measure, sign in (("class", 1), ("auc", -1)):
-        fits = [
-            xdecomp.cv_fsa(X, y, "binomial", k=sizes, s=ridges, loss=loss, measure=measure)
-            for loss in ("logistic", "lorenz", "svm", "hinge")
-        ]
-        best = fits[np.argmin([(sign * fit.cv_mean).min() for fit in fits])]
-        title = (
-            f"Dexter, chosen by {measure}: k={int(best.k_min)}, s={float(best.s_min):g}, {best.loss.item()}"
-        )
-        yield title, "validation error, %", _error(best.decomp.predict(new, type="class"), truth), theirs
+def _gisette() -> Study:
+    X, y = (np.loadtxt(DATA / f"gisette/gisette_valid.{part}.gz") for part in ("data", "labels"))
+    return Study("binomial", X, (y > 0).astype(int), repeats=5)
 
 
-def _held_out(
-    name: str, family: str, X: Any, y: Any, sizes: list[int], repeats: int, event: Any = None
-) -> Iterator[Line]:
-    def score(link: np.ndarray, rows: np.ndarray) -> float:
-        if family == "cox":
-            return concordance(y[rows], event[rows] > 0, link, np.ones(len(rows)))
-        if family == "poisson":
-            return 2 * np.mean(xlogy(y[rows], y[rows]) - y[rows] * (link + 1) + np.exp(link))
-        return (
-            _error(link.argmax(axis=1), y[rows])
-            if family == "multinomial"
-            else np.mean((link - y[rows]) ** 2)
-        )
-
-    measure = {
-        "cox": "C",
-        "poisson": "mean deviance",
-        "multinomial": "error, %",
-        "mgaussian": "mean squared error",
-    }
-    for k in sizes:
-        scores = []
-        for train, test in _splits(len(X), repeats):
-            status = None if event is None else event[train]
-            ours = xdecomp.fsa(X[train], y[train], family, k=k, event=status).decomp.predict(X[test]).values
-            peer = fit_abess(family, X[train], y[train], [k], status)
-            scores.append([score(ours, test), score(X[test] @ peer.coef_ + peer.intercept_, test)])
-        yield f"{name}, {family}, k={k}, {repeats} splits", measure[family], *np.mean(scores, axis=0)
-
-
-def sorlie() -> Iterator[Line]:
+def _sorlie() -> Study:
     values = read_table("sorlie").to_numpy(float)
-    return _held_out("sorlie", "cox", values[:, 2:], values[:, 0], [2, 5, 10], 50, values[:, 1])
+    return Study("cox", values[:, 2:], values[:, 0], values[:, 1])
 
 
-def physician() -> Iterator[Line]:
-    values = read_table("physician").to_numpy(float)
-    return _held_out("physician", "poisson", values[:, 1:], values[:, 0], [5, 10], 20)
+def _yeast() -> Study:
+    X, y = (read_table(f"yeast_{name}").drop(columns="gene") for name in ("tf_binding", "expression"))
+    return Study("mgaussian", X.to_numpy(), y.to_numpy())
 
 
-def zipcode() -> Iterator[Line]:
-    values = read_table("zipcode").to_numpy(float)
-    return _held_out("zipcode", "multinomial", values[:, 1:], values[:, 0].astype(int), [20, 50], 3)
+def _noise() -> Study:
+    rng = np.random.default_rng(0)
+    return Study("binomial", rng.standard_normal((215, 2000)), rng.integers(2, size=215))
 
 
-def yeast() -> Iterator[Line]:
-    X, y = (
-        read_table(f"yeast_{name}").drop(columns="gene").to_numpy() for name in ("tf_binding", "expression")
-    )
-    return _held_out("yeast", "mgaussian", X, y, [5, 20], 20)
+STUDIES: dict[str, Callable[[], Study]] = {
+    "prostate": lambda: _table("prostate", "binomial", 10),
+    "Dexter": _dexter,
+    "Gisette": _gisette,
+    "zipcode": lambda: _table("zipcode", "multinomial", 2),
+    "sorlie": _sorlie,
+    "yeast": _yeast,
+    "physician": lambda: _table("physician", "poisson", 10),
+    "noise": _noise,
+}
 
 
-STUDIES = {study.__name__: study for study in (dexter_fixed, dexter_tuned, sorlie, physician, zipcode, yeast)}
+def splits(study: Study) -> Iterator[tuple[Study, Study]]:
+    """70% of the rows and the rest, standardised on the first, because the peers' penalties need that."""
+    for seed in range(100, 100 + study.repeats):
+        train, test = np.split(np.random.default_rng(seed).permutation(len(study.X)), [round(0.7 * len(study.X))])
+        X = study.X[:, np.ptp(study.X[train], axis=0) > 0]
+        scaled = Study(study.family, StandardScaler().fit(X[train]).transform(X), study.y, study.event)
+        yield scaled.rows(train), scaled.rows(test)
+
+
+def ours(train: Study, test: Study, sizes: list[int], **options: Any) -> list[float]:
+    fits = (xdecomp.fsa(train.X, train.y, train.family, k=k, event=train.event, **options) for k in sizes)
+    return [test.deviance(fit.decomp.predict(test.X).values) for fit in fits]
+
+
+def lasso(train: Study, test: Study, sizes: list[int]) -> list[float]:
+    """At the least penalty that leaves no more features than each size."""
+    largest = {"poisson": 3.0, "mgaussian": 1.0}.get(train.family, 0.5)
+    scores = {}
+    for coef, intercept in lasso_fits(train.family, train.X, train.y, train.event, largest * 0.9 ** np.arange(70)):
+        if (size := len(support(coef))) > max(sizes):
+            break
+        scores |= {k: test.deviance(test.X @ coef + intercept) for k in sizes if size <= k}
+    return [scores[k] for k in sizes]
+
+
+def abess(train: Study, test: Study, sizes: list[int]) -> list[float]:
+    """With its ridge chosen by five folds."""
+    folds = np.arange(len(train.X)) % 5
+    fits = (fit_abess(train.family, train.X, train.y, [k], train.event, folds, alpha=RIDGES) for k in sizes)
+    return [test.deviance(test.X @ fit.coef_ + fit.intercept_) for fit in fits]
+
+
+def sizes_of(study: Study) -> list[int]:
+    return [k for k in SIZES if k <= study.X.shape[1]]
+
 
 if __name__ == "__main__":
-    xdecomp.set_options(progress=False)
-    print("| data | measure | xdecomp | abess |\n|" + " --- |" * 4)
+    print("| data | k | null model | xdecomp | with `s=0` | lasso | abess |\n|" + " --- |" * 7)
     for name in sys.argv[1:] or STUDIES:
-        for title, measure, ours, theirs in STUDIES[name]():
-            print(f"| {title} | {measure} | {ours:.4g} | {theirs:.4g} |", flush=True)
+        study = STUDIES[name]()
+        sizes = sizes_of(study)
+        scores = [
+            [ours(*pair, [0]) * len(sizes), ours(*pair, sizes), ours(*pair, sizes, s=0)]
+            + [peer(*pair, sizes) for peer in (lasso, abess)]
+            for pair in splits(study)
+        ]
+        for k, means in zip(sizes, np.mean(scores, axis=0).T, strict=True):
+            print(f"| {name}, {study.family} | {k} |", " | ".join(f"{v:.4g}" for v in means), "|", flush=True)

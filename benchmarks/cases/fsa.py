@@ -78,8 +78,8 @@ def _path(family: str) -> Iterator[Row]:
         2,
         f"{found}, against {theirs}",
     )
-    if lasso := lasso_path(family, X, y, event, SIZES[0]):
-        lasso_seconds, supports = timed(lasso)
+    if family != "multinomial":
+        lasso_seconds, supports = timed(lasso_path(family, X, y, event, SIZES[0]))
         nearest = min(supports, key=lambda found: abs(len(found) - 13))
         quality = f"{found}, against {len(nearest & true)} among {len(nearest)}"
         yield Row(work, seconds, "skglm's lasso path", lasso_seconds, 2, quality)

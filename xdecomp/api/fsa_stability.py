@@ -21,6 +21,8 @@ from .selecting import Selecting
 _FEWEST_OUTCOMES = 4
 # Halves miss too many true features to confirm them.
 _CONFIRMING_SHARE = 0.8
+# The default schedule without its long tail, which changes few supports, and so none of the discoveries.
+_SHORT_SCHEDULE = {"niter": 100, "mu": 60}
 
 
 def _open(data: Any, groups: Any, arguments: dict[str, Any]) -> FsaProblem:
@@ -48,7 +50,8 @@ def selecting(data: Any, groups: Any, **arguments: Any) -> Selecting:
 
 def discoveries(data: Any, groups: Any, fdr: float, **arguments: Any) -> Selecting:
     """The same at the size that this false discovery rate allows, with the rule that confirms each feature."""
-    problem = _open(data, groups, arguments)
+    has_schedule = arguments.keys() & {"niter", "mu", "schedule"}
+    problem = _open(data, groups, arguments if has_schedule else arguments | _SHORT_SCHEDULE)
     sampling, columns = problem.sampling, _columns(problem)
     expect("size", 0.1)
     (found,) = problem.task.each(

@@ -77,12 +77,15 @@ class Scoring:
     measures: Sequence[str]
     candidates: Array
     keep: bool = False
+    #: Where only the candidates matter, a slight ridge spares the many steps that show a fit to have no optimum.
+    least_ridge: float = 0.0
 
     def training_rows(self, split: Split) -> Array:
         return np.bincount(split[0], minlength=len(self.task.loss.weights)) > 0
 
     def fold(self, problem: Problem, split: Split, s: float, supports: dict[int, Support]) -> Fold:
-        fits = dict(zip(supports, refit(problem, list(supports.values()), [s] * len(supports)), strict=True))
+        ridges = [max(s, self.least_ridge)] * len(supports)
+        fits = dict(zip(supports, refit(problem, list(supports.values()), ridges), strict=True))
         scorers = [held_out_scorer(measure, self.family, self.task.loss, *split) for measure in self.measures]
         fold = Fold(supports, {}, {}, scorers[-1](problem.null.eta + problem.level[..., None]))
 
@@ -130,7 +133,8 @@ def fit_path(
     ``splitter(share)`` gives folds that hold out at least this share of the rows, or none if there can be none.
     """
     s, loss = task.settings.s, task.loss
-    scoring = Scoring(task, family, ["deviance"], candidate_ridges(task) if s is None else np.empty(0))
+    candidates = candidate_ridges(task) if s is None else np.zeros(1)
+    scoring = Scoring(task, family, ["deviance"], candidates, least_ridge=candidates[-1])
     share = _ENOUGH_ROWS / (loss.count * min(4 * null_curvature(loss) / loss.unit, 1)) if s is None else 0
     # Folds that run beside the fit cost no reads, which is worth the risk that they are not needed.
     ahead = s is None and planner.reads_are_costly(task.matrix) and may_overfit(task, sizes[0])
@@ -142,10 +146,9 @@ def fit_path(
     if overfitted and not ahead:
         expect("folds", 0.9)
         splits = splitter(share)
-        folds = fit_with_folds(scoring, [size for size in sizes if size >= overfitted[-1]], splits, 0, None)[
-            1
-        ]
+        needed = [size for size in sizes if size >= overfitted[-1]]
+        _, folds = fit_with_folds(scoring, needed, splits, 0, None)
     if folds:
         shares = np.array([loss.weights[test].sum() for _, test in splits])
-        path.refit({size: scoring.candidates[best_candidate(folds, shares, size) - 1] for size in overfitted})
+        path.refit({size: candidates[best_candidate(folds, shares, size) - 1] for size in overfitted})
     return path

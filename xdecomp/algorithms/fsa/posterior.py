@@ -6,11 +6,14 @@ one slot's occupant given the others. Features that stand in for each other then
 
 from __future__ import annotations
 
+from functools import cache
+
 import numpy as np
 
 from ...linalg.selection import best_first
 from ...matrix import Array
 from .hessian import contrasts
+from .losses import softmax
 from .model import Model
 from .objective import Quadratic
 
@@ -90,11 +93,16 @@ class Sampler:
         )
         slots = np.append(order[np.isin(order, start)], np.full(spare, -1))
         total, sweeps = np.zeros(len(order)), max(min(_STEPS // len(slots), 200), _FEWEST_SWEEPS)
+
+        # The chain returns to the same few states.
+        @cache
+        def chances_given(others: frozenset[int]) -> Array:
+            logs = np.append(self.log_bayes_factors(np.array([*others]))[order] + log_odds, 0)
+            return softmax(logs)
+
         for slot in np.tile(np.arange(len(slots)), sweeps):
             slots[slot] = -1
-            logs = np.append(self.log_bayes_factors(slots)[order] + log_odds, 0)
-            chances = np.exp(logs - logs.max())
-            chances /= chances.sum()
+            chances = chances_given(frozenset(slots.tolist()))
             total[order] += chances[:-1]
             slots[slot] = rng.choice(np.append(order, -1), p=chances)
         return np.minimum(total / sweeps, 1)

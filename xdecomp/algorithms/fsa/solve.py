@@ -21,9 +21,12 @@ _ROUGH_GAIN = 0.1
 # An exact one ends on a step that gains under the first share of the loss, and moves no predictor by more than
 # the second. Taking it squares that error. One that gains under the third and still moves is going to infinity.
 _SMALL_GAIN, _SMALL_MOVE, _NO_GAIN = 1e-9, 3e-5, 1e-14
-_MAX_STEPS = 500
+# So is one that has moved for this many steps with small gains, which each fall by a factor e but for rounding.
+_MAX_SMALL_STEPS, _MAX_STEPS = 15, 500
 # A fit that has no optimum gets a normal prior of this precision on its standardised coefficients.
 _PRIOR_PRECISION = 0.01
+# The exact Hessian takes a Gram matrix for each pair of classes. Past this, conjugate gradients are quicker.
+_MOST_PAIRED_CLASSES = 12
 
 
 @dataclass(frozen=True)
@@ -78,7 +81,7 @@ def _solve_quadratic(model: Model, objective: Quadratic, ridge: Array, rough: bo
 
 def _newton(model: Model, objective: Objective, ridge: Array, rough: bool) -> Solution:
     loss, design = objective.loss, objective.design
-    by_pairs = isinstance(loss, Multinomial) and len(loss.y) <= (12 if design.reads_are_costly else 4)
+    by_pairs = isinstance(loss, Multinomial) and len(loss.y) <= _MOST_PAIRED_CLASSES
     gram_weights = Multinomial.pair_curvature if by_pairs else shared_curvature
     point = objective.at(model.coef, gram_weights)
     if not point.value <= 2 * loss.null_value:
@@ -86,7 +89,7 @@ def _newton(model: Model, objective: Objective, ridge: Array, rough: bool) -> So
         start = np.zeros_like(model.coef)
         start[..., 0] = loss.intercept_guess() * design.constant
         point = objective.at(start, gram_weights)
-    may_diverge = not ridge[1:].all() and loss.is_likelihood
+    may_diverge, small_steps = not ridge[1:].all() and loss.is_likelihood, 0
 
     def stop(point: Point, **outcome: bool) -> Solution:
         value = _penalised(point.value, point.coef, ridge)
@@ -107,7 +110,8 @@ def _newton(model: Model, objective: Objective, ridge: Array, rough: bool) -> So
             return stop(trial)
         # So small a gain may be lost in the rounding of the loss.
         length = _line_search(loss, point, trial, ridge, gain, value * (1 + 10 * _SMALL_GAIN * is_close))
-        if not length or gain <= _NO_GAIN * value or (is_close and not loss.is_likelihood):
+        small_steps += is_close
+        if not length or gain <= _NO_GAIN * value or small_steps > _MAX_SMALL_STEPS * loss.is_likelihood:
             return stop(point, unbounded=may_diverge and _move(loss, point.eta, trial.eta) > 30 * _SMALL_MOVE)
         point = (
             trial if length == 1 and not is_close else objective.at(point.coef - length * step, gram_weights)

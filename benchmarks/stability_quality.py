@@ -1,0 +1,116 @@
+"""Power and false discoveries of `stability("fsa", fdr=0.1)`, beside ipss.
+
+python -m benchmarks.stability_quality [runs [runs of ipss]]
+"""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable
+from functools import cache, partial
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from scipy.ndimage import gaussian_filter1d
+from sklearn.preprocessing import scale
+
+import xdecomp
+from xdecomp.datasets import make_correlated
+
+from .harness import read_table
+
+FDR = 0.1
+# The rule's constants were set on seeds below this.
+FIRST_SEED = 1000
+# The data, the arguments that give its target, and the true features.
+Run = tuple[Any, dict[str, Any], set[int]]
+
+
+def _planted(X: Any, rng: np.random.Generator, k: int, snr: float | None) -> Run:
+    """Coefficients of 0.5 to 1 and either sign. With no `snr`, log-odds with a deviation of 4."""
+    true = rng.choice(X.shape[1], k, replace=False)
+    signal = X[:, true] @ (rng.uniform(0.5, 1, k) * rng.choice([-1, 1], k))
+    signal /= signal.std()
+    if snr is None:
+        return X, {"y": (4 * signal + rng.logistic(size=len(X)) > 0) * 1, "family": "binomial"}, set(true)
+    return X, {"y": signal + rng.standard_normal(len(X)) / snr**0.5}, set(true)
+
+
+def simulated(n: int, correlation: float, k: int, snr: float | None, rng: np.random.Generator) -> Run:
+    data = make_correlated(n, 1000, k=1, correlation=correlation, random_state=int(rng.integers(2**31)))
+    return _planted(data.X.values, rng, k, snr)
+
+
+@cache
+def _prostate() -> np.ndarray:
+    return scale(read_table("prostate").to_numpy()[:, 1:])
+
+
+def _prostate_columns(rng: np.random.Generator) -> Run:
+    return _planted(_prostate()[:, rng.choice(6033, 1000, replace=False)], rng, 5, 4)
+
+
+def _no_signal(family: str, rng: np.random.Generator) -> Run:
+    X, _, _ = simulated(200, 0.5, 1, 1, rng)
+    targets = {
+        "gaussian": {"y": rng.standard_normal(200)},
+        "binomial": {"y": rng.integers(2, size=200)},
+        "poisson": {"y": rng.poisson(3, 200)},
+        "multinomial": {"y": rng.integers(3, size=200)},
+        "cox": {"y": rng.exponential(size=200), "event": rng.random(200) < 0.7},
+    }
+    return X, targets[family] | {"family": family}, set()
+
+
+def _smooth(rng: np.random.Generator) -> Run:
+    series = gaussian_filter1d(rng.standard_normal((300, 501)), 8, axis=0)
+    time = xr.date_range("2000-01", periods=300, freq="MS")
+    return xr.DataArray(series[:, 1:], {"time": time}, ("time", "cell")), {"y": series[:, 0]}, set()
+
+
+PLANTED: dict[str, Callable[[np.random.Generator], Run]] = {
+    "correlation 0.5, 300 rows, 15 true, signal-to-noise 2": partial(simulated, 300, 0.5, 15, 2),
+    "correlation 0.9, 300 rows, 15 true, signal-to-noise 3": partial(simulated, 300, 0.9, 15, 3),
+    "correlation 0.5, 500 rows, 10 true, logistic": partial(simulated, 500, 0.5, 10, None),
+    "prostate's columns, 102 rows, 5 true, signal-to-noise 4": _prostate_columns,
+}
+NO_SIGNAL: dict[str, Callable[[np.random.Generator], Run]] = {
+    **{name: partial(_no_signal, name) for name in ("gaussian", "binomial", "poisson", "multinomial", "cox")},
+    "a smooth field and a smooth target": _smooth,
+}
+
+
+def ours(X: Any, target: dict[str, Any]) -> set[int]:
+    return set(np.flatnonzero(xdecomp.stability(X, "fsa", fdr=FDR, **target).support))
+
+
+def ipss(X: Any, target: dict[str, Any]) -> set[int]:
+    import ipss
+
+    return set(ipss.ipss(X, target["y"], selector="l1", target_fdr=FDR)["selected_features"])
+
+
+def outcome(select: Callable[..., set[int]], design: Callable[..., Run], run: int) -> tuple[float, float]:
+    """The shares of the true features that are found, and of those found that are false."""
+    X, target, true = design(np.random.default_rng(FIRST_SEED + run))
+    found = select(X, target)
+    return len(found & true) / max(len(true), 1), len(found - true) / max(len(found), 1)
+
+
+def main(runs: int = 200, peer_runs: int = 30) -> None:
+    print("| design | power | false share | ipss: power | false share |\n|" + " --- |" * 5)
+    for name, design in PLANTED.items():
+        means = [
+            np.mean([outcome(select, design, run) for run in range(count)], axis=0)
+            for select, count in ((ours, runs), (ipss, peer_runs))
+        ]
+        print(f"| {name} |", " | ".join(f"{share:.3f}" for share in np.ravel(means)), "|", flush=True)
+    print("\n| no signal | runs that select nothing |\n| --- | --- |")
+    for name, design in NO_SIGNAL.items():
+        empty = sum(not outcome(ours, design, run)[1] for run in range(runs // 4))
+        print(f"| {name} | {empty} of {runs // 4} |", flush=True)
+
+
+if __name__ == "__main__":
+    main(*map(int, sys.argv[1:]))
