@@ -72,6 +72,22 @@ def planted(
     return X, targets[family], rng.random(n) < 0.7 if family == "cox" else None, set(true.tolist())
 
 
+def planted_groups(
+    family: str, n: int, p: int, k: int, rng: np.random.Generator
+) -> tuple[Any, Any, Any, set[int]]:
+    """Groups of five features that correlate by 0.5, of which k matter: X, y, the groups and the true features."""
+    codes = np.arange(p) // 5
+    X = rng.standard_normal((n, p)) + rng.standard_normal((n, p // 5))[:, codes]
+    true = np.flatnonzero(np.isin(codes, rng.choice(p // 5, k, replace=False)))
+    signal = X[:, true] @ (rng.uniform(0.15, 0.5, len(true)) * rng.choice([-1, 1], len(true)))
+    y = (
+        signal + 1.5 * rng.standard_normal(n)
+        if family == "gaussian"
+        else (signal + rng.logistic(size=n) > 0) * 1
+    )
+    return X, y, codes, set(true.tolist())
+
+
 def lasso_fits(family: str, X: Any, y: Any, event: Any, alphas: Any) -> Iterator[tuple[Any, Any]]:
     """The coefficients (features[, response]) and the intercept at each penalty, from skglm's warm starts."""
     import skglm
@@ -84,7 +100,7 @@ def lasso_fits(family: str, X: Any, y: Any, event: Any, alphas: Any) -> Iterator
         solver = solvers.ProxNewton(warm_start=True)
         model = skglm.GeneralizedLinearEstimator(datafits.Poisson(), penalties.L1(1.0), solver)
     elif family == "cox":
-        model = skglm.CoxEstimator(l1_ratio=1.0, method="breslow")
+        model = skglm.CoxEstimator(l1_ratio=1.0, method="breslow", tol=1e-3)
     else:
         kinds = {"gaussian": skglm.Lasso, "binomial": skglm.SparseLogisticRegression}
         model = kinds.get(family, skglm.MultiTaskLasso)(warm_start=True)

@@ -33,7 +33,9 @@ class Study:
     repeats: int = 10
 
     def rows(self, rows: np.ndarray) -> Study:
-        return Study(self.family, self.X[rows], self.y[rows], None if self.event is None else self.event[rows])
+        return Study(
+            self.family, self.X[rows], self.y[rows], None if self.event is None else self.event[rows]
+        )
 
     def deviance(self, link: np.ndarray) -> float:
         """Per row, from the textbook's formulas."""
@@ -94,7 +96,9 @@ STUDIES: dict[str, Callable[[], Study]] = {
 def splits(study: Study) -> Iterator[tuple[Study, Study]]:
     """70% of the rows and the rest, standardised on the first, because the peers' penalties need that."""
     for seed in range(100, 100 + study.repeats):
-        train, test = np.split(np.random.default_rng(seed).permutation(len(study.X)), [round(0.7 * len(study.X))])
+        train, test = np.split(
+            np.random.default_rng(seed).permutation(len(study.X)), [round(0.7 * len(study.X))]
+        )
         X = study.X[:, np.ptp(study.X[train], axis=0) > 0]
         scaled = Study(study.family, StandardScaler().fit(X[train]).transform(X), study.y, study.event)
         yield scaled.rows(train), scaled.rows(test)
@@ -108,8 +112,11 @@ def ours(train: Study, test: Study, sizes: list[int], **options: Any) -> list[fl
 def lasso(train: Study, test: Study, sizes: list[int]) -> list[float]:
     """At the least penalty that leaves no more features than each size."""
     largest = {"poisson": 3.0, "mgaussian": 1.0}.get(train.family, 0.5)
-    scores = {}
-    for coef, intercept in lasso_fits(train.family, train.X, train.y, train.event, largest * 0.9 ** np.arange(70)):
+    # As in glmnet, the penalty of a wide design stops at a hundredth of the largest.
+    scores, steps = {}, 44 if len(train.X) < train.X.shape[1] else 70
+    for coef, intercept in lasso_fits(
+        train.family, train.X, train.y, train.event, largest * 0.9 ** np.arange(steps)
+    ):
         if (size := len(support(coef))) > max(sizes):
             break
         scores |= {k: test.deviance(test.X @ coef + intercept) for k in sizes if size <= k}

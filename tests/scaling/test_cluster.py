@@ -80,6 +80,23 @@ def test_sparse_chunks_and_chunks_along_the_features(client, method):
             assert_same_answer(method, METHODS[method](data, target), expected)
 
 
+@pytest.mark.parametrize("budget", [HELD, STREAMED])
+@pytest.mark.parametrize(
+    ("method", "arguments"),
+    [
+        ("cur", {"n_columns": 6}),
+        ("gpower", {"k": 2, "n_nonzero": 6}),
+        ("fsa", {"k": 8, "y": TARGET > np.median(TARGET), "family": "binomial"}),
+    ],
+)
+def test_selection_frequencies(client, method, arguments, budget):
+    with xdecomp.set_options(memory_budget=budget):
+        found = xdecomp.stability(chunked(), method, n_resamples=4, **arguments)
+    expected = xdecomp.stability(VALUES, method, n_resamples=4, **arguments)
+    np.testing.assert_array_equal(found.frequency, expected.frequency)
+    assert_empties(client)
+
+
 def test_large_operands_bypass_the_graph(client):
     data, operand = da.ones((8, 400_000), chunks=(1, -1)), np.ones((400_000, 4))
     assert np.all(Matrix(open_store([data])).normal(operand) == 8 * 400_000)
