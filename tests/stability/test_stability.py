@@ -1,5 +1,7 @@
 """`stability`, against plain loops of single fits and planted truth."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -167,6 +169,22 @@ def test_no_signal_gives_nothing(kind):
         target = {"y": values[:, 0] > 0, "family": kind} if kind == "binomial" else {"y": values[:, 0]}
         found += bool(xdecomp.stability(values[:, 1:], "fsa", **target, fdr=0.1, **options).support.any())
     assert found <= 3
+
+
+def test_many_slow_features_do_not_add_up_to_a_slow_target():
+    found = 0
+    for seed in range(10):
+        values = gaussian_filter1d(np.random.default_rng(seed).standard_normal((300, 201)), 12, axis=0)
+        field = xr.DataArray(values[:, 1:], {"t": pd.date_range("2000", periods=300)}, ("t", "x"))
+        found += bool(xdecomp.stability(field, "fsa", y=values[:, 0], fdr=0.1, n_resamples=2).support.any())
+    assert found <= 1
+
+
+def test_near_separation_keeps_what_always_recurs_and_names_the_undecided():
+    data = xdecomp.datasets.load_breast_cancer().isel(observation=slice(0, None, 2))
+    result = data.decomp.stability("fsa", y="diagnosis", family="binomial", fdr=0.1, n_resamples=30)
+    assert "worst texture" in result.decomp.selected().index
+    assert re.search("undecided.*worst (radius|perimeter|area)", str(result.decomp.summary()))
 
 
 def test_resamples_share_their_reads():

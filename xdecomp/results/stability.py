@@ -31,6 +31,13 @@ def _support(fitted: Fitted) -> Array:
     return support[np.lexsort(keys)]
 
 
+def _undecided(fitted: Fitted, fdr: float) -> Array:
+    """The features that lead a set of substitutes which surely matters, though no one of them can be defended."""
+    leads = (_values(fitted, "frequency") >= 0.5) & (_values(fitted, "probability") > 0)
+    recurs = _values(fitted, "frequency_with_substitutes") >= 1 - fdr
+    return np.flatnonzero(leads & recurs & (_values(fitted, "support") == 0))
+
+
 def selected(fit: xr.Dataset, axis: str = "columns") -> pd.DataFrame:
     """The features of `support` by label, the most frequent first, with their commonest substitutes.
 
@@ -57,7 +64,7 @@ def summary(fit: xr.Dataset) -> Summary:
     """The subsamples, Nogueira's index, and the selection with its frequencies."""
     fitted, table = Fitted(fit), selected(fit)
     samples = fitted.observations.flatten(fitted.single("in_subsample", "subsample")) > 0
-    rows, columns = np.count_nonzero(samples.any(axis=0)), np.count_nonzero(~np.isnan(fitted.center))
+    rows, columns = fitted.n_observations("in_subsample"), np.count_nonzero(~np.isnan(fitted.center))
     facts = {
         "data": f"{rows:,} observations × {columns:,} features",
         "subsamples": f"{int(fit['n_resamples']):,}, of {samples.sum(axis=-1).mean():,.0f} observations on average",
@@ -66,4 +73,8 @@ def summary(fit: xr.Dataset) -> Summary:
     }
     if "fdr" in fit.coords:
         facts["selected"] += f", at a false discovery rate of {float(fit['fdr']):g}"
+        if (undecided := _undecided(fitted, float(fit["fdr"]))).size:
+            facts["undecided"] = (
+                f"{fitted.features.describe(undecided)}: each recurs, or a close correlate does"
+            )
     return Summary(f"Stability of {_TITLES[fit['method'].item()]}", facts, table if len(table) else None)

@@ -38,9 +38,12 @@ class Discovery:
     def __init__(
         self, problem: Problem, fdr: float, most: int, time: Array | None, groups: Array | None
     ) -> None:
-        self.problem, self.fdr, self.most, self.time, self.groups = problem, fdr, most, time, groups
+        self.problem, self.fdr, self.time, self.groups = problem, fdr, time, groups
         self.n_kept = problem.base.model.columns.size
         self.n_candidates = problem.whole.columns.size - self.n_kept
+        # A slow series has few independent values, and as many slow features would reproduce it by chance.
+        independent = problem.loss.count / self._inflation(problem.base)
+        self.most = most = min(most, self.n_kept + math.ceil(independent / 2))
         limit = min(self.n_kept + _FIRST_LIMIT, most)
         while True:
             sizes = list(range(limit, self.n_kept - 1, -1))
@@ -86,7 +89,10 @@ class Discovery:
         rng = np.random.default_rng(self.problem.settings.random_state)
         chances = sampler.probabilities(start, self.n_candidates, rng)
         recurs = np.bincount(codes, frequency[features] >= _LEAST_FREQUENCY) > 0
-        chosen = within_rate(chances * recurs, self.fdr)[: self.most - self.n_kept]
+        # Near separation the expansion understates what a feature is worth, but the subsamples do not.
+        always = np.bincount(codes, frequency[features] >= 1 - self.fdr) > 0
+        chances_or_more = np.where(always & (chances > 0.5), np.maximum(chances, 1 - self.fdr), chances)
+        chosen = within_rate(chances_or_more * recurs, self.fdr)[: self.most - self.n_kept]
         support[features] |= np.isin(codes, chosen)
         probability[features] += chances[codes]
         return support, probability
