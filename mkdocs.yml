@@ -26,8 +26,8 @@ validation:
 nav:
   - index.md
   - choosing.md
-  - Methods: [cur.md, gpower.md, supsvd.md, fsa.md]
-  - Walk-throughs: [walkthroughs/sensors.md, walkthroughs/questionnaire.md]
+  - Methods: [cur.md, gpower.md, supsvd.md, fsa.md, stability.md]
+  - Walk-throughs: [walkthroughs/sensors.md, walkthroughs/biomarkers.md, walkthroughs/questionnaire.md]
   - inputs.md
   - plots.md
   - jupyter.md
