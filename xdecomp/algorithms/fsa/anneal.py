@@ -43,6 +43,7 @@ class Annealer:
             )
             units = self._units()
             self.velocity = mom * self.velocity - self.length.eta * units**2 * gradient
+            del gradient  # It would be held through the next read.
             self.coef = self.coef + self.velocity
             if size < self.columns.size:
                 self._keep(self.columns.strongest(self.columns.signed_squares(self.coef / units), size))

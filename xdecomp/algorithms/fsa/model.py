@@ -106,4 +106,4 @@ class Model:
 
     def ridge(self, s: float, precision: float = 0.0) -> Array:
         """The second derivative of s·‖β‖², and of a normal prior of this precision on the features' coefficients."""
-        return s * self.columns.penalty + (precision / self.loss.count) * ~self.columns.always_kept
+        return float(s) * self.columns.penalty + (precision / self.loss.count) * ~self.columns.always_kept

@@ -141,11 +141,11 @@ class Problem:
         deviation[~varies] = 1
         # Without an intercept the origin matters, so the features are scaled and not centred.
         spread = deviation if task.has_intercept else np.hypot(deviation, center)
-        self._multiplier = scale / spread
+        self._scale, self._multiplier = scale, _compact(scale / spread)
         matrix = matrix.scaled(self._multiplier)
         if not task.has_intercept and center.any():
             matrix, center = matrix.minus(np.ones(matrix.shape[0]), -center / spread), np.zeros(len(center))
-        self._center, self._spread = center, spread
+        self._center = center
         units = (
             spread if not self.settings.standardize else None if task.has_intercept else spread / deviation
         )
@@ -246,12 +246,15 @@ class Problem:
     def restore(self, positions: Array, coef: Array) -> Coefficients:
         count = self.whole.columns.n_fixed
         columns = positions[count:] - count
-        slopes, covariates = (
-            coef[..., count:] / self._spread[columns],
-            coef[..., 1:count] / self._covariate_spread,
-        )
+        slopes = coef[..., count:] * (self._multiplier[columns] / self._scale[columns])
+        covariates = coef[..., 1:count] / self._covariate_spread
         shift = slopes @ self._center[columns] + covariates @ self._covariate_center
         return Coefficients(columns, slopes, coef[..., 0] + self.level - shift, covariates)
+
+
+def _compact(values: Array) -> Array:
+    """Millions of features make each vector count, so one that is constant but for rounding takes no memory."""
+    return np.broadcast_to(values[0], values.shape) if np.ptp(values) <= 1e-12 * values[0] else values
 
 
 def _columns(n_fixed: int, features: Features, units: Array | None) -> Columns:
@@ -259,7 +262,10 @@ def _columns(n_fixed: int, features: Features, units: Array | None) -> Columns:
         return None if values is None else np.append(np.full(n_fixed, fill, values.dtype), values)
 
     kept = np.append(np.ones(n_fixed, bool), features.included)
-    # Millions of features make each vector count, so a constant takes no memory.
-    units = np.broadcast_to(1.0, len(kept)) if units is None else np.append(np.ones(n_fixed), units)
+    if units is None:
+        units, penalty = np.broadcast_to(1.0, len(kept)), np.int8(2) * ~kept
+    else:
+        units = np.append(np.ones(n_fixed), units)
+        penalty = 2 * ~kept / units**2
     signs, groups = padded(features.signs, 0), padded(features.groups, -1)
-    return Columns(n_fixed, np.arange(len(kept)), units, 2 * ~kept / units**2, kept, signs, groups)
+    return Columns(n_fixed, np.arange(len(kept)), units, penalty, kept, signs, groups)
