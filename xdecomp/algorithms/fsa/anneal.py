@@ -31,6 +31,9 @@ class Annealer:
             start.coef,
             np.asarray(start.loss.intercept_guess() * settings.intercept),
         )
+        # A large design sheds features so fast that a swing of the momentum through 0 would lose true ones.
+        # So it starts again whenever it runs uphill (O'Donoghue and Candès 2015).
+        self._restarts = settings.exchange and not (start.is_small or settings.minibatch)
         self._previous: Point | None = None
         self._batches = _minibatches(start.loss.weights, settings.minibatch, rng)
 
@@ -41,6 +44,8 @@ class Annealer:
             gradient = self._gradient(
                 self.coef + mom * self.velocity if self.settings.nesterov else self.coef
             )
+            if self._restarts and np.vdot(gradient, self.velocity) > 0:
+                self.velocity = np.zeros(self.coef.shape)
             units = self._units()
             self.velocity = mom * self.velocity - self.length.eta * units**2 * gradient
             del gradient  # It would be held through the next read.
