@@ -21,7 +21,8 @@ from .fsa_peers import dexter, fit_abess, lasso_fits, support
 from .harness import DATA, read_table
 
 SIZES = (5, 20, 50)
-RIDGES = [0.0001, 0.001, 0.01, 0.1, 1]
+# abess adds its penalty to the summed loss, not the mean.
+RIDGES = [0.001, 0.01, 0.1, 1, 10, 100, 1000]
 
 
 @dataclass(frozen=True)
@@ -58,12 +59,12 @@ def _table(name: str, family: str, repeats: int) -> Study:
 
 def _dexter() -> Study:
     (X, y), (new, truth) = dexter("train"), dexter("valid")
-    return Study("binomial", sp.vstack([X, new]).toarray(), np.append(y, truth), repeats=5)
+    return Study("binomial", sp.vstack([X, new]).toarray(), np.append(y, truth))
 
 
 def _gisette() -> Study:
     X, y = (np.loadtxt(DATA / f"gisette/gisette_valid.{part}.gz") for part in ("data", "labels"))
-    return Study("binomial", X, (y > 0).astype(int), repeats=5)
+    return Study("binomial", X, (y > 0).astype(int))
 
 
 def _sorlie() -> Study:
