@@ -63,3 +63,17 @@ def test_sparse_data_is_never_densified():
 def test_dense_data_is_not_copied(shape):
     data = make_supervised(*shape, noise=0.1)
     assert peak_bytes(lambda: data.decomp.supsvd("covariates", 2)) < 0.75 * data.X.nbytes
+
+
+def test_a_ridge_costs_one_more_read(streamed):
+    X, _ = patchy(400, 100)
+    source = CountingSource(X, (100, 100))
+    xdecomp.supsvd(source.array, np.random.default_rng(0).standard_normal((400, 250)), 2)
+    assert source.reads <= 4
+
+
+def test_a_basis_too_large_for_the_budget_gives_way_to_the_rows_span():
+    data = make_supervised(300, 6000, noise=0.1)
+    with xdecomp.set_options(memory_budget="4MB"):
+        ours = xdecomp.supsvd(stored(data.X, "dask_rows"), data.covariates.values, 2)
+    assert_same_fit(ours, xdecomp.supsvd(data.X.values, data.covariates.values, 2))

@@ -11,8 +11,9 @@ import numpy as np
 import scipy.linalg
 import xarray as xr
 
-from ..algorithms.supsvd.fit import Settings, SupervisedSvd, sample_loadings, supervised_svd
+from ..algorithms.supsvd.fit import SupervisedSvd, sample_loadings, supervised_svd
 from ..algorithms.supsvd.regression import needs_ridge
+from ..algorithms.supsvd.study import Settings
 from ..arguments import check_count, check_flag, check_number, check_seed, plain
 from ..labels import Dim, Missing, Prepared, Variables, names_in, observation_values, open_table, prepare
 from ..labels.covariates import Coding, centred, factorised

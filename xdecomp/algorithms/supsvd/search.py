@@ -8,7 +8,7 @@ import numpy as np
 
 from ...linalg.orthogonal import orthonormalize
 from ...matrix import Array
-from ...runtime import check_fits, report
+from ...runtime import report
 from .likelihood import NOISE_FLOOR, Estimate, Likelihood
 from .statistics import Statistics
 
@@ -42,6 +42,11 @@ class Optimum:
 
 def _basis_limit(k: int) -> int:
     return max(9 * k, _WHOLE_SPACE)
+
+
+def basis_bytes(size: int, k: int) -> int:
+    """The search's vectors and their images."""
+    return 16 * size * min(_basis_limit(k), size)
 
 
 class _Basis:
@@ -87,8 +92,6 @@ def maximise(statistics: Statistics, k: int, max_iter: int, tol: float) -> Optim
         none = np.empty((size, 0))
         estimate = statistics.within(none, none).at(none[:0])
         return Optimum(replace(estimate, loadings=none), none, none[:0], [estimate.value], True)
-    what = f"A supervised SVD of rank {k} on {statistics.n_features:,} features"
-    check_fits(16 * size * min(_basis_limit(k), size), what, "Pass a smaller k")
     basis, trace = _first_basis(statistics, k), list[float]()
     estimate = max(
         (basis.likelihood.at(basis.likelihood.directions(start)[:, :k]) for start in _STARTS),
