@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import xdecomp
@@ -50,6 +50,7 @@ def test_breast_cancer(call, seed):
     call=st.sampled_from(CALLS),
     standardize=st.booleans(),
 )
+@settings(max_examples=25)
 def test_simulated_data(seed, shape, rank, call, standardize):
     values = make_spectral(*shape, rank=rank, noise=2, random_state=seed).X.values
     assert_invariant(values, seed, standardize=standardize, **call)

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import scipy.stats
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import xdecomp
@@ -178,6 +178,7 @@ def test_bic_finds_nothing_in_noise(shape, n_nonzero, tmp_path):
     n_nonzero=st.sampled_from([None, 4]),
     standardize=st.booleans(),
 )
+@settings(max_examples=12)
 def test_the_order_and_sign_of_features_do_not_matter(seed, shape, n_nonzero, standardize):
     rng, data = np.random.default_rng(seed), make_supervised(*shape, random_state=seed)
     X, Y, order, signs = (

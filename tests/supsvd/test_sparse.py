@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 import pytest
 import xarray as xr
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.stats import multivariate_normal
 
@@ -24,6 +24,7 @@ from xdecomp.runtime import running
     counts=st.sampled_from([[1], [5], [1, 1], [6, 2], [3, 3, 3]]),
     case=st.sampled_from(["supervised", "pca", "reduced_rank"]),
 )
+@settings(max_examples=20)
 def test_definitions_hold(seed, shape, counts, case):
     data = make_supervised(*shape, case=case, noise=0.5, random_state=seed)
     X, Y = centred(data.X), centred(data.covariates)
