@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
+import xdecomp
 from tests.storage import DEVICE_STORAGES, STORAGES, CountingSource, peak_bytes, stored
 from xdecomp.matrix import Matrix, Response, joined, memory, open_store, planner, survey
 from xdecomp.matrix.store import Recipe
@@ -117,7 +118,7 @@ def test_contract(storage, shape, view):
 @pytest.mark.parametrize("storage", ["dask_rows", "dask_columns", "dask_scipy"])
 def test_contract_where_bands_fit_along_one_axis_only(storage):
     values = numbers((30, 20))
-    with limited(1, 4000):
+    with xdecomp.set_options(memory_budget=4000), limited(1, 4000):
         matrix = Matrix(open_store([stored(values, storage)]))
         assert matrix.store.can_sweep(0) != matrix.store.can_sweep(1)
         check_contract(*adjusted(matrix, values, np.random.default_rng(2)))

@@ -81,7 +81,8 @@ def resample(
 
     A weight of 0 holds a row out. Standardising also centres, and gives each column back the mean square
     that it has in `matrix`, so feature weights survive. It takes one read, or none given the `moments` of the
-    stored values, and one more of any columns whose mean in the sample is far larger than their spread.
+    stored values, and one more of any columns whose mean in the sample is far larger than their spread. The
+    Gram matrix of `moments` becomes the sample's, in place.
     """
     count = int(np.count_nonzero(weights))
     weights, (view, offset) = weights * (count / weights.sum()), _uncentred(matrix)
@@ -107,8 +108,9 @@ def resample(
         scale[varies] = np.sqrt(squares[varies] / count / target[varies])
     factor = varies / scale
     if gram is not None:
-        gram = gram * np.outer(unit * factor, unit * factor)
-        gram += count * np.outer((mean - level) * factor, (mean - level) * factor)
+        gram *= np.outer(unit * factor, unit * factor)
+        if (rest := (mean - level) * factor).any():
+            gram += np.outer(rest, rest) * count
     own = (view.minus(np.ones(len(weights)), level) if level.any() else view).scaled(factor)
     weighted = replace(own.T.scaled(np.sqrt(weights)).T, known=Known(squares * factor**2, gram))
     return Sample(own, weighted, weights, level - offset, scale, varies)
