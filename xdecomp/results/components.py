@@ -138,8 +138,9 @@ def describe_data(fitted: Fitted, centered: bool) -> str:
 
 
 def describe_convergence(fit: xr.Dataset) -> str:
+    steps = int(fit["n_iter"].max())
     return (
-        f"{'yes, in' if fit['converged'].all() else 'no, stopped after'} {int(fit['n_iter'].max()):,} steps"
+        f"{'yes, in' if fit['converged'].all() else 'no, stopped after'} {steps:,} step{'s' * (steps != 1)}"
     )
 
 
