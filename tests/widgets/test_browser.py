@@ -213,11 +213,18 @@ def test_a_box_on_the_map_bars_a_region_and_a_tap_keeps_a_cell(notebook):
     lab.until(
         lambda: lab.of_figures(plot, "view.model.toolbar.active_drag.type") == ["BoxSelectTool"], "the tool"
     )
-    start, end = lab.on_page(plot, lon - 15, lat - 12), lab.on_page(plot, lon + 15, lat + 12)
-    mouse.move(*start)
-    mouse.down()
-    mouse.move(*end, steps=4)
-    mouse.up()
+
+    def boxed():
+        """On a busy machine the button stays down so long before the first move that Bokeh sees a long press."""
+        start, end = lab.on_page(plot, lon - 15, lat - 12), lab.on_page(plot, lon + 15, lat + 12)
+        mouse.move(*start)
+        mouse.down()
+        mouse.move(*end, steps=2)
+        mouse.up()
+        notebook.page.wait_for_timeout(500)
+        return notebook.ask("len(explorer.controls['map'].value)")
+
+    lab.until(boxed, "the box to arrive")
     expect(area.locator("code").first).to_contain_text("exclude=")
     picks = notebook.ask("[list(map(float, place)) for place in explorer.result.decomp.selected().index]")
     assert all(abs(y - lat) > 12 or abs(x - lon) > 15 for y, x in picks)
@@ -309,7 +316,7 @@ fields = ocean.rename(sst="<b>x</b> $$y$$").assign(**{"</script><b>": ocean.sst*
     expect(area.locator(".xdecomp-table td").first).to_have_text("<b>x</b>")
     expect(area.locator(".xdecomp-table")).to_contain_text("$$y$$")
     for plot, place, text in (
-        (area.locator(".xdecomp-columns-1"), (0.1, "<b>x</b>"), "<b>x</b>"),
+        (area.locator(".xdecomp-columns-1"), (0.1, "1. <b>x</b>"), "<b>x</b>"),
         (area.locator(".xdecomp-rows"), notebook.ask(_TOP_ROW), "<i>row</i>"),
     ):
         hover(notebook, plot, place, text)
