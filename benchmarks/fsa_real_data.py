@@ -86,7 +86,7 @@ STUDIES: dict[str, Callable[[], Study]] = {
     "prostate": lambda: _table("prostate", "binomial", 10),
     "Dexter": _dexter,
     "Gisette": _gisette,
-    "zipcode": lambda: _table("zipcode", "multinomial", 2),
+    "zipcode": lambda: _table("zipcode", "multinomial", 1),
     "sorlie": _sorlie,
     "yeast": _yeast,
     "physician": lambda: _table("physician", "poisson", 10),
