@@ -1,4 +1,4 @@
-"""Results saved in format 1 must open and work in every release. Never regenerate these files."""
+"""Results saved in any released format must open and work in every release. Never regenerate these files."""
 
 from pathlib import Path
 
@@ -10,24 +10,30 @@ from numpy.testing import assert_allclose
 import xdecomp  # noqa: F401
 from tests.methods import METHODS
 
-FOLDER = Path(__file__).parents[1] / "fixtures" / "format1"
+FIXTURES = Path(__file__).parents[1] / "fixtures"
 
 
-def load(name):
-    return xr.load_dataset(FOLDER / f"{name}.nc")
+@pytest.fixture(params=[1, 2])
+def version(request):
+    return request.param
+
+
+@pytest.fixture
+def load(version):
+    return lambda name: xr.load_dataset(FIXTURES / f"format{version}" / f"{name}.nc")
 
 
 @pytest.mark.parametrize("method", METHODS)
-def test_each_kind_reports_and_plots(method):
+def test_each_kind_reports_and_plots(load, version, method):
     fit = load(method)
-    assert (fit.attrs["xdecomp_method"], fit.attrs["xdecomp_format"]) == (method, 1)
+    assert (fit.attrs["xdecomp_method"], fit.attrs["xdecomp_format"]) == (method, version)
     assert len(str(fit.decomp.summary()).splitlines()) > 3
     assert len(fit.decomp.plot().traverse()) > 0
     with pytest.raises(ValueError, match=r"format 3.*Upgrade"):
         fit.assign_attrs(xdecomp_format=3).decomp.summary()
 
 
-def test_cur_and_dcur_reproduce_their_errors():
+def test_cur_and_dcur_reproduce_their_errors(load):
     data, fit, stages = load("data")[list("abcdefgh")], load("cur"), load("dcur")
     residual = (fit.decomp.reconstruct(data) - data).to_dataarray()
     assert_allclose(np.linalg.norm(residual), fit.absolute_error)
@@ -35,7 +41,7 @@ def test_cur_and_dcur_reproduce_their_errors():
     assert_allclose(stages.decomp.refit(data).relative_error, stages.decomp.optimal_stage().relative_error)
 
 
-def test_components_reproduce_their_scores():
+def test_components_reproduce_their_scores(load):
     data, path, supervised = load("data"), load("gpower_path"), load("supsvd")
     for fit in (load("gpower"), path.isel(rho=1)):
         assert_allclose(fit.decomp.transform(data), fit.scores)
@@ -44,9 +50,20 @@ def test_components_reproduce_their_scores():
 
 
 @pytest.mark.parametrize("method", ["fsa", "cv_fsa"])
-def test_models_reproduce_their_fitted_values(method):
+def test_models_reproduce_their_fitted_values(load, method):
     fit = load(method)
     assert_allclose(
         fit.decomp.predict(load("data"), k=2), fit.fitted.sel(k=2) if "k" in fit.dims else fit.fitted
     )
     assert set(fit.decomp.selected(k=2).index) == {"b", "d"}
+
+
+@pytest.mark.parametrize("version", [2])
+def test_what_format_2_added(load):
+    data = load("data")
+    assert_allclose(load("cur").decomp.predict(data).sel(variable="a"), data.estimate_a)
+    assert_allclose(load("cox").decomp.predict(data, type="survival", times=20).squeeze(), data.survival)
+    sure = load("stability")
+    assert sure.decomp.selected().frequency.to_dict() == sure.frequency[sure.support].to_series().to_dict()
+    score = load("fsa").decomp.score(data, k=2)
+    assert_allclose(score.mse, ((load("fsa").fitted.sel(k=2) - data.y) ** 2).mean())
