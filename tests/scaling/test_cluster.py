@@ -182,42 +182,6 @@ def test_an_interrupt_stops_a_pass_and_the_client_goes_on(client, tmp_path):
         assert_same_answer("cur", METHODS["cur"](chunked(), None), METHODS["cur"](VALUES, None))
 
 
-def end_a_worker(client):
-    """Its nanny starts a fresh, empty one."""
-    address, process = next(iter(client.run(os.getpid).items()))
-    psutil.Process(process).kill()
-    return address
-
-
-@pytest.mark.parametrize("budget", [HELD, STREAMED])
-@pytest.mark.parametrize("method", ["cur", "fsa"])
-def test_losing_a_worker_changes_nothing(client, method, budget):
-    ended = []
-
-    def once(state):
-        if state.stage == "statistics" and not ended:
-            ended.append(end_a_worker(client))
-
-    with xdecomp.set_options(memory_budget=budget):
-        found = METHODS[method](chunked(), TARGET, callback=once)
-    assert ended
-    assert_same_answer(method, found, METHODS[method](VALUES, TARGET))
-
-
-def test_losing_a_worker_that_holds_operands_changes_nothing(client, tmp_path):
-    def crash_once(block):
-        try:
-            (tmp_path / "crashed").touch(exist_ok=False)
-        except FileExistsError:
-            return block
-        os._exit(1)
-
-    data = da.ones((2_000_000, 2), chunks=(100_000, -1)).map_blocks(crash_once, meta=np.empty((0, 0)))
-    with running("test"):
-        assert np.all(Matrix(open_store([data])).T @ np.ones(2_000_000) == 2_000_000)
-    assert (tmp_path / "crashed").exists()
-
-
 @pytest.mark.parametrize("lazy", [False, True])
 def test_fits_that_are_themselves_tasks_and_fill_the_workers(client, lazy):
     def fit(seed):
@@ -271,3 +235,39 @@ def test_persisted_data_and_what_is_computed_from_it(client, budget):
             assert_same_answer("gpower", METHODS["gpower"](same, None), expected)
         scores = expected.decomp.transform(data).compute()
     np.testing.assert_allclose(scores, expected.decomp.transform(VALUES))
+
+
+def end_a_worker(client):
+    """Its nanny starts a fresh, empty one."""
+    address, process = next(iter(client.run(os.getpid).items()))
+    psutil.Process(process).kill()
+    return address
+
+
+@pytest.mark.parametrize("budget", [HELD, STREAMED])
+@pytest.mark.parametrize("method", ["cur", "fsa"])
+def test_losing_a_worker_changes_nothing(client, method, budget):
+    ended = []
+
+    def once(state):
+        if state.stage == "statistics" and not ended:
+            ended.append(end_a_worker(client))
+
+    with xdecomp.set_options(memory_budget=budget):
+        found = METHODS[method](chunked(), TARGET, callback=once)
+    assert ended
+    assert_same_answer(method, found, METHODS[method](VALUES, TARGET))
+
+
+def test_losing_a_worker_that_holds_operands_changes_nothing(client, tmp_path):
+    def crash_once(block):
+        try:
+            (tmp_path / "crashed").touch(exist_ok=False)
+        except FileExistsError:
+            return block
+        os._exit(1)
+
+    data = da.ones((2_000_000, 2), chunks=(100_000, -1)).map_blocks(crash_once, meta=np.empty((0, 0)))
+    with running("test"):
+        assert np.all(Matrix(open_store([data])).T @ np.ones(2_000_000) == 2_000_000)
+    assert (tmp_path / "crashed").exists()

@@ -73,9 +73,12 @@ def tiling(store: Store, axis: int, width: int) -> tuple[int, int]:
     thickness = min(thickness, copied_thickness(length, width / 4, width, store.example))
     if on_device(store.example):
         return 1, thickness
-    # Each thread holds its totals, a tile's own, and the tile or its product.
-    cells = 2 * breadth * max(width, 2) + min(thickness, length) * (width if is_viewed else values / length)
-    room = min(memory_budget(), max(store.nbytes, 256 * TILE_CELLS)) / 2
+    # Each thread holds its totals, a tile's own, and the tile or its product. For a Gram matrix, a copied tile
+    # is copied again to be centred and to be weighted.
+    per_row = width if is_viewed else values / length * (3 if width >= breadth else 1)
+    cells = 2 * breadth * max(width, 2) + min(thickness, length) * per_row
+    whole = store.nbytes if store.is_sparse else 8 * math.prod(store.source.shape)
+    room = min(memory_budget(), max(whole, 256 * TILE_CELLS)) / 2
     return max(min(thread_count(), int(room / (8 * cells)), 4 * work // TILE_CELLS, length), 1), thickness
 
 
