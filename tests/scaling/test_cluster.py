@@ -86,7 +86,7 @@ def test_sparse_chunks_and_chunks_along_the_features(client, method):
     [
         ("cur", {"n_columns": 6}),
         ("gpower", {"k": 2, "n_nonzero": 6}),
-        ("fsa", {"k": 8, "y": TARGET > np.median(TARGET), "family": "binomial"}),
+        ("fsa", {"k": 8, "y": np.median(TARGET) < TARGET, "family": "binomial"}),
     ],
 )
 def test_selection_frequencies(client, method, arguments, budget):
