@@ -1,8 +1,7 @@
-"""FSA in the studies that mislead it most easily: python -m benchmarks.fsa_studies [runs]."""
+"""FSA in the studies that mislead it most easily: python -m benchmarks.fsa_studies."""
 
 from __future__ import annotations
 
-import sys
 from typing import Any
 
 import numpy as np
@@ -67,12 +66,11 @@ def time(rng: np.random.Generator) -> dict[str, float]:
     return claims
 
 
-STUDIES = (batch, groups, noise, time)
+RUNS = {batch: 100, groups: 100, noise: 10, time: 10}
 
 if __name__ == "__main__":
-    runs = int(sys.argv[1]) if sys.argv[1:] else 30
     print("| study | measure | mean |\n|" + " --- |" * 3)
-    for study in STUDIES:
+    for study, runs in RUNS.items():
         outcomes = [study(np.random.default_rng(1000 + run)) for run in range(runs)]
         for name in outcomes[0]:
             print(f"| {study.__name__} | {name} | {np.mean([o[name] for o in outcomes]):.3g} |", flush=True)

@@ -1,11 +1,10 @@
 """Power and false discoveries of `stability("fsa", fdr=0.1)`, beside ipss.
 
-python -m benchmarks.stability_quality [runs [runs of ipss]]
+python -m benchmarks.stability_quality
 """
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Callable
 from functools import cache, partial
 from typing import Any
@@ -98,9 +97,10 @@ def outcome(select: Callable[..., set[int]], design: Callable[..., Run], run: in
     return len(found & true) / max(len(true), 1), len(found - true) / max(len(found), 1)
 
 
-def main(runs: int = 200, peer_runs: int = 30) -> None:
+def main() -> None:
     print("| design | power | false share | ipss: power | false share |\n|" + " --- |" * 5)
     for name, design in PLANTED.items():
+        runs, peer_runs = (50, 50) if design is _prostate_columns else (200, 10)
         means = [
             np.mean([outcome(select, design, run) for run in range(count)], axis=0)
             for select, count in ((ours, runs), (ipss, peer_runs))
@@ -108,9 +108,9 @@ def main(runs: int = 200, peer_runs: int = 30) -> None:
         print(f"| {name} |", " | ".join(f"{share:.3f}" for share in np.ravel(means)), "|", flush=True)
     print("\n| no signal | runs that select nothing |\n| --- | --- |")
     for name, design in NO_SIGNAL.items():
-        empty = sum(not outcome(ours, design, run)[1] for run in range(runs // 4))
-        print(f"| {name} | {empty} of {runs // 4} |", flush=True)
+        empty = sum(not outcome(ours, design, run)[1] for run in range(20))
+        print(f"| {name} | {empty} of 20 |", flush=True)
 
 
 if __name__ == "__main__":
-    main(*map(int, sys.argv[1:]))
+    main()

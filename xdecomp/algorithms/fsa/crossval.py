@@ -162,7 +162,10 @@ class CrossValidation:
             initial=best
         )
         gain, last = self._gain(path, folds, sizes), len(sizes) - 1
-        best, close = best if gain > _GAIN_FOR_BEST else last, close if gain > _GAIN_FOR_ONE_ERROR else last
+        # Enough slow features bridge any gap, so a size that the independent rows cannot support needs more.
+        is_supported = 2 * sizes[best] <= self.task.loss.count / self.inflation
+        best = best if gain > (_GAIN_FOR_BEST if is_supported else _GAIN_FOR_ONE_ERROR) else last
+        close = close if gain > _GAIN_FOR_ONE_ERROR else last
         if self.task.settings.s is None:
             path.refit({size: candidates[j] for size, j in zip(sizes, chosen, strict=True) if j})
             order = np.argsort(candidates)

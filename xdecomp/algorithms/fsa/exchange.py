@@ -153,7 +153,8 @@ class Exchange:
             (prices, worth), sizes = group_swaps(local, ridge, gram, codes), np.bincount(codes)
             # Each coefficient gains half a unit of log-likelihood by chance.
             surplus = (sizes - sizes[inside, None]) * (unit * math.prod(loss.responses) / 2)
-            thresholds = self._swap_thresholds(worth, np.zeros(prices.shape), unit, value, fit) + surplus
+            # Groups are few beside their features, so a newcomer need only be worth its place.
+            thresholds = self._swap_thresholds(worth, np.ones(prices.shape), unit, value, fit) + surplus
         prices += thresholds
         prices[np.bincount(codes, columns.always_kept)[inside] > 0] = prices[:, inside] = np.inf
         return prices, thresholds

@@ -86,19 +86,22 @@ def feature_swaps(local: Expansion, ridge: Array, signs: Array | None) -> tuple[
 def group_swaps(local: Expansion, ridge: Array, gram: Array, codes: Array) -> tuple[Array, Array]:
     """The same for groups, numbered by `codes`: the rows are those of the support, and the columns all of them.
 
-    A group G is worth β_Gᵀ·(C_GG)⁻¹·β_G / 2. One that enters gains g_Hᵀ·(D_HH)⁻¹·g_H / 2, where D is the Hessian
-    given the support. This treats the two as unrelated, so it misses some swaps of close substitutes.
+    A group G is worth β_Gᵀ·(C_GG)⁻¹·β_G / 2. One that enters gains g_Hᵀ·(D_HH)⁻¹·g_H / 2, where g is the
+    gradient and D the Hessian, given the support less G.
     """
     inverse, regression, _ = local.conditioned(ridge)
     own, jitter = codes[local.inside], _JITTER * local.diagonal.max()
-
-    def half_norm(vectors: Array, matrix: Array) -> float:
-        return float(np.vdot(vectors.T, np.linalg.solve(matrix, vectors.T))) / 2
-
-    worth = [half_norm(local.coef[:, own == g], inverse[np.ix_(own == g, own == g)]) for g in np.unique(own)]
-    gains = np.zeros(codes.max() + 1)
+    belongs = 1.0 * (own == np.unique(own)[:, None])
+    # With each group's block of C whitened, what its leaving changes is a sum over its members.
+    blocks = inverse * (belongs.T @ belongs + _JITTER * np.eye(len(own)))
+    whitening = np.linalg.inv(np.linalg.cholesky(blocks))
+    coef, whitened = whitening @ local.coef.T, whitening @ regression
+    worth, gains = belongs @ (coef * coef).sum(axis=1) / 2, np.zeros((len(belongs), codes.max() + 1))
     for group in np.setdiff1d(codes, own):
         members = np.flatnonzero(codes == group)
         given = gram[np.ix_(members, members)] - local.cross[:, members].T @ regression[:, members]
-        gains[group] = half_norm(local.gradient[:, members], given + np.diag(ridge[members] + jitter))
-    return np.subtract.outer(worth, gains), np.array(worth)
+        released = whitened[:, members].T * belongs[:, None]
+        hessians = given + np.diag(ridge[members] + jitter) + released @ whitened[:, members]
+        gradients = local.gradient[:, members].T - released @ coef
+        gains[:, group] = (gradients * np.linalg.solve(hessians, gradients)).sum(axis=(1, 2)) / 2
+    return worth[:, None] - gains, worth
