@@ -165,3 +165,12 @@ def test_a_score_finds_its_target_by_name():
     pd.testing.assert_series_equal(fit.decomp.score(data), fit.decomp.score(data, data["diagnosis"].values))
     with pytest.raises((KeyError, ValueError), match="diagnosis"):
         fit.decomp.score(data.drop_vars("diagnosis"))
+
+
+def test_progress_follows_the_annealing():
+    X, target = planted("binomial", p=400)
+    states = []
+    fsa(X, **target, k=3, callback=states.append)
+    fractions = [state.fraction for state in states if state.stage == "anneal"]
+    assert fractions[0] < 0.2
+    assert fractions[-1] > 0.7

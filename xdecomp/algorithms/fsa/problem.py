@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -12,6 +13,7 @@ import numpy as np
 from ...linalg import Covariance, over_samples
 from ...matrix import Array, Matrix, Sample, planner, resample, side_by_side
 from ...runtime.caching import cached_property
+from ...runtime.monitor import as_stage
 from .cox import Cox
 from .design import WIDEST_GRAM, LargeDesign, SmallDesign, design_of, small_width
 from .losses import Gaussian, Loss
@@ -83,7 +85,10 @@ class Task:
                     problem.condense(covariance if is_plain else None)
                 return fit(number, problem)
 
-        if by_gram and is_plain and len(samples) > 1:
+        if len(samples) == 1:
+            # Its own stages then lie within the one that the caller expects.
+            return [as_stage([partial(run, 0)])[0]()]
+        if by_gram and is_plain:
             weights = [self.loss.weights if mask is None else self.loss.weights * mask for mask in samples]
             return over_samples(
                 lambda sample, covariance: run(sample.number, sample, covariance),
