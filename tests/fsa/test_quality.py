@@ -52,7 +52,7 @@ def test_a_small_problem_reaches_the_best_subset(seed):
     best = min(
         np.linalg.lstsq(np.column_stack([np.ones(100), X[:, c]]), y)[1][0] for c in combinations(range(12), 3)
     )
-    assert float(xdecomp.fsa(X, y, k=3).deviance) == pytest.approx(best)
+    assert float(xdecomp.fsa(X, y, k=3, s=0).deviance) == pytest.approx(best)
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -66,5 +66,7 @@ def test_wrong_labels_are_suspected_only_where_there_are_some(seed):
 
 def test_dexter():
     (X, y), (new, truth) = read_dexter(), read_dexter("valid")
-    fit = xdecomp.fsa(X, np.where(y > 0, "pos", "neg"), "binomial", k=20)
+    fit = xdecomp.fsa(X, np.where(y > 0, "pos", "neg"), "binomial", k=20, s=0)
     assert (fit.decomp.predict(new, k=20, type="class") != np.where(truth > 0, "pos", "neg")).mean() <= 0.11
+    default = xdecomp.fsa(X, y > 0, "binomial", k=20).decomp.score(new, truth > 0)
+    assert default.deviance < fit.decomp.score(new, np.where(truth > 0, "pos", "neg")).deviance

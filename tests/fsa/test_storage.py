@@ -84,11 +84,12 @@ def test_sparse_data_stays_sparse():
 
 
 @pytest.mark.parametrize("dtype", [np.float64, np.float32])
-def test_the_extra_peak_is_under_three_quarters_of_the_input(dtype):
-    X, target = planted("binomial", n=3000, p=3000)
+@pytest.mark.parametrize(("size", "s"), [(3000, 0), (4500, None)], ids=["one fit", "with folds"])
+def test_the_extra_peak_is_under_three_quarters_of_the_input(dtype, size, s):
+    X, target = planted("binomial", n=size, p=size)
     X = X.astype(dtype)
     before = X.copy()
-    assert peak_bytes(lambda: xdecomp.fsa(X, **target, k=10)) < 0.75 * X.nbytes
+    assert peak_bytes(lambda: xdecomp.fsa(X, **target, k=10, s=s)) < 0.75 * X.nbytes
     np.testing.assert_array_equal(X, before)
 
 

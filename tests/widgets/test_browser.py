@@ -367,8 +367,8 @@ def test_a_saved_notebook_reopens_as_it_was(session, front):
         lab.enter(page, "n_nonzero", "9")
         lab.await_title(page, "9 non-zero")
         await_current(notebook, page.locator(".xdecomp-explorer"))
-        # Notebook 7.7 logs errors of its own as it starts.
-        assert not [text for text in notebook.problems if "/static/notebook/notebook_core" not in text]
+        # Notebook 7.7 logs errors of its own as it starts, and for its own fonts.
+        assert not [text for text in notebook.problems if "/static/notebook/" not in text]
 
 
 def test_run_all_draws_the_whole_tour(session):

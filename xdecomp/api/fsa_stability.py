@@ -10,6 +10,7 @@ import numpy as np
 
 from ..algorithms.fsa.discovery import Discovery
 from ..algorithms.fsa.problem import Problem
+from ..algorithms.fsa.schedule import Schedule
 from ..algorithms.fsa.selection import Selection
 from ..matrix import Array
 from ..runtime import expect
@@ -50,8 +51,8 @@ def selecting(data: Any, groups: Any, **arguments: Any) -> Selecting:
 
 def discoveries(data: Any, groups: Any, fdr: float, **arguments: Any) -> Selecting:
     """The same at the size that this false discovery rate allows, with the rule that confirms each feature."""
-    has_schedule = arguments.keys() & {"niter", "mu", "schedule"}
-    problem = _open(data, groups, arguments if has_schedule else arguments | _SHORT_SCHEDULE)
+    is_default = records_of("stability", arguments | {"data": data})[1].schedule == Schedule()
+    problem = _open(data, groups, arguments | _SHORT_SCHEDULE if is_default else arguments)
     sampling, columns = problem.sampling, _columns(problem)
     expect("size", 0.1)
     (found,) = problem.task.each(

@@ -83,7 +83,9 @@ def true_targets(data: xr.Dataset | Labelled, dim: Dim, reserved: Collection[Has
                 certain.append(name)
                 break
             relation = _relation(column, values)
-            certain += [name] * (relation == "same")
+            # Two values that are only coded anew, as in `status == 2`, are still the same column.
+            is_recoded = relation == "derived" and np.max(column.nunique()) == 2
+            certain += [name] * bool(relation == "same" or is_recoded)
             derived += [name] * (relation == "derived")
     if derived := [name for name in derived if name not in certain]:
         warn(

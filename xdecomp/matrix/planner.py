@@ -137,6 +137,9 @@ def fits_at_once(matrix: Matrix, count: int, state_bytes: float) -> int:
         # Data in cache costs no more to read for each fit than for all. Its steps are so short that threads
         # would spend their time handing the interpreter to each other, unless each fit works on larger arrays.
         most = min(most, thread_count()) if state_bytes > 2 * max(store.nbytes, 8 * TILE_CELLS) else 1
+    elif store.in_memory:
+        # Nor do they hold more than a part of the data's own size.
+        most = min(most, max(int(COPY_SHARE * store.nbytes / max(state_bytes, 1)), 1))
     return math.ceil(count / math.ceil(count / most))
 
 

@@ -6,7 +6,6 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
 import numpy as np
-import pandas as pd
 from scipy.special import expit, softmax
 from sklearn.base import (
     ClassifierMixin,
@@ -62,9 +61,8 @@ class _FSA(Estimator):
         unused = np.isin(np.arange(columns), np.append(covariates, excluded))
         options = self.get_params(deep=False) | {"family": family, "exclude": unused, "adjust": None}
         if covariates.size:
-            options["adjust"] = pd.DataFrame(
-                densify(data.values[:, covariates]), columns=features.labels(covariates)
-            )
+            # Unnamed, since a named covariate leaves the features, and `coef_` needs a place for each.
+            options["adjust"] = densify(data.values[:, covariates])
         if self.k is None:
             options["k"] = min(_DEFAULT_SIZE, columns - int(unused.sum()), max(rows - 2, 1))
         self.result_ = fsa(data, y, **options, weights=weights, groups=by_position(groups))
