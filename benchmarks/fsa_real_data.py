@@ -125,9 +125,10 @@ def lasso(train: Study, test: Study, sizes: list[int]) -> list[float]:
 
 
 def abess(train: Study, test: Study, sizes: list[int]) -> list[float]:
-    """With its ridge chosen by five folds."""
-    folds = np.arange(len(train.X)) % 5
-    fits = (fit_abess(train.family, train.X, train.y, [k], train.event, folds, alpha=RIDGES) for k in sizes)
+    """With its ridge chosen by five folds, or by a smaller search where that takes many minutes."""
+    count, ridges = (2, [0.1, 10]) if train.family == "multinomial" else (5, RIDGES)
+    folds = np.arange(len(train.X)) % count
+    fits = (fit_abess(train.family, train.X, train.y, [k], train.event, folds, alpha=ridges) for k in sizes)
     return [test.deviance(test.X @ fit.coef_ + fit.intercept_) for fit in fits]
 
 
