@@ -161,6 +161,8 @@ def test_values_stay_as_they_were_given_or_typed(notebook):
     lab.control(area, "penalty").locator("select").select_option("n_nonzero")
     lab.enter(area, "n_nonzero", "300")
     lab.await_title(area, "300 non-zero")
+    await_current(notebook, area)
+    assert notebook.ask("int(explorer.result.n_nonzero[0])") == slider_value(area, "n_nonzero") == 300
 
 
 def test_the_code_and_the_roles_follow_the_notebook(notebook):

@@ -16,6 +16,7 @@ import xarray as xr
 from bokeh.models import CategoricalColorMapper
 from sklearn.model_selection import KFold
 from xdecomp_widgets.explorers.recording import Recording
+from xdecomp_widgets.explorers.slider import Slider
 
 import xdecomp
 from tests.widgets.reading import cancer, elements, ocean, only, pasted
@@ -223,6 +224,13 @@ def test_a_typed_count_is_taken_as_it_is(explore, text, value):
     assert (explorer.result["n_columns"], slider.box.value) == (value, str(value))
     slider.handle.value -= 1
     assert slider.value == value - 1
+
+
+def test_the_page_learns_a_sliders_new_end_before_its_value(monkeypatch):
+    slider, sent = Slider("count", 5, range(1, 201)), []
+    monkeypatch.setattr(slider.handle.comm, "send", lambda data, buffers: sent.append(data["state"]))
+    slider.box.value = "300"
+    assert sent == [{"max": 299}, {"value": 299}]
 
 
 def test_a_value_between_the_sliders_stops_stays_exact(explore):

@@ -46,8 +46,9 @@ class Slider(ipywidgets.HBox, ipywidgets.ValueWidget):
     def _show(self) -> None:
         if isinstance(self._numbers, range) and isinstance(self.value, int):
             self._numbers = range(self._numbers.start, max(self._numbers.stop, min(self.value, 10**9) + 1))
-        with self.handle.hold_sync(), self.handle.hold_trait_notifications():
-            self.handle.max, self.handle.value = len(self._words) + len(self._numbers) - 1, self._position()
+        # Two messages: given both in one, the page may clip the value to the old end, and send that back.
+        self.handle.max = len(self._words) + len(self._numbers) - 1
+        self.handle.value = self._position()
         self.box.value = self._text()
 
     def _dragged(self, change: Any) -> None:
