@@ -30,6 +30,8 @@ def largest(values: Array, count: int) -> Array:
     if not 0 < count < size:
         return np.full(values.shape, count > 0)
     edge = np.partition(values, size - count, axis=-1)[..., size - count, None]
+    # A scalar's arithmetic is several times quicker, and annealing comes here at every step.
+    edge = edge[0] if values.ndim == 1 else edge
     chosen = values >= _lowest_tied(edge)
     if np.count_nonzero(chosen) == count * edge.size:
         return chosen

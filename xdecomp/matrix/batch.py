@@ -30,7 +30,7 @@ def side_by_side(
     if len(items) < 2:
         return [function(item) for item in items]
     calls = as_stage([partial(function, item) for item in items])
-    at_once = planner.fits_at_once(matrix, len(calls), state_bytes)
+    at_once, running = planner.fits_at_once(matrix, len(calls), state_bytes)
     outcomes: list[Outcome] = []
     for start in range(0, len(calls), at_once):
         report_reading(start, len(calls))
@@ -41,5 +41,5 @@ def side_by_side(
             budget = memory_budget() // len(wave)
             # The passes leave half of the budget to what the fits hold.
             with budget_of(memory_budget() // 2):
-                outcomes += in_lockstep(wave, matrix.root.key, serve, budget)
+                outcomes += in_lockstep(wave, matrix.root.key, serve, budget, running)
     return outcomes

@@ -99,9 +99,13 @@ def cut(block: Block, rows: Any, columns: Any = slice(None)) -> Block:
         return block[rows, columns]
     if block.strides[0] < block.strides[1]:
         return cut(block.T, columns, rows).T
-    if isinstance(rows, slice) and block.flags.c_contiguous:
+    if block.flags.c_contiguous and not isinstance(columns, slice):
         # The positions are known to be valid, and "clip" skips checking them.
-        return block[rows].take(columns, axis=1, mode="clip")
+        if isinstance(rows, slice):
+            return block[rows].take(columns, axis=1, mode="clip")
+        return block.take(
+            np.add.outer(np.multiply(rows, block.shape[1], dtype=np.intp), columns), mode="clip"
+        )
     return block[rows, columns] if slice in (type(rows), type(columns)) else block[np.ix_(rows, columns)]
 
 

@@ -73,10 +73,11 @@ def gram(tile: Block, weights: Array, columns: Array | None = None) -> Array:
     size = tile.shape[1] if columns is None else len(columns)
     total, scaled = np.zeros((size, size)), None
     for own in strips(tile, size, size):
-        strip, roots = cut(tile, own, chosen), np.sqrt(weights[own])
-        # Copying a row costs about as much as its products with 50 columns.
-        if size * np.mean(roots == 0) > 50:
-            strip, roots = cut(strip, np.flatnonzero(roots)), roots[roots > 0]
+        roots = np.sqrt(weights[own])
+        if size * np.mean(roots == 0) > planner.GATHER_VECTORS:
+            strip, roots = cut(tile, own.start + np.flatnonzero(roots), chosen), roots[roots > 0]
+        else:
+            strip = cut(tile, own, chosen)
         scaled = elementwise(
             "multiply", strip if on_device(strip) else densify(strip), roots[:, None], scaled
         )

@@ -24,6 +24,8 @@ TILE_CELLS = 2**19
 # A copy costs a few passes and adds to the caller's data, so it waits until this share is left. Until then a
 # product runs over all the columns, with zeros for those that are dropped.
 COPY_SHARE = 0.35
+# Gathering a column costs about as much as multiplying it by this many vectors.
+GATHER_VECTORS = 64
 # Above this density, BLAS on zeros beats a sparse-sparse product.
 DENSE_GRAM_DENSITY = 0.04
 # Bands larger than this gain nothing. On a cluster, where joining chunks may move them, an eighth of it.
@@ -93,6 +95,12 @@ def pads_operands(root: Store, share: float) -> bool:
     return share > COPY_SHARE or (root.is_sparse and root.in_memory and share > COPY_SHARE**4)
 
 
+def gathers_alone(root: Store, share: float, width: int) -> bool:
+    """Whether one fit's product with this share of the columns costs less alone than over those of its batch."""
+    is_dense_at_hand = root.in_memory and not root.is_sparse
+    return is_dense_at_hand and share < min(width / (GATHER_VECTORS + width), COPY_SHARE)
+
+
 def is_held_dense(store: Store) -> bool:
     """Sparse columns are held dense where that is smaller, or where they are small and BLAS is faster."""
     cells = math.prod(store.shape)
@@ -130,17 +138,21 @@ def band_bytes(total: float, tasks: int, budget: float, on_cluster: bool) -> flo
     return min(max(total / (4 * tasks), TILE_CELLS / 8), _BAND_BYTES / (8 if on_cluster else 1), budget / 8)
 
 
-def fits_at_once(matrix: Matrix, count: int, state_bytes: float) -> int:
-    """How many of these fits start together. They hold up to half of the budget."""
-    store, most = matrix.store, int(min(max(memory_budget() / 2 / max(state_bytes, 1), 1), MOST_THREADS))
-    if store.in_memory and store.n_values <= 4 * TILE_CELLS:
-        # Data in cache costs no more to read for each fit than for all. Its steps are so short that threads
-        # would spend their time handing the interpreter to each other, unless each fit works on larger arrays.
-        most = min(most, thread_count()) if state_bytes > 2 * max(store.nbytes, 8 * TILE_CELLS) else 1
+def fits_at_once(matrix: Matrix, count: int, state_bytes: float) -> tuple[int, int]:
+    """How many of these fits start together, within half of the budget; and how many of those run at a time."""
+    store, threads, state_bytes = matrix.store, thread_count(), max(state_bytes, 1)
+    room = min(memory_budget() / 2, MOST_THREADS * state_bytes)
+    if store.in_memory and state_bytes > 2 * max(store.nbytes, 8 * TILE_CELLS):
+        # The fits' own arrays are the larger work, so there is little to share.
+        room = min(room, threads * state_bytes)
+    elif store.in_memory and is_small(store):
+        room = 0
+    elif store.in_memory and store.n_values <= 4 * TILE_CELLS:
+        # Steps on data that fits a cache are so short that a second fit would only queue for the interpreter.
+        room, threads = min(room, 256 * TILE_CELLS), 1
     elif store.in_memory:
-        # Nor do they hold more than a part of the data's own size.
-        most = min(most, max(int(COPY_SHARE * store.nbytes / max(state_bytes, 1)), 1))
-    return math.ceil(count / math.ceil(count / most))
+        room = min(room, COPY_SHARE * store.nbytes)
+    return math.ceil(count / math.ceil(count / max(room // state_bytes, 1))), threads
 
 
 def reads_are_costly(matrix: Matrix) -> bool:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..runtime.lockstep import submit
+from ..runtime.lockstep import group_size, submit
 from . import kernels, planner
 from .blocks import Array, Block
 from .store import Partial, Pass, Recipe, Store, pick, stacked_tile
@@ -79,6 +79,11 @@ def replay(product: None, back: Any = None, squares: Any = None, curvature: Any 
 
 
 def _submit(product: Product) -> Response:
+    root, columns = product.root, product.columns
+    if columns is not None and product.respond is not None and group_size(root.key) > 1:
+        width = _width(product.forward) + _width(_sample_response(product).back)
+        if planner.gathers_alone(root, len(columns) / root.shape[1 - product.axis], width):
+            return serve([product])[0]
     return submit([product], serve)[0]
 
 
@@ -223,9 +228,8 @@ def _stack_along(
             width += _width(sample.curvature) * size**2 // store.shape[1 - axis]
     used = None
     if forward is not None and forward.size >= 4096:
-        # Gathering a column costs about as much as multiplying it by 16 vectors.
         used = np.flatnonzero(forward.any(axis=1))
-        share = forward.shape[1] / (forward.shape[1] + 16) / 2
+        share = forward.shape[1] / (forward.shape[1] + planner.GATHER_VECTORS / 4) / 2
         is_cheaper = len(used) < share * len(forward) and not (store.is_sparse and forward.shape[1] < 4)
         used, forward = (used, forward[used]) if is_cheaper else (None, forward)
     operands = _spans([len(product.per_row) for product in products])

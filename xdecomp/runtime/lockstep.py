@@ -30,14 +30,16 @@ def submit(requests: list[Any], serve: Serve) -> list[Any]:
     return serve(requests)
 
 
-def in_lockstep(calls: Sequence[Callable[[], Any]], key: Hashable, serve: Serve, budget: int) -> list[Any]:
-    """Run each call on a thread of its own, with this budget, and no more at once than there are cores.
+def in_lockstep(
+    calls: Sequence[Callable[[], Any]], key: Hashable, serve: Serve, budget: int, running: int
+) -> list[Any]:
+    """Run each call on a thread of its own, with this budget, and no more than `running` at a time.
 
     It nests, because the caller submits what it gathers, as one member of any outer group. It cannot
     deadlock, because a thread waits only for its answer, and gives up its core to do so.
     """
     keys = (outer[0] if (outer := _member.get()) else {}) | {key: group_size(key) * len(calls)}
-    cores, threads_each = threading.Semaphore(thread_count()), max(thread_count() // len(calls), 1)
+    cores, threads_each = threading.Semaphore(running), max(thread_count() // len(calls), 1)
     stop, outcomes = threading.Event(), [None] * len(calls)
     # Each thread posts its requests, or its error, or None when it is done.
     inbox: SimpleQueue[tuple[int, Any]] = SimpleQueue()
@@ -70,8 +72,8 @@ def in_lockstep(calls: Sequence[Callable[[], Any]], key: Hashable, serve: Serve,
     try:
         for thread in threads:
             thread.start()
-        running = len(calls)
-        while running := _serve_round(inbox, running, answers, serve):
+        left = len(calls)
+        while left := _serve_round(inbox, left, answers, serve):
             pass
     finally:
         stop.set()

@@ -105,7 +105,7 @@ def thread_count() -> int:
     with _lock(os.getpid()):
         counts = [count for own in _lowered.values() for _, count in own]
         counts += [library.num_threads for library in _blas().lib_controllers]
-    return min(max(counts, default=os.cpu_count() or 1), MOST_THREADS)
+    return min(max(counts) if counts else os.cpu_count() or 1, MOST_THREADS)
 
 
 @contextmanager

@@ -11,7 +11,7 @@ from ...matrix import Array
 from ...matrix.store import pick
 from .design import small_width
 from .model import Model
-from .objective import Objective, Point, Quadratic, padded
+from .objective import Objective, Quadratic, padded
 from .settings import Settings
 from .step_length import StepLength
 
@@ -20,72 +20,82 @@ _DIVERGED = 1.5
 
 
 class Annealer:
-    """Minimises ``L(β) + Σ ridge·β² / 2`` on ever fewer features. The design's columns have unit mean square."""
+    """Minimises ``L(β) + Σ ridge·β² / 2`` on ever fewer features. The design's columns have unit mean square.
+
+    A removed feature stays in the arrays, at 0 and not `alive`, until so few are left that a copy pays.
+    """
 
     def __init__(self, start: Model, ridge: Array, settings: Settings, rng: np.random.Generator) -> None:
-        self.settings, self.columns, self.ridge = settings, start.columns, ridge
-        self.coef, self.velocity = start.coef, np.zeros(start.coef.shape)
-        self.length = StepLength(settings, start.loss)
-        self.use(start.objective)
-        self._safe, self._intercept = (
-            start.coef,
-            np.asarray(start.loss.intercept_guess() * settings.intercept),
+        self.settings, self.objective, self.columns, self.ridge = (
+            settings,
+            start.objective,
+            start.columns,
+            ridge,
         )
+        self.coef, self.velocity = start.coef, np.zeros(start.coef.shape)
+        self.alive, self.size = np.ones(len(ridge), bool), start.columns.size
+        self.length = StepLength(settings, start.loss)
+        self._safe = start.coef
+        self._previous: Array | None = None
+        self._batches = _minibatches(start.loss.weights, settings.minibatch, rng)
         # A large design sheds features so fast that a swing of the momentum through 0 would lose true ones.
         # So it starts again whenever it runs uphill (O'Donoghue and Candès 2015).
         self._restarts = settings.exchange and not (start.is_small or settings.minibatch)
-        self._previous: Point | None = None
-        self._batches = _minibatches(start.loss.weights, settings.minibatch, rng)
 
     def run(self, sizes: Iterable[int], observe: Callable[[Annealer], None]) -> None:
         """For each size Mₑ: ``β ← β − η·∇L(β)``, with momentum, and keep the Mₑ features of the largest |β|."""
-        mom = self.settings.mom
+        mom, nesterov = self.settings.mom, self.settings.nesterov
         for size in sizes:
-            gradient = self._gradient(
-                self.coef + mom * self.velocity if self.settings.nesterov else self.coef
-            )
+            gradient = self._gradient(self.coef + mom * self.velocity if nesterov else self.coef)
             if self._restarts and np.vdot(gradient, self.velocity) > 0:
                 self.velocity = np.zeros(self.coef.shape)
-            units = self._units()
-            self.velocity = mom * self.velocity - self.length.eta * units**2 * gradient
+            gradient *= self.length.eta * self._rates()
+            self.velocity = mom * self.velocity - gradient
             del gradient  # It would be held through the next read.
             self.coef = self.coef + self.velocity
-            if size < self.columns.size:
-                self._keep(self.columns.strongest(self.columns.signed_squares(self.coef / units), size))
+            if size < self.size:
+                self._keep(size)
             if self.columns.signs is not None:
-                allowed = self.coef * self.columns.signs >= 0
-                self.coef, self.velocity = self.coef * allowed, self.velocity * allowed
+                self._zero_outside(self.coef * self.columns.signs >= 0)
             observe(self)
 
     def model(self) -> Model:
-        if self._active is not None:
-            self.use(self.objective.take(self._active))
+        self._compact()
         return Model(self.objective, self.columns, self.coef)
 
-    def use(self, objective: Objective | Quadratic) -> None:
-        """Go on with this objective over the surviving columns."""
-        self.objective = objective
-        # The survivors among the objective's columns, until so few are left that a copy pays.
-        self._active: Array | None = None
-
-    def _keep(self, index: Array) -> None:
-        self.columns, self.ridge = self.columns.take(index), self.ridge[index]
-        self.coef, self.velocity, self._safe = (
-            a.take(index, -1) for a in (self.coef, self.velocity, self._safe)
+    def _keep(self, size: int) -> None:
+        merits = self.columns.signed_squares(
+            self.coef / self._units() if self.columns.has_units else self.coef
         )
-        self.length.vector = pick(self.length.vector, index)
-        self._active, objective = index if self._active is None else self._active[index], self.objective
-        turns_small = len(index) <= small_width(objective.loss.n_rows) < objective.width
-        if turns_small or len(index) <= objective.shrinks_at * objective.width:
-            self.use(objective.take(self._active))
+        self.alive, self.size = self.columns.strongest(np.where(self.alive, merits, -np.inf), size), size
+        self._zero_outside(self.alive)
+        count, objective = np.count_nonzero(self.alive), self.objective
+        turns_small = count <= small_width(objective.loss.n_rows) < objective.width
+        if turns_small or count <= objective.shrinks_at * objective.width:
+            self._compact()
+
+    def _zero_outside(self, allowed: Array) -> None:
+        self.coef *= allowed
+        self.velocity *= allowed
+
+    def _compact(self) -> None:
+        if not self.alive.all():
+            index = np.flatnonzero(self.alive)
+            self.columns, self.length.vector = self.columns.take(index), pick(self.length.vector, index)
+            self.coef, self.velocity, self._safe, self.ridge, self.alive = (
+                a.take(index, -1) for a in (self.coef, self.velocity, self._safe, self.ridge, self.alive)
+            )
+            self.objective = self.objective.take(index)
 
     def _units(self) -> Array:
         """The fixed columns move as the widest feature does, so they never limit the step."""
         units, count = self.columns.units, self.columns.n_fixed
-        return units if self.settings.standardize else np.append([units[count:].max()] * count, units[count:])
+        if self.settings.standardize:
+            return units
+        return np.append([units[count:][self.alive[count:]].max()] * count, units[count:])
 
-    def _padded(self, values: Array) -> Array:
-        return values if self._active is None else padded(values, self._active, self.objective.width)
+    def _rates(self) -> Array:
+        return self._units() ** 2 * self.alive if self.columns.has_units else self.alive
 
     def _gradient(self, coef: Array) -> Array:
         """The gradient there or, if the steps have diverged, at a point further back. It sets η when that is due."""
@@ -93,44 +103,45 @@ class Annealer:
         if rows is not None:
             objective, self._previous = objective.exact.on_rows(rows), None
         for _ in range(60):
-            point = objective.after(self._previous, self._padded(coef))
-            gradient = (point.gradient if self._active is None else point.gradient.take(self._active, -1)) + (
-                self.ridge * coef
-            )
-            if not self._has_diverged(point.value, objective):
+            _, value, gradient, _, eta = objective.after(self._previous, coef)
+            gradient = gradient + self.ridge * coef
+            if not self._has_diverged(value, objective):
                 break
-            coef = self._back_off(gradient)
+            coef = self._back_off(gradient * self.alive)
         else:
             raise FloatingPointError("The gradient steps diverge at any length. Rescale y and the offset.")
-        self._safe, self._previous = coef, point._replace(coef=coef[..., :0], gradient=coef[..., :0])
-        if self.columns.size <= self.length.due:
+        self._safe, self._previous = coef, eta
+        if self.size <= self.length.due:
             # At a fitted model the gradient is mere rounding, which would differ between storages.
-            self._estimate(coef if (coef * ~self.columns.always_kept).any() else gradient)
+            self._estimate(coef if (coef * ~self.columns.always_kept).any() else gradient * self.alive)
         return gradient
+
+    def _intercept(self) -> Array:
+        return np.asarray(self.objective.loss.intercept_guess() * self.settings.intercept)
 
     def _has_diverged(self, value: float, objective: Objective | Quadratic) -> bool:
         # The first test is the cheap one. Without an intercept, or on a minibatch, the second allows more.
         return not (
             value <= _DIVERGED * self.objective.loss.null_value
-            or value <= _DIVERGED * objective.value_of_constant(self._intercept)
+            or value <= _DIVERGED * objective.value_of_constant(self._intercept())
         )
 
     def _back_off(self, gradient: Array) -> Array:
         """Go halfway from the last safe point to the constant model, and start again with shorter steps."""
-        self.coef = self._safe = (self._safe + padded(self._intercept[..., None], [0], len(self.ridge))) / 2
+        constant = padded(self._intercept()[..., None], [0], len(self.ridge))
+        self.coef = self._safe = (self._safe * self.alive + constant) / 2
         self.velocity, self._previous = np.zeros(self.coef.shape), None
         self.length.back_off(gradient)
         return self.coef
 
     def _estimate(self, start: Array) -> None:
-        def times(vector: Array) -> Array:
-            return pick(self.objective.step_product(self._padded(vector)), self._active)
-
         # On a large design each round is a read.
-        is_large = len(self.ridge) > small_width(self.objective.loss.n_rows)
+        is_large = np.count_nonzero(self.alive) > small_width(self.objective.loss.n_rows)
         rounds = 1 if is_large and self.length.vector is not None else 2
-        self.length.estimate(times, start, self._units(), self.ridge, rounds)
-        self.length.due = self.settings.adapt * self.columns.size / (8 if is_large else 2)
+        self.length.estimate(
+            self.objective.step_product, start, self._units() * self.alive, self.ridge, rounds
+        )
+        self.length.due = self.settings.adapt * self.size / (8 if is_large else 2)
 
 
 def _minibatches(weights: Array, size: int, rng: np.random.Generator) -> Iterator[Array | None]:

@@ -60,7 +60,11 @@ class Exchange:
         model, size, rows = fit.model, fit.model.columns.size, fit.model.loss.n_rows
         if model.coef.shape[-1] >= model.loss.count or model.columns.always_kept.all():
             return fit
-        is_priced, length = model.is_small and model.columns.groups is None, max(size, _SMALLEST_SHORTLIST)
+        # With under four rows a feature, a support fits mostly noise, and is not worth pricing a large design for.
+        is_priced = (
+            model.is_small and model.columns.groups is None and (candidates.is_small or rows > 4 * size)
+        )
+        length = max(size, _SMALLEST_SHORTLIST)
         affordable = max(min(_PRICING_WORK // rows, _PRICING_CELLS) // size, length)
         if is_priced and candidates.columns.size > size + 2 * affordable:
             candidates = self._shortlist(candidates, model, affordable, is_priced=False)
@@ -96,7 +100,7 @@ class Exchange:
         else:
             start = candidates.starting_at(fit.columns.positions, fit.coef)
             merit = columns.signed_squares(-candidates.objective.at(start.coef).gradient)
-        return candidates.take(columns.strongest(merit, fit.columns.size + length, inside))
+        return candidates.take(np.flatnonzero(columns.strongest(merit, fit.columns.size + length, inside)))
 
     def _swap(self, pool: Model, fit: Solution) -> Solution:
         """Swap within a pool, best first, until no swap is confirmed."""

@@ -151,13 +151,15 @@ def flip_rate(u: Array, counts: Array) -> float:
     Wrong labels flatten the fit, so each rate is tried with steeper margins too. The evidence is the
     likelihood ratio, with `counts` as each row's weight.
     """
-    if u.min() > -1:
+    if not u.min() <= -1:
         return 0.0
-    rates = np.array([0, 0.01, 0.03, 0.06, 0.12])
-    values = np.full(len(rates), np.inf)
-    for steepness in (1.0, 1.7, 3.0):
-        clean = 1 / (1 + np.exp(np.minimum(-steepness * u, 700)))
-        values = np.minimum(values, [-np.log(rate + (1 - 2 * rate) * clean) @ counts for rate in rates])
+    # Rows of nearly the same margin are pooled, so that the search costs no more on a long record.
+    bins = (200 * (u.clip(-30, 30) + 30)).astype(np.intp)
+    totals = np.bincount(bins, counts)
+    u, counts = np.bincount(bins, counts * u)[totals > 0] / totals[totals > 0], totals[totals > 0]
+    rates, steepness = np.array([0, 0.01, 0.03, 0.06, 0.12]), np.array([1, 1.7, 3])[:, None, None]
+    clean = 1 / (1 + np.exp(np.minimum(-steepness * u, 700)))
+    values = (-np.log(rates[:, None] + (1 - 2 * rates[:, None]) * clean) @ counts).min(axis=0)
     return float(rates[values.argmin()]) if values.min() < values[0] - _FLIP_EVIDENCE else 0.0
 
 

@@ -36,6 +36,10 @@ class Columns:
         return Columns(self.n_fixed, *(pick(array, index) for array in arrays))
 
     @cached_property
+    def has_units(self) -> bool:
+        return bool((self.units != 1).any())
+
+    @cached_property
     def codes(self) -> Array:
         """Each feature's group, numbered from 0."""
         if self.groups is None:
@@ -50,17 +54,15 @@ class Columns:
         )
 
     def strongest(self, scores: Array, size: int, kept: Array | None = None) -> Array:
-        """The index of the fixed columns and of the best `size` features or groups, with those to be `kept`.
+        """A mask of the fixed columns and of the best `size` features or groups, with those to be `kept`.
 
         `scores` are squares, which may carry a sign. A group's score is the mean of its members'.
         """
         scores = np.where(self.always_kept if kept is None else kept, np.inf, scores)
         if self.groups is None:
-            return np.flatnonzero(largest(scores, self.n_fixed + size))
+            return largest(scores, self.n_fixed + size)
         means = np.bincount(self.codes, scores[self.n_fixed :]) / np.bincount(self.codes)
-        return np.append(
-            np.arange(self.n_fixed), self.n_fixed + np.flatnonzero(largest(means, size)[self.codes])
-        )
+        return np.append(np.ones(self.n_fixed, bool), largest(means, size)[self.codes])
 
     def signed_squares(self, coef: Array) -> Array:
         """Each column's sum of squares over the responses, in which a forbidden sign counts against it."""

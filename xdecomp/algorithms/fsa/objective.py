@@ -72,12 +72,12 @@ class Objective:
             gradient, grams = back[0], grams - back[1:].T @ back[1:]
         return Point(coef, loss.value(eta), gradient, grams, eta)
 
-    def after(self, previous: Point | None, coef: Array) -> Point:
-        """`at`, for a gradient step. On a large design, Cox's baseline hazard lags a step, which saves a read."""
+    def after(self, previous: Array | None, coef: Array) -> Point:
+        """`at`, after a step from this predictor. On a large design, Cox's baseline lags a step, which saves a read."""
         loss = self.loss
         if previous is None or not isinstance(loss, Cox) or isinstance(self.design, SmallDesign):
             return self.at(coef)
-        point = Objective(self.design, loss.with_baseline_of(previous.eta)).at(coef)
+        point = Objective(self.design, loss.with_baseline_of(previous)).at(coef)
         return point._replace(value=loss.value(point.eta))
 
     def step_product(self, direction: Array) -> Array:
@@ -157,7 +157,7 @@ class Quadratic:
         value = self.constant + float(np.vdot(coef, gradient - self.moments)) / 2
         return Point(coef, max(value, 0), gradient, self.gram[None], None)
 
-    def after(self, previous: Point | None, coef: Array) -> Point:
+    def after(self, previous: Array | None, coef: Array) -> Point:
         return self.at(coef)
 
     def step_product(self, direction: Array) -> Array:

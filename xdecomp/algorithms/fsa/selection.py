@@ -121,9 +121,8 @@ class Selection:
         narrow = self._narrow_size(start, size)
         if not is_fitted:
             exact = small_width(start.loss.n_rows) * width // start.coef.shape[-1]
-            sizes = np.append(
-                [width] * settings.nwarm, settings.schedule.shortened(width, size, max(narrow, exact))
-            )
+            sizes = settings.schedule.shortened(width, size, max(narrow, exact))
+            sizes = np.append([width] * settings.nwarm, sizes)
         else:
             sizes = settings.schedule.between(width, size)
             if settings.exchange and start.loss.annealing_ridge:
@@ -160,7 +159,7 @@ class Selection:
         return max(int(columns * start.columns.size / width), size + min(size, 1000))
 
     def _run_with_expansions(self, annealer: Annealer, sizes: Array, narrow: int, observer: Observer) -> None:
-        wide = np.count_nonzero(np.append(annealer.columns.size, sizes) > narrow)
+        wide = np.count_nonzero(np.append(annealer.size, sizes) > narrow)
         annealer.run(sizes[:wide].tolist(), observer)
         for stage in np.split(sizes[wide:], [math.ceil(share * len(sizes[wide:])) for share in _RENEWALS]):
             if len(stage):
@@ -171,4 +170,4 @@ class Selection:
         model = annealer.model()
         if isinstance(model.objective, Quadratic) and model.objective.is_exact:
             return
-        annealer.use(model.objective.exact.local(model.coef))
+        annealer.objective = model.objective.exact.local(model.coef)

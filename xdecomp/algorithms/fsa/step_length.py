@@ -25,11 +25,11 @@ class StepLength:
     def estimate(
         self, times: Callable[[Array], Array], start: Array, units: Array, ridge: Array, rounds: int
     ) -> None:
-        """`times` multiplies by the curvature, and a coefficient is stepped as ``coef / units``."""
+        """`times` multiplies by the curvature, and a coefficient is stepped as ``coef / units``, or not at 0."""
         settings = self.settings
-        vector = units * _largest_row(start) if self.vector is None else self.vector
+        vector = units * _largest_row(start) if self.vector is None else self.vector * (units > 0)
         if not 0 < (norm := float(np.linalg.norm(vector))) < math.inf:
-            vector, norm = np.ones(len(units)), math.sqrt(len(units))
+            vector, norm = 1.0 * (units > 0), math.sqrt(np.count_nonzero(units))
         # Heavy-ball steps are stable up to 2(1 + mom) / L, so a rough L will do. Nesterov's need a close one.
         for _ in range(8 if settings.nesterov or settings.mom < 0.5 else rounds):
             vector = vector * (units / (norm or 1))

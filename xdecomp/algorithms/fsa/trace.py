@@ -37,9 +37,7 @@ class Observer:
             "coef": coef.T,
             "scale": self.problem.task.features.scale[columns],
         }
-        report(
-            "anneal", self.count, self.total, size=annealer.columns.size, eta=annealer.length.eta, **values
-        )
+        report("anneal", self.count, self.total, size=annealer.size, eta=annealer.length.eta, **values)
 
     def record(self, annealer: Annealer) -> None:
         if self.trace is not None:
@@ -49,5 +47,5 @@ class Observer:
             self.trace.eta.append(annealer.length.eta)
 
     def _survivors(self, annealer: Annealer) -> tuple[Array, Array]:
-        positions = annealer.columns.positions
-        return self.problem.restore(positions, self.problem.unadjusted(positions, annealer.coef))[:2]
+        positions, coef = annealer.columns.positions[annealer.alive], annealer.coef[..., annealer.alive]
+        return self.problem.restore(positions, self.problem.unadjusted(positions, coef))[:2]
