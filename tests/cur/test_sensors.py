@@ -1,6 +1,7 @@
 """The ridges, the held-out errors, `predict` and `score`."""
 
 from functools import partial
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -72,6 +73,44 @@ def test_held_out_errors_equal_a_loop_over_folds(shape, cv, storage, switches):
     )[-1]
     assert_allclose(fit.prediction_sd**2, spread * expected[-1].sum() / spread.sum(), rtol=1e-7, atol=1e-12)
     assert all(errors(float(fit.ridge) * step)[-1].sum() > expected[-1].sum() - 1e-9 for step in (0.1, 10))
+
+
+@pytest.mark.parametrize("storage", MAIN_STORAGES)
+@pytest.mark.parametrize(("standardize", "noise"), [(False, 0.0), (True, 0.0), (False, 0.4)])
+def test_with_gaps_each_fold_fills_its_own_and_is_judged_on_what_was_observed(storage, standardize, noise):
+    rng, values = np.random.default_rng(3), textbook.decaying((60, 9), 3, noise=0.3) + 280
+    values[rng.random(values.shape) < 0.2], weights, order = np.nan, 1 + rng.random(60), [1, 4, 6]
+    options = {"standardize": standardize, "noise": noise, "weights": weights, "missing": "mean"}
+    fit = xdecomp.cur(stored(values, storage), n_columns=3, include=order, cv=KFold(3), **options)
+    order, present = picks(fit.column_order), ~np.isnan(values)
+    whole, squares = (values - fit.center.values) / fit.scale.values, np.zeros((4, 9))
+    for train, test in KFold(3).split(values):
+        mean = np.nansum(whole[train] * weights[train, None], axis=0) / (weights[train] @ present[train])
+        rows = np.nan_to_num(whole[train] - mean)
+        scale = np.ones(9)
+        if standardize:
+            spreads = [
+                np.average(a**2, axis=0, weights=w)
+                for a, w in ((rows, weights[train]), (np.nan_to_num(whole), weights))
+            ]
+            scale = np.sqrt(spreads[0] / spreads[1])
+        covariance = (rows.T * weights[train]) @ rows / weights[train].sum() / np.outer(scale, scale)
+        for row, count in product(test, range(4)):
+            live, centred = [j for j in order[:count] if present[row, j]], (whole[row] - mean) / scale
+            coefficients = textbook.coefficients(covariance, live, float(fit.ridge), np.full(9, noise))
+            errors = np.nan_to_num(centred - centred[live] @ coefficients) ** 2
+            errors += noise**2 * (coefficients**2).sum(axis=0) * present[row]
+            squares[count] += weights[row] * errors * scale**2
+    assert_allclose(fit.cv_error**2, (squares / (weights @ present)).mean(axis=1), rtol=1e-7)
+
+
+@pytest.mark.parametrize("shape", [(400, 60), (12_000, 40), (150, 9000)])
+def test_with_gaps_the_held_out_error_is_that_of_new_rows(shape):
+    values = textbook.decaying((2 * shape[0], shape[1]), noise=0.3)
+    values[np.random.default_rng(0).random(values.shape) < 0.3] = np.nan
+    fit = xdecomp.cur(values[::2], n_columns=8, missing="mean")
+    assert_allclose(fit.cv_error[-1], fit.decomp.score(values[1::2])["rmse"], rtol=0.07)
+    assert_allclose(fit.cv_error[0], np.sqrt(np.nanvar(values[::2], axis=0).mean()), rtol=0.03)
 
 
 def test_folds_select_again_by_leverage():

@@ -171,7 +171,7 @@ def check_size(problem: CurProblem, k: int) -> None:
 def fit_cur(data: Any, settings: CurSettings, in_sample: bool = False) -> xr.Dataset:
     """With `in_sample`, the picks are those of `dcur`, which judges by the error on the fitted rows."""
     problem = CurProblem(data, settings, check_size)
-    matrix, folds = problem.matrix, problem.folds()
+    matrix, (folds, gappy) = problem.matrix, problem.folds()
     sensors, known_rows = select_sensors(problem, None if in_sample else folds)
     order, (n, _), k = sensors.selection.order, problem.shape, problem.k
     row_counts = problem.counts(k)[1] if known_rows is None else known_rows.counts
@@ -179,7 +179,9 @@ def fit_cur(data: Any, settings: CurSettings, in_sample: bool = False) -> xr.Dat
     is_too_many = settings.cv is None and len(order) > MOST_VALIDATED
     steps: list[Callable[[], Any]] = [
         lambda: known_rows or problem.select_rows(range(k, k + 1), row_counts)[0],
-        lambda: sensors if folds is None or is_too_many else validated(sensors, problem.spectrum, folds),
+        lambda: (
+            sensors if folds is None or is_too_many else validated(sensors, problem.spectrum, folds, gappy)
+        ),
     ]
     # Tall data is read for its left singular vectors, and the folds share that read.
     rows, sensors = sharing_reads(steps, matrix) if n > matrix.shape[1] else (step() for step in steps)

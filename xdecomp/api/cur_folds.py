@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from ..algorithms.cur.folds import SHORT_RECORD, folds_of_pairs, folds_of_rows
+from ..algorithms.cur.folds import SHORT_RECORD, Splits, folds_of_pairs, folds_of_rows
 from ..algorithms.cur.sensors import FoldsOf
 from ..labels.folds import Sampling
 from ..linalg.pairwise import Pairwise
@@ -14,23 +14,23 @@ from ..matrix import Array, Matrix
 from .cur_settings import CurSettings
 
 
-def folds_of(
-    settings: CurSettings,
-    sampling: Sampling,
-    matrix: Matrix,
-    weights: Array | None,
-    pairwise: Pairwise | None,
-) -> FoldsOf | None:
-    """None for ``cv=0``, or where the rows cannot be split. The rows of `matrix` are weighted."""
+def splits_of(settings: CurSettings, sampling: Sampling, matrix: Matrix) -> Splits:
+    """There are none for ``cv=0``, or where the rows cannot be split."""
     if settings.cv == 0:
-        return None
-    weights = np.ones(sampling.count) if weights is None else weights
+        return []
     if sampling.count <= SHORT_RECORD and sampling.time is None:
         # Here the folds sway the picks, which should not depend on the order of the rows.
         sampling = sampling.ordered_by(matrix.T.column_squares())
-    if not (splits := sampling.splits(settings.cv, settings.random_state)):
-        if settings.groups is not None:
-            raise ValueError("groups puts every observation in one group, so none can be held out.")
+    if not (splits := sampling.splits(settings.cv, settings.random_state)) and settings.groups is not None:
+        raise ValueError("groups puts every observation in one group, so none can be held out.")
+    return splits
+
+
+def folds_of(
+    settings: CurSettings, splits: Splits, matrix: Matrix, weights: Array, pairwise: Pairwise | None = None
+) -> FoldsOf | None:
+    """The rows of `matrix` are weighted."""
+    if not splits:
         return None
     if pairwise is not None:
         return partial(folds_of_pairs, pairwise, splits, settings.random_state)

@@ -12,6 +12,7 @@ import xarray as xr
 from ..algorithms.cur.constraints import Constraints
 from ..algorithms.cur.correlation import check_correlation_defined, check_correlation_size, correlations
 from ..algorithms.cur.folds import with_row_gram
+from ..algorithms.cur.gaps import GappyFolds
 from ..algorithms.cur.selection import Rule, Selection
 from ..algorithms.cur.sensors import FoldsOf
 from ..algorithms.cur.spectrum import MOST_VECTORS, SEARCHED_CELLS, Spectrum, Wanted, select_rows
@@ -22,9 +23,10 @@ from ..labels.pairwise import prepare_covariances
 from ..linalg import Svd
 from ..linalg.orthogonal import orthonormalize
 from ..matrix import Array
+from ..matrix.sample import has_gaps
 from ..runtime.caching import cached_property
 from .cur_constraints import FeatureArguments
-from .cur_folds import folds_of
+from .cur_folds import folds_of, splits_of
 from .cur_settings import CurSettings
 
 _DEFAULT_VARIANCE = 0.8
@@ -184,12 +186,24 @@ class CurProblem:
             rule = replace(rule, noise=(noise * multiplier[features.positions]) ** 2)
         return replace(rule, constraints=self.constraints)
 
-    def folds(self) -> FoldsOf | None:
-        sampling, prepared = (
-            Sampling.of(self.table, self.layout.observations, self.settings.groups),
-            self.prepared,
-        )
-        return folds_of(self.settings, sampling, self.data, prepared.row_weights, self.pairwise)
+    @cached_property
+    def sampling(self) -> Sampling:
+        return Sampling.of(self.table, self.layout.observations, self.settings.groups)
+
+    @cached_property
+    def row_weights(self) -> Array:
+        weights = self.prepared.row_weights
+        return np.broadcast_to(1.0, self.shape[0]) if weights is None else weights
+
+    def folds(self) -> tuple[FoldsOf | None, GappyFolds | None]:
+        """The second judges the picks in place of the first, where gaps were filled."""
+        settings, matrix, weights = self.settings, self.prepared.matrix, self.row_weights
+        splits, gappy = splits_of(settings, self.sampling, self.data), None
+        if self.pairwise is None and has_gaps(matrix):
+            gappy = GappyFolds(
+                matrix, weights, splits, settings.center, settings.standardize, settings.random_state
+            )
+        return folds_of(settings, splits, self.data, weights, self.pairwise), gappy
 
     def select_rows(self, ranks: range, counts: Array) -> list[Selection]:
         """A selection for each k. The left singular vectors are as long as the data, so they are not kept."""

@@ -11,11 +11,10 @@ import numpy as np
 from ..algorithms.cur.folds import SHORT_RECORD, with_row_gram
 from ..algorithms.cur.sensors import FoldsOf, choose
 from ..algorithms.cur.spectrum import Spectrum
-from ..labels.folds import Sampling
 from ..linalg import Covariance, over_samples
 from ..matrix import Array, Sample, resample, side_by_side
 from .cur import check_size, select_sensors
-from .cur_folds import folds_of
+from .cur_folds import folds_of, splits_of
 from .cur_problem import CurProblem
 from .cur_settings import CurSettings
 from .selecting import Selecting
@@ -28,18 +27,15 @@ def selecting(data: Any, groups: Any = None, **arguments: Any) -> Selecting:
     """The arguments are those of `cur`."""
     settings = CurSettings(groups=groups, **arguments)
     problem = CurProblem(data, settings, check_size)
-    samples = _Samples(data, problem, Sampling.of(problem.table, problem.layout.observations, groups))
-    return Selecting(problem.prepared, samples.sampling, samples.select)
+    return Selecting(problem.prepared, problem.sampling, _Samples(data, problem).select)
 
 
 class _Samples:
     """Each way of fitting a sample gives positions among the columns of the whole matrix."""
 
-    def __init__(self, data: Any, problem: CurProblem, sampling: Sampling) -> None:
-        self.data, self.problem, self.sampling, self.settings = data, problem, sampling, problem.settings
-        self.matrix, weights = problem.prepared.matrix, problem.prepared.row_weights
-        self.weights = np.ones(sampling.count) if weights is None else weights
-        self.rule = problem.rule
+    def __init__(self, data: Any, problem: CurProblem) -> None:
+        self.data, self.problem, self.settings = data, problem, problem.settings
+        self.matrix, self.weights, self.rule = problem.prepared.matrix, problem.row_weights, problem.rule
 
     def select(self, masks: Sequence[Array]) -> list[Array]:
         settings, picks = self.settings, {}
@@ -72,7 +68,7 @@ class _Samples:
         observations, features = self.problem.layout.observations, self.problem.layout.features
         within = np.isin(np.arange(observations.size), observations.positions[mask])
         own = CurProblem(self.data, self.settings, check_size, within)
-        order = select_sensors(own, own.folds())[0].selection.order
+        order = select_sensors(own, own.folds()[0])[0].selection.order
         return np.flatnonzero(np.isin(features.positions, own.layout.features.positions[order]))
 
     def _of_rows(self, mask: Array) -> Array:
@@ -85,7 +81,8 @@ class _Samples:
         matrix, folds = sample.weighted.take(rows, columns), None
         if settings.method == "greedy":
             matrix = with_row_gram(matrix)
-            folds = folds_of(settings, self.sampling.within(rows), matrix, sample.weights[rows], None)
+            splits = splits_of(settings, self.problem.sampling.within(rows), matrix)
+            folds = folds_of(settings, splits, matrix, sample.weights[rows])
         spectrum = Spectrum.of(matrix, len(rows), self.problem.wanted(matrix.shape), settings.random_state)[0]
         return self._picks(sample, spectrum, folds)
 

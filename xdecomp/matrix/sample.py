@@ -54,6 +54,16 @@ def shifts(store: Store, mean: Array, scatter: Array, weight: float, limit: floa
     return np.where(cancels & (scatter > weight * (ROUNDING * mean) ** 2), mean, 0)
 
 
+def has_gaps(matrix: Matrix) -> bool:
+    return matrix.root.recipe.fill is not None
+
+
+def with_gaps(matrix: Matrix) -> Matrix:
+    """The same with NaN where gaps were filled, for `to_dense` alone."""
+    store = matrix.store
+    return replace(matrix, root=store.read_as(replace(store.recipe, fill=None)), rows=None, columns=None)
+
+
 def _uncentred(matrix: Matrix) -> tuple[Matrix, Array]:
     """A view and an offset for each column, whose difference is the matrix.
 

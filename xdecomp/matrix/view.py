@@ -210,6 +210,13 @@ def _low_rank(left: Array, right: Array) -> Array:
     return right if left[0, 0] == 1 and (left == 1).all() else left * right
 
 
+def _subtract_low_rank(values: Array, left: Array, right: Array) -> None:
+    """In place, and in strips, so that no second array of this size is held."""
+    step = planner.TILE_CELLS // 8 // max(values.shape[1], 1) + 1
+    for start in range(0, len(values), step):
+        values[start : start + step] -= _low_rank(left[start : start + step], right)
+
+
 def _stack_product(product: Array) -> Response:
     return Response(stacks=(product,))
 
@@ -223,7 +230,8 @@ def _respond_through_view(
     """
     if product is not None:
         product = scale_rows(product, scale)
-        product = product if left is None else product - _low_rank(left, correction)
+        if left is not None:
+            _subtract_low_rank(product, left, correction)
         product = product[:, 0] if is_vector else product
     back, totals, stacks, curvature, squares = respond(product, *per_row)
     form = None if back is None else np.empty((0, *back.shape[1:]))
@@ -250,7 +258,7 @@ def _corrected(right: Array, inner: Array, back: Array, curvature: Any, squares:
             )
         if sets:
             squares = np.maximum(squares - 2 * np.einsum("jma,ja->jm", halves[:, grams:], right), 0)
-    back[:, :own] -= _low_rank(right, inner[:, :own])
+    _subtract_low_rank(back[:, :own], right, inner[:, :own])
     return back[:, :own], curvature, squares
 
 

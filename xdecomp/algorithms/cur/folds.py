@@ -121,7 +121,9 @@ def folds_of_rows(
     (n, p), own = matrix.shape, candidates
     blocks, roles = _blocks(splits, n, max(SAMPLE, 50 * len(candidates)), seed)
     if n > SHORT_RECORD and p > SAMPLE:
-        matrix, own = _sample_of_columns(matrix, candidates, seed)
+        drawn, chances = sample_of_columns(matrix, candidates, seed)
+        # Scaled so that sums of squares stay unbiased.
+        matrix, own = matrix.select(columns=drawn).scaled(chances**-0.5), np.searchsorted(drawn, candidates)
     width, height = matrix.shape[1], min(sum(min(len(block), len(own) + 1) + 1 for block in blocks), n)
     if height > 2 * SHORT_RECORD:
         what = f"Cross-validating {len(own):,} columns over {len(splits):,} splits"
@@ -155,13 +157,13 @@ def folds_of_rows(
     return Folds(_folds(splits, ones, center), candidates, X, slabs, width, sample_weight, gram)
 
 
-def _sample_of_columns(matrix: Matrix, candidates: Array, seed: int) -> tuple[Matrix, Array]:
-    """Columns drawn by their squares, and scaled so that sums of squares stay unbiased; and the candidates' places."""
+def sample_of_columns(matrix: Matrix, candidates: Array, seed: int) -> tuple[Array, Array]:
+    """The candidates and other columns, drawn by their squares, with the chance that each had."""
     squares = matrix.column_squares()
     chances = np.minimum(SAMPLE / 4 * (squares / squares.sum() + 1 / len(squares)), 1)
     chances[candidates] = 1
     drawn = np.flatnonzero(np.random.default_rng(seed).random(len(chances)) < chances)
-    return matrix.select(columns=drawn).scaled(chances[drawn] ** -0.5), np.searchsorted(drawn, candidates)
+    return drawn, chances[drawn]
 
 
 def _projected(
@@ -193,7 +195,8 @@ def _projected(
         inside[-1, own] = 0
         return basis @ gram, inside if len(groups) == 1 else inside[:, wanted]
 
-    known, others = zip(*side_by_side(project, range(len(blocks)), matrix), strict=True)
+    state = 8 * 3 * units.size
+    known, others = zip(*side_by_side(project, range(len(blocks)), matrix, state), strict=True)
     return np.vstack(known), np.vstack(others), [len(part) for part in known]
 
 

@@ -13,6 +13,7 @@ from ...matrix import Array
 from ...runtime import report
 from .constraints import Constraints
 from .folds import SAMPLE, SHORT_RECORD, Fold, Folds
+from .gaps import GappyFolds
 from .regression import FoldRegression, HeldOut, best_ridge
 from .selection import Rule, Selection
 from .spectrum import MOST_REPICKED, Search, Spectrum, column_pool, greedy_columns, select_columns
@@ -80,7 +81,7 @@ def _tuned(rule: Rule, spectrum: Spectrum, count: int, folds_of: FoldsOf) -> tup
     return rules[best], _SELECTION_SHARE * ridges[best], folds
 
 
-def validated(sensors: Sensors, spectrum: Spectrum, folds_of: FoldsOf) -> Sensors:
+def validated(sensors: Sensors, spectrum: Spectrum, folds_of: FoldsOf, gappy: GappyFolds | None) -> Sensors:
     """With the regression's ridge, and the held-out errors of picking and predicting in this way."""
     rule, order, count = sensors.rule, sensors.selection.order, len(sensors.selection.order)
     is_afresh = sensors.folds is not None or picks_afresh(spectrum.n, count)
@@ -91,13 +92,16 @@ def validated(sensors: Sensors, spectrum: Spectrum, folds_of: FoldsOf) -> Sensor
         regressions = _with_picks(rule, folds, order)
     ridge = best_ridge(regressions, spectrum)[0]
     sizes = np.array([fold.n_test for fold in folds.folds])
-    by_count = np.array([each.errors_by_count(ridge, count) for each in regressions]) / sizes[:, None]
     spread, p = None, len(spectrum.squares)
-    if folds.sample_weight is not None:
-        # A ratio estimator: the sample gives the share that is unexplained, and the data its size.
-        by_count *= p * spectrum.mean_square / (np.vdot(folds.Y, folds.Y) / folds.sample_weight or 1)
+    if gappy is not None:
+        by_count = gappy.errors_by_count([each.columns for each in regressions], rule.noise, ridge, count)
+    else:
+        by_count = np.array([each.errors_by_count(ridge, count) for each in regressions]) / sizes[:, None]
+        if folds.sample_weight is not None:
+            # A ratio estimator: the sample gives the share that is unexplained, and the data its size.
+            by_count *= p * spectrum.mean_square / (np.vdot(folds.Y, folds.Y) / folds.sample_weight or 1)
     # With several rows a pick, the fitted rows show well enough how the error is spread, and cost no pass.
-    elif p <= SAMPLE or spectrum.n < 4 * count:
+    if folds.sample_weight is None and (p <= SAMPLE or spectrum.n < 4 * count):
         if is_afresh and len(folds.candidates) < p:
             # The pool may lack some picks, and the picks alone need fewer stand-in rows.
             del folds, regressions
