@@ -134,6 +134,6 @@ def on_a_cluster() -> Iterator[Row]:
                     seconds,
                     "the same call on threads",
                     on_threads[method],
-                    1 / 1.5,
+                    1 / 1.3,
                     quality,
                 )

@@ -35,7 +35,7 @@ class Settings:
     @property
     def n_products(self) -> float:
         """About how many narrow products with the covariance the fit takes."""
-        return 10 * TYPICAL_RANK if self.k is None else 2 * self.k + 8
+        return 10 * TYPICAL_RANK if self.k is None else self.k + 7
 
     def maximise(self, statistics: Statistics, k: int, least_tol: float = 0) -> Optimum:
         tol = max(self.tol, least_tol)
