@@ -104,6 +104,20 @@ def test_calls_per_pass_follow_the_threads_and_not_the_data_or_the_fits(monkeypa
     assert calls == [7] * 12
 
 
+def test_a_wide_operand_meets_only_its_own_fits_columns(monkeypatch):
+    monkeypatch.setattr(planner, "TILE_CELLS", 2**14)
+    work, times = [], kernels.times
+    monkeypatch.setattr(
+        kernels, "times", lambda tile, v: work.append(tile.size * v.shape[1]) or times(tile, v)
+    )
+    rng = np.random.default_rng(0)
+    values, operand = rng.random((600, 600)), rng.random((600, 50))
+    matrix, parts = Matrix.of(values), np.split(np.arange(600), 12)
+    found = side_by_side(lambda own: matrix.select(columns=own).T @ operand, parts, matrix)
+    assert_allclose(np.vstack(found), values.T @ operand)
+    assert sum(work) == values.size * 50
+
+
 def test_fits_share_the_budget_and_wait_their_turn_but_are_refused_nothing():
     source = CountingSource(VALUES, (10, 40))
     matrix = Matrix(open_store([source.array]))

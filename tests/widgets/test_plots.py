@@ -347,6 +347,7 @@ def test_frequencies_are_ranked_bars_or_maps_with_the_selection_marked():
     np.testing.assert_array_equal(
         second["value"], fit["component_frequency"].sel(component=2, variable=second["name"])
     )
+    assert second["value"].min() > 0
 
     fit = xdecomp.datasets.load_ostia().sst[:, ::3, ::8].decomp.stability("cur", n_columns=3, n_resamples=6)
     for chart, name in zip(

@@ -7,7 +7,7 @@ import numpy as np
 from ..matrix import Array
 
 # A weaker correlation than this, or than chance would give, counts as none.
-_WEAK = 0.1
+_LEAST_CORRELATION = 0.1
 
 
 def autocorrelation(values: Array, time: Array) -> Array:
@@ -22,7 +22,7 @@ def autocorrelation(values: Array, time: Array) -> Array:
     correlations = covariances[1:] / (covariances[0] or 1)
     if length < 2 or correlations[0] < 3 / np.sqrt(length):
         return correlations[:0]
-    return correlations[: np.argmax(np.append(correlations, 0) < _WEAK)]
+    return correlations[: np.argmax(np.append(correlations, 0) < _LEAST_CORRELATION)]
 
 
 def variance_inflation(values: Array, time: Array | None, groups: Array | None = None) -> float:

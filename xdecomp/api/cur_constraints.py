@@ -46,7 +46,7 @@ class FeatureArguments:
     def constraints(self, features: Axis) -> Constraints:
         """For the columns that `features` keeps. Constraints that cannot all hold are an error."""
         columns = features.positions
-        if (idle := np.setdiff1d(np.flatnonzero(self.included), columns)).size:
+        if (idle := np.setdiff1d(np.flatnonzero(self.included), columns, assume_unique=True)).size:
             raise ValueError(
                 f"include names {features.describe(idle)}, which cannot be selected: they are missing or constant, "
                 "or have no weight. Leave them out of include."

@@ -25,8 +25,8 @@ from ..labels.feature_sets import feature_positions
 from ..labels.folds import Sampling, observation_weights
 from ..labels.pairwise import MissingOrPairwise, WithCovariances, prepare_covariances
 from ..linalg import Covariance, over_samples
-from ..linalg.covariance import NEGLIGIBLE_SHARE
 from ..linalg.pairwise import Pairwise, root_matrix
+from ..linalg.rounding import GRAM_ROUNDING
 from ..matrix import Array, effective_rows, planner
 from ..runtime import memory_budget, warn
 from .components import (
@@ -97,7 +97,7 @@ class Problem:
                 gram = pairwise.gram(sums, mask)
                 if self.standardize:
                     shares = gram.diagonal() / (1 if given is None else given[features.positions] ** 2)
-                    scale = np.sqrt(np.where(shares > NEGLIGIBLE_SHARE, shares, np.inf))
+                    scale = np.sqrt(np.where(shares > GRAM_ROUNDING, shares, np.inf))
                     gram /= np.outer(scale, scale)
                 yield Covariance.of(root_matrix(gram), self.n_products)
 

@@ -12,13 +12,11 @@ from ..matrix import Array, Matrix, Sample, planner, resample, side_by_side
 from ..matrix.kernels import rows_times
 from ..matrix.sample import SharedBlocks
 from ..runtime.options import budget_of, memory_budget
+from .rounding import GRAM_ROUNDING
 from .svd import leading_by_products, truncated_svd
 from .symmetric import eigenpairs
 
 Outcome = TypeVar("Outcome")
-
-# Squares under this share of the undeflated ones are rounding.
-NEGLIGIBLE_SHARE = 1e-12
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,20 +88,20 @@ class Covariance:
     def _minus(self, left: Array, right: Array) -> Covariance:
         squares = self.squares - np.einsum("ij,ij->j", left, right)
         left, right = np.concatenate([self.left, left]), np.concatenate([self.right, right])
-        squares[squares <= NEGLIGIBLE_SHARE * (squares + np.einsum("ij,ij->j", left, right))] = 0
+        squares[squares <= GRAM_ROUNDING * (squares + np.einsum("ij,ij->j", left, right))] = 0
         return Covariance(self.base, squares, left, right)
 
     def leading(self, count: int, seed: int = 0) -> tuple[Array, Array]:
         """The largest eigenvalues, descending, and their vectors as columns. Past the rank there are none."""
-        floor = NEGLIGIBLE_SHARE * (self.squares + np.einsum("ij,ij->j", self.left, self.right)).max()
+        floor = GRAM_ROUNDING * (self.squares + np.einsum("ij,ij->j", self.left, self.right)).max()
         if not isinstance(self.base, Matrix):
             values, vectors = eigenpairs(self.to_dense(), count)
         elif len(self.left):
             values, vectors = leading_by_products(self.base, self.times, count, floor, seed)
         else:
-            svd = truncated_svd(self.base, count, cutoff=NEGLIGIBLE_SHARE**0.5, random_state=seed)
+            svd = truncated_svd(self.base, count, cutoff=GRAM_ROUNDING**0.5, random_state=seed)
             values, vectors = svd.values**2, svd.right
-        count = int(np.sum(values[:count] > max(floor, NEGLIGIBLE_SHARE * values.max(initial=0))))
+        count = int(np.sum(values[:count] > max(floor, GRAM_ROUNDING * values.max(initial=0))))
         return values[:count], vectors[:, :count]
 
 

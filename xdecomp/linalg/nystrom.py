@@ -6,7 +6,8 @@ import numpy as np
 
 from ..matrix import Array
 from ..runtime import report
-from .covariance import NEGLIGIBLE_SHARE, Covariance
+from .covariance import Covariance
+from .rounding import GRAM_ROUNDING
 from .selection import TIE, largest
 
 N_PRODUCTS = 4
@@ -42,7 +43,7 @@ def nystrom(covariance: Covariance, k: int) -> Array:
 def principal_rows(factor: Array) -> Array:
     """Orthogonal rows with the same ``factor.T @ factor``, longest first, without those that are rounding."""
     values, vectors = np.linalg.eigh(factor @ factor.T)
-    return vectors.T[values > NEGLIGIBLE_SHARE * values.max(initial=0)][::-1].copy() @ factor
+    return vectors.T[values > GRAM_ROUNDING * values.max(initial=0)][::-1].copy() @ factor
 
 
 def _largest_columns(covariance: Covariance, count: int) -> Array:

@@ -5,8 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from ..matrix import Array
-
-_DEPENDENT_SHARE = 1e-12
+from .rounding import GRAM_ROUNDING
 
 
 def polar(columns: Array) -> Array:
@@ -25,6 +24,6 @@ def polar_weights(grams: Array) -> Array:
     if grams.shape[1] == 1:
         return inverse
     values, vectors = np.linalg.eigh(grams * inverse * inverse.mT)
-    roots = np.sqrt(np.where(values > _DEPENDENT_SHARE, values, 0))[:, None, :]
+    roots = np.sqrt(np.where(values > GRAM_ROUNDING, values, 0))[:, None, :]
     whitening = inverse * vectors / np.where(roots > 0, roots, np.inf)
     return whitening @ polar((lengths * vectors * roots).mT)

@@ -7,13 +7,13 @@ import numpy as np
 from ..matrix import Array
 
 # Eigenvalues under this share of the largest are the rounding of a Gram matrix.
-_ROUNDING = 1e-13
+_EIGENVALUE_FLOOR = 1e-13
 
 
 def signed_root(gram: Array) -> tuple[Array, Array]:
     """Rows B and signs s with ``B.T @ diag(s) @ B = gram``, for any symmetric array."""
     values, vectors = np.linalg.eigh(gram)
-    kept = np.abs(values) > _ROUNDING * np.abs(values).max(initial=0)
+    kept = np.abs(values) > _EIGENVALUE_FLOOR * np.abs(values).max(initial=0)
     return (vectors[:, kept] * np.sqrt(np.abs(values[kept]))).T, np.sign(values[kept])
 
 

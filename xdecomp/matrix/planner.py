@@ -151,7 +151,8 @@ def fits_at_once(matrix: Matrix, count: int, state_bytes: float) -> tuple[int, i
         # Steps on data that fits a cache are so short that a second fit would only queue for the interpreter.
         room, threads = min(room, 256 * TILE_CELLS), 1
     elif store.in_memory:
-        room = min(room, COPY_SHARE * store.nbytes)
+        # They hold a part of the data's own size, or what a few folds need.
+        room = min(room, max(COPY_SHARE * store.nbytes, 96 * TILE_CELLS))
     return math.ceil(count / math.ceil(count / max(room // state_bytes, 1))), threads
 
 

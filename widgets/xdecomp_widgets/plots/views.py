@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray as Array
 
 from .coordinates import Ruler, distinct, fields, geographic, labels, ruler
-from .layer import Layer, outline, strongest
+from .layer import Layer, magnitude, outline, strongest
 from .maps import NUMBERED_SIZE, grid_maps, point_map, rank_labels
 from .style import BLUE, GREY, ORANGE, PALE, Panel, height_for, panel, styled
 
@@ -75,7 +75,8 @@ def _table(layer: Layer, top: int, overview: bool) -> list[Panel]:
 def bars(layer: Layer, top: int) -> Panel:
     """The selection, best first, and then the strongest of the rest. Zeros of a sparse vector stay out."""
     marked = layer.marks[:top]
-    pool = len(layer.marked) if layer.signed and layer.marked is not None else np.isfinite(layer.values).sum()
+    pool = max(len(marked), np.count_nonzero(magnitude(layer.values) > 0))
+    pool = len(layer.marked) if layer.signed and layer.marked is not None else pool
     rest = strongest(layer.values, 2 * top)
     shown = np.append(marked, rest[~np.isin(rest, marked)])[: max(min(top, pool), 1)]
     names, values = labels(layer.axis, shown), layer.values[shown]

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import numpy as np
 
+from ...linalg.rounding import DATA_ROUNDING
 from ...linalg.selection import TIE, first_best
 from ...matrix import Array
 from ...runtime import report
 from .constraints import Constraints
 
-# A sum of squares under this share of its first value is rounding.
-_ROUNDING = 1e-20
 # A downdated figure loses digits as it shrinks. Under this share of its start, all are computed afresh.
 _REFRESH_SHARE = 1e-4
 
@@ -85,7 +84,7 @@ def _forward_selection(
     to be unrelated to any other's, which adds 2t·xᵀPx + t² above the line and t below.
     """
     picks, explained, noise = list[int](), 0.0, ridge + tails
-    floors = _ROUNDING * (np.einsum("ij,ij->j", X, X) + tails) + np.finfo(float).tiny
+    floors = DATA_ROUNDING * (np.einsum("ij,ij->j", X, X) + tails) + np.finfo(float).tiny
     # Gains are shares of Y's sum of squares, since fourth powers of the data may overflow.
     total = np.vdot(Y, Y) or 1.0
     Y = Y / np.sqrt(total)
@@ -99,7 +98,7 @@ def _forward_selection(
             gains = (overlaps + tails / total * (2 * variances + tails)) / totals * (totals > floors)
             if len(picks) < len(constraints.include):
                 pick = int(constraints.include[len(picks)])
-            elif (useful := constraints.open_after(picks) & (gains > _ROUNDING)).any():
+            elif (useful := constraints.open_after(picks) & (gains > DATA_ROUNDING)).any():
                 pick = first_best(gains * worth * useful)
             else:
                 break

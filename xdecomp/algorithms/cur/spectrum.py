@@ -16,14 +16,12 @@ from ...linalg.roots import gram_root, whitening
 from ...linalg.selection import TIE, best_first
 from ...matrix import Array, Matrix, planner, side_by_side
 from .constraints import turns
-from .folds import strips
+from .folds import SAMPLE, strips
 from .selection import Rule, Selection, leverage_scores
 
 # Every rule here changes the answer, so it follows the shape alone.
 # The entries of the array that a sequential method searches: 1 MB, which stay in cache.
 SEARCHED_CELLS = 2**17
-# The most columns in a pool, unless the count needs more.
-_POOL = 8192
 # Up to this many rows, wide data has its singular vectors from AAᵀ, and more of them cost no read.
 _FEW_ROWS = 1500
 # The most singular vectors that are found without being asked for.
@@ -176,7 +174,7 @@ def pool(rule: Rule, vectors: Array, scores: Array, length: int, count: int) -> 
     gives its best column before any gives its second best.
     """
     constraints = rule.constraints
-    allowed, size = np.flatnonzero(constraints.allowed), max(min(SEARCHED_CELLS // length, _POOL), 4 * count)
+    allowed, size = np.flatnonzero(constraints.allowed), max(min(SEARCHED_CELLS // length, SAMPLE), 4 * count)
     if len(allowed) <= size:
         return allowed
     kinds = np.zeros(len(scores), np.int32)

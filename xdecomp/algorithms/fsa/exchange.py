@@ -24,7 +24,7 @@ _SCANS, _ROUNDS, _SMALLEST_SHORTLIST = 4, 8, 32
 # are first cut down by their gradient.
 _PRICING_WORK, _PRICING_CELLS = 2**27, 2**19
 # Supports are compared under a normal prior of this precision, which keeps separating coefficients finite.
-_PRIOR_PRECISION = 0.1
+_COMPARING_PRECISION = 0.1
 # The squared correlation from which one feature is a close substitute for another.
 _SUBSTITUTE = 0.5
 
@@ -53,7 +53,7 @@ class Exchange:
 
     def _ridge(self, model: Model) -> Array:
         loss = model.loss
-        return model.ridge(self.s, 0 if isinstance(loss, Gaussian) else _PRIOR_PRECISION * loss.unit)
+        return model.ridge(self.s, 0 if isinstance(loss, Gaussian) else _COMPARING_PRECISION * loss.unit)
 
     def _improve(self, candidates: Model, fit: Solution) -> Solution:
         """Shortlist the candidates, and swap within that pool, until nothing changes."""

@@ -7,12 +7,12 @@ from collections.abc import Callable
 import numpy as np
 from scipy.linalg.lapack import dpotrf, dpotrs
 
+from ...linalg.rounding import DATA_ROUNDING, GRAM_ROUNDING
 from ...matrix import Array
 from .losses import Product
 
-# Shares of a column's variance that the others leave. A Gram matrix resolves the first to 8 digits. Under the
-# second it holds only rounding, and under the third the data itself does.
-_WEAK, _GRAM_ROUNDING, _DATA_ROUNDING = 1e-8, 1e-12, 1e-20
+# A Gram matrix resolves a column to 8 digits, if the others leave this share of its variance.
+_RESOLVED_SHARE = 1e-8
 
 
 def inverse(gram: Array, ridge: Array, times: Product | None = None) -> Product:
@@ -26,18 +26,18 @@ def inverse(gram: Array, ridge: Array, times: Product | None = None) -> Product:
     # A column with no curvature, such as an absent intercept, has no gradient either.
     diagonal[diagonal <= 0] = 1
     factor, failed = dpotrf(hessian, clean=False)
-    if not failed and (factor.diagonal() ** 2 / diagonal).min() > _WEAK:
+    if not failed and (factor.diagonal() ** 2 / diagonal).min() > _RESOLVED_SHARE:
         return lambda rows: dpotrs(factor, rows.T)[0].T
     scale = 1 / np.sqrt(diagonal)
     values, vectors = np.linalg.eigh(hessian * scale * scale[:, None])
-    basis, strong = vectors.T * scale, values > (_GRAM_ROUNDING if times is None else _WEAK)
+    basis, strong = vectors.T * scale, values > (GRAM_ROUNDING if times is None else _RESOLVED_SHARE)
     root = basis[strong] / np.sqrt(values[strong, None])
     if times is not None and not strong.all():
         weak = basis[~strong]
         image = times(weak) + weak * ridge
         cross = image @ root.T
         values, vectors = np.linalg.eigh(image @ weak.T - cross @ cross.T)
-        real = values > _DATA_ROUNDING
+        real = values > DATA_ROUNDING
         root = np.vstack([root, (vectors[:, real] / np.sqrt(values[real])).T @ (weak - cross @ root)])
     return lambda rows: rows @ root.T @ root
 
@@ -104,8 +104,8 @@ def within_signs(
     full = hessian()
     scale = np.where(signs, signs, 1) / np.sqrt(np.where(full.diagonal() > 0, full.diagonal(), 1))
     values, vectors = np.linalg.eigh(full * scale * scale[:, None])
-    roots = np.sqrt(values[values > _GRAM_ROUNDING])[:, None]
-    vectors = vectors.T[values > _GRAM_ROUNDING]
+    roots = np.sqrt(values[values > GRAM_ROUNDING])[:, None]
+    vectors = vectors.T[values > GRAM_ROUNDING]
     factor, free = roots * vectors, signs == 0
     targets = np.atleast_2d((coef / scale) @ factor.T - (gradient * scale) @ (vectors / roots).T)
     # The free coefficients are projected out, and follow from the others.

@@ -24,7 +24,7 @@ _SMALL_GAIN, _SMALL_MOVE, _NO_GAIN = 1e-9, 3e-5, 1e-14
 # So is one that has moved for this many steps with small gains, which each fall by a factor e but for rounding.
 _MAX_SMALL_STEPS, _MAX_STEPS = 15, 500
 # A fit that has no optimum gets a normal prior of this precision on its standardised coefficients.
-_PRIOR_PRECISION = 0.01
+_SEPARATED_PRECISION = 0.01
 # The exact Hessian takes a Gram matrix for each pair of classes. Past this, conjugate gradients are quicker.
 _MOST_PAIRED_CLASSES = 12
 
@@ -62,7 +62,7 @@ def solve_or_regularize(model: Model, ridge: Array) -> Solution:
     solution = solve(model, ridge)
     if not solution.unbounded:
         return solution
-    prior = np.append(0, np.full(len(ridge) - 1, _PRIOR_PRECISION * model.loss.unit / model.loss.count))
+    prior = np.append(0, np.full(len(ridge) - 1, _SEPARATED_PRECISION * model.loss.unit / model.loss.count))
     return replace(solve(model, ridge + prior), unbounded=True)
 
 

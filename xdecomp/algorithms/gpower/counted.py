@@ -17,8 +17,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ...linalg.covariance import NEGLIGIBLE_SHARE, Covariance
+from ...linalg.covariance import Covariance
 from ...linalg.nystrom import nystrom
+from ...linalg.rounding import GRAM_ROUNDING
 from ...linalg.selection import first_best, largest
 from ...linalg.varimax import varimax
 from ...matrix import Array
@@ -151,7 +152,7 @@ def _eliminate(model: FactorModel, support: Array, target: Array, count: int, st
     while support.size:
         own = model.regression(support, target)
         merits = model.merits(own) * model.deviations[support]
-        kept = largest(merits, next(sizes, count)) & (merits > NEGLIGIBLE_SHARE * np.abs(merits).max())
+        kept = largest(merits, next(sizes, count)) & (merits > GRAM_ROUNDING * np.abs(merits).max())
         if kept.all() and len(support) <= count:
             weights[support] = own / np.linalg.norm(own)
             break

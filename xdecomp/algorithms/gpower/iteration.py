@@ -137,7 +137,7 @@ def _working_set(projections: Array, directions: Array) -> Array | None:
     used = active.any(axis=(0, 1))
     count = int(used.sum())
     size = max(_LEAST_WORKING_SET, min(3 * count, len(used) // SHRINKAGE))
-    if 2 * size > len(used) or 1.5 * count > size:
+    if 2 * size >= len(used) or 1.5 * count > size:
         return None
     nearness = np.zeros(len(used))
     for row, own in zip(projections.reshape(-1, len(used)), active.reshape(-1, len(used)), strict=True):

@@ -26,7 +26,7 @@ from .iteration import (
 from .settings import Settings, Solution, above_rank
 
 # Working sets begin at this size. Below it the steps are the paper's, one for one.
-_MANY_FEATURES, _MANY_CELLS = 2048, 2**22
+_MANY_CELLS = 2**22
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,7 +101,7 @@ class Penalised:
                 settings.max_iter,
                 settings.tol,
                 stage,
-                working_sets=size > _MANY_FEATURES and size * self.n_rows > _MANY_CELLS,
+                working_sets=size * self.n_rows > _MANY_CELLS,
             ),
         )
 

@@ -8,11 +8,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ...linalg import Covariance
+from ...linalg.rounding import GRAM_ROUNDING
 from ...linalg.selection import best_first, leading_signs
 from ...linalg.symmetric import eigenpairs
 from ...matrix import Array, Matrix, Sample, effective_rows, planner
 from ...runtime import check_fits, memory_budget
-from .likelihood import NOISE_FLOOR, posterior_weights
+from .likelihood import posterior_weights
 from .rank import Criterion
 from .search import Optimum, basis_bytes
 from .study import TYPICAL_RANK, Settings, Study
@@ -47,7 +48,7 @@ class SupervisedSvd:
 
     @property
     def is_noise_free(self) -> bool:
-        return bool(1 - self.explained.sum() <= NOISE_FLOOR)
+        return bool(1 - self.explained.sum() <= GRAM_ROUNDING)
 
 
 def supervised_svd(

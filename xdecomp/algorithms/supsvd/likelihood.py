@@ -12,10 +12,9 @@ import numpy as np
 from scipy.linalg import lapack
 
 from ...linalg.polar import polar
+from ...linalg.rounding import GRAM_ROUNDING
 from ...matrix import Array
 
-# The noise is a difference of sums of squares. Under this share of the total, it cannot be told from zero.
-NOISE_FLOOR = 1e-12
 # Breaks the tie for a component that has neither a random part nor a supervised one.
 LEAST_RELIABILITY = 1e-9
 
@@ -60,7 +59,7 @@ class Likelihood:
         k, p = loadings.shape[1], self.n_features
         variances, rotation = np.linalg.eigh(loadings.T @ self.residual @ loadings)
         variances = np.maximum(variances, 0)
-        outside = max(1 - np.vdot(loadings, self.supervised @ loadings) - variances.sum(), NOISE_FLOOR)
+        outside = max(1 - np.vdot(loadings, self.supervised @ loadings) - variances.sum(), GRAM_ROUNDING)
         # A component with less random variance than the noise has none of its own, and joins the noise.
         noise = float(((outside + np.append(0, variances.cumsum())) / (p - k + np.arange(k + 1))).min())
         totals = np.maximum(variances, noise)

@@ -9,8 +9,8 @@ import numpy as np
 from scipy.special import gammaln
 
 from ...linalg.nystrom import nystrom
+from ...linalg.rounding import GRAM_ROUNDING
 from ...matrix import Array
-from .likelihood import NOISE_FLOOR
 from .search import Optimum
 from .statistics import Statistics
 
@@ -65,7 +65,7 @@ class Criterion:
             return 1
         factor, p = nystrom(self.statistics.covariance, limit)[: min(limit, most)], self.statistics.n_features
         leading, ranks = np.vecdot(factor, factor) / self.statistics.total, np.arange(1, len(factor) + 1)
-        noise = np.maximum(1 - leading.cumsum(), NOISE_FLOOR) / (p - ranks)
+        noise = np.maximum(1 - leading.cumsum(), GRAM_ROUNDING) / (p - ranks)
         values = -(np.log(leading).cumsum() + (p - ranks) * np.log(noise)) / 2
         best = int(ranks[self.bic(ranks, values).argmin()])
         return self._likely_rank(most, 4 * limit) if best == limit else best

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ...linalg.covariance import NEGLIGIBLE_SHARE
+from ...linalg.rounding import GRAM_ROUNDING
 from ...matrix import Array
 
 # Candidate ridges, as multiples of the covariates' mean eigenvalue. The last leaves them no effect.
@@ -40,11 +40,11 @@ class Regression:
         center = weights @ covariates / total
         scaled = (covariates - center) * np.sqrt(weights)[:, None]
         squares = np.einsum("ij,ij->j", scaled, scaled)
-        scale = np.sqrt(np.where(squares > NEGLIGIBLE_SHARE**2 * total * center**2, squares, np.inf))
+        scale = np.sqrt(np.where(squares > GRAM_ROUNDING**2 * total * center**2, squares, np.inf))
         scaled /= scale
         is_wide = scaled.shape[1] > len(scaled)
         values, vectors = np.linalg.eigh(scaled @ scaled.T if is_wide else scaled.T @ scaled)
-        kept = values > NEGLIGIBLE_SHARE * values[-1]
+        kept = values > GRAM_ROUNDING * values[-1]
         values, vectors = values[kept], vectors[:, kept]
         axes = scaled.T @ vectors / np.sqrt(values) if is_wide else vectors
         ridge = 0.0

@@ -7,17 +7,19 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ...linalg.orthogonal import orthonormalize
+from ...linalg.rounding import GRAM_ROUNDING
 from ...matrix import Array
 from ...runtime import report
-from .likelihood import NOISE_FLOOR, Estimate, Likelihood
+from .likelihood import Estimate, Likelihood
 from .statistics import Statistics
 
 # The ends of the model's range, PCA and reduced-rank regression, each have an optimum near them.
 _STARTS = (1.0, 1e-3)
 _STEPS_PER_BASIS = 8
+# The basis may always hold this many vectors, so narrow data is searched whole.
 _WHOLE_SPACE = 48
-_ROUNDING = 1e-15
-_NEW_SHARE = 1e-8
+# The rounding of a total of 1, and the share of its length that a vector must add to the basis.
+_EPSILON, _NEW_SHARE = 1e-15, 1e-8
 # Enough for a start, or for a fold.
 ROUGH_TOL = 1e-4
 
@@ -37,7 +39,7 @@ class Optimum:
 
     @property
     def rank(self) -> int:
-        return int(np.count_nonzero(np.linalg.eigvalsh(self.projected) > NOISE_FLOOR))
+        return int(np.count_nonzero(np.linalg.eigvalsh(self.projected) > GRAM_ROUNDING))
 
 
 def _basis_limit(k: int) -> int:
@@ -74,7 +76,7 @@ class _Basis:
 
 def _beyond(known: Array, candidates: Array) -> Array:
     """An orthonormal basis of what these vectors add, without the parts so small that rounding sets them."""
-    floors = np.maximum(_NEW_SHARE * np.sqrt(np.einsum("ij,ij->j", candidates, candidates)), 10 * _ROUNDING)
+    floors = np.maximum(_NEW_SHARE * np.sqrt(np.einsum("ij,ij->j", candidates, candidates)), 10 * _EPSILON)
     candidates = candidates - known @ (known.T @ candidates)
     gram = candidates.T @ candidates
     lengths = np.sqrt(gram.diagonal())
@@ -102,7 +104,7 @@ def maximise(statistics: Statistics, k: int, max_iter: int, tol: float) -> Optim
     while len(trace) <= max_iter:
         before, captured_before = estimate.value, captured
         # Rounding in the noise variance bounds what can be resolved.
-        least = max(tol, _ROUNDING / estimate.noise_variance)
+        least = max(tol, _EPSILON / estimate.noise_variance)
         estimate = _climb(
             basis.likelihood, estimate, least, min(_STEPS_PER_BASIS, max_iter + 1 - len(trace)), trace
         )
@@ -136,7 +138,7 @@ def _first_basis(statistics: Statistics, k: int) -> _Basis:
     if size <= _basis_limit(k):
         return _Basis(statistics, np.eye(size), statistics.times(np.eye(size)))
     values, rotation = np.linalg.eigh(cross.T @ cross)
-    regression = cross @ rotation[:, values > NOISE_FLOOR][:, ::-1][:, :k]
+    regression = cross @ rotation[:, values > GRAM_ROUNDING][:, ::-1][:, :k]
     # A search over ranks may pass the one that the probes were drawn for. Their images then make up the number.
     vectors = orthonormalize(np.hstack([regression, statistics.probes[:, : k + 2]]))
     while (lacking := k + 2 - vectors.shape[1]) > 0:

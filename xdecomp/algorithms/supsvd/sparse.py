@@ -10,11 +10,12 @@ from dataclasses import replace
 
 import numpy as np
 
+from ...linalg.rounding import GRAM_ROUNDING
 from ...linalg.selection import best_first, first_best, largest
 from ...linalg.varimax import varimax
 from ...matrix import Array
 from ...runtime import report
-from .likelihood import LEAST_RELIABILITY, NOISE_FLOOR
+from .likelihood import LEAST_RELIABILITY
 from .search import ROUGH_TOL, Optimum, maximise
 from .statistics import Statistics
 
@@ -93,7 +94,7 @@ def _marginal_gains(statistics: Statistics) -> Array:
     totals = statistics.covariance.squares / statistics.total * statistics.n_features
     residuals = totals - np.vecdot(statistics.cross, statistics.cross) * statistics.n_features
     floored = np.maximum(residuals, 1)
-    return np.where(totals > NOISE_FLOOR, totals - np.log(floored) - residuals / floored, -1)
+    return np.where(totals > GRAM_ROUNDING, totals - np.log(floored) - residuals / floored, -1)
 
 
 def _rotated(dense: Optimum) -> Array:
