@@ -75,7 +75,7 @@ def _table(layer: Layer, top: int, overview: bool) -> list[Panel]:
 def bars(layer: Layer, top: int) -> Panel:
     """The selection, best first, and then the strongest of the rest. Zeros of a sparse vector stay out."""
     marked = layer.marks[:top]
-    pool = max(len(marked), np.count_nonzero(magnitude(layer.values) > 0))
+    pool = max(len(marked), int(np.sum(magnitude(layer.values) > 0)))
     pool = len(layer.marked) if layer.signed and layer.marked is not None else pool
     rest = strongest(layer.values, 2 * top)
     shown = np.append(marked, rest[~np.isin(rest, marked)])[: max(min(top, pool), 1)]
