@@ -50,6 +50,19 @@ def _prostate_columns(rng: np.random.Generator) -> Run:
     return _planted(_prostate()[:, rng.choice(6033, 1000, replace=False)], rng, 5, 4)
 
 
+def _rainfall(k: int, rng: np.random.Generator) -> Run:
+    """Lognormal features, and noise that is 0 in four rows of five."""
+    X = np.exp(rng.standard_normal((200, 1000)))
+    noise = (rng.random(200) < 0.2) * rng.gamma(0.7, 2, 200)
+    return X, {"y": scale(X)[:, :k] @ np.resize([0.5, -0.5], k) + noise}, set(range(k))
+
+
+def _overdispersed(k: int, rng: np.random.Generator) -> Run:
+    X = rng.standard_normal((200, 1000))
+    means = np.exp(2 + X[:, :k] @ np.resize([0.4, -0.4], k)) * rng.gamma(2, 0.5, 200)
+    return X, {"y": rng.poisson(means), "family": "poisson"}, set(range(k))
+
+
 def _no_signal(family: str, rng: np.random.Generator) -> Run:
     X, _, _ = simulated(200, 0.5, 1, 1, rng)
     targets = {
@@ -73,10 +86,14 @@ PLANTED: dict[str, Callable[[np.random.Generator], Run]] = {
     "correlation 0.9, 300 rows, 15 true, signal-to-noise 3": partial(simulated, 300, 0.9, 15, 3),
     "correlation 0.5, 500 rows, 10 true, logistic": partial(simulated, 500, 0.5, 10, None),
     "prostate's columns, 102 rows, 5 true, signal-to-noise 4": _prostate_columns,
+    "lognormal features, skewed noise, 200 rows, 5 true": partial(_rainfall, 5),
+    "negative binomial counts, 200 rows, 5 true": partial(_overdispersed, 5),
 }
 NO_SIGNAL: dict[str, Callable[[np.random.Generator], Run]] = {
     **{name: partial(_no_signal, name) for name in ("gaussian", "binomial", "poisson", "multinomial", "cox")},
     "a smooth field and a smooth target": _smooth,
+    "lognormal features, skewed noise": partial(_rainfall, 0),
+    "negative binomial counts": partial(_overdispersed, 0),
 }
 
 
@@ -100,7 +117,9 @@ def outcome(select: Callable[..., set[int]], design: Callable[..., Run], run: in
 def main() -> None:
     print("| design | power | false share | ipss: power | false share |\n|" + " --- |" * 5)
     for name, design in PLANTED.items():
-        runs, peer_runs = (50, 50) if design is _prostate_columns else (200, 10)
+        runs, peer_runs = (
+            (200, 10) if name.startswith("correlation") else (50, 50 if "prostate" in name else 10)
+        )
         means = [
             np.mean([outcome(select, design, run) for run in range(count)], axis=0)
             for select, count in ((ours, runs), (ipss, peer_runs))

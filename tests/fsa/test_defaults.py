@@ -31,6 +31,14 @@ def test_a_model_of_too_many_features_holds_on_new_rows(family, strength):
     assert score.deviance < held_out(plain, X, target, test).deviance
 
 
+def test_large_values_that_meet_by_chance_are_no_evidence():
+    rng = np.random.default_rng(0)
+    X, y = rng.standard_normal((3000, 50)), rng.standard_normal(3000)
+    X[7, 3], y[7] = 300, 300
+    score = xdecomp.fsa(X[:2000], y[:2000], k=1).decomp.score(X[2000:], y[2000:])
+    assert score.mse < 1.05 * score.null_mse
+
+
 def test_the_coefficients_are_the_optimum_under_the_reported_ridge():
     X, target = planted("binomial", n=100, p=500)
     fit = xdecomp.fsa(X, **target, k=[12, 6])

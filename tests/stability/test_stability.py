@@ -16,6 +16,7 @@ import xdecomp
 from tests.fsa.cases import FAMILIES, PLANTED, on_rows, planted, support
 from tests.methods import problem
 from tests.storage import MAIN_STORAGES, CountingSource, labelled, peak_bytes, round_trip, stored
+from xdecomp.algorithms.fsa.saddlepoint import tail_chi_square
 from xdecomp.algorithms.stability import nogueira_index
 from xdecomp.sklearn import StabilitySelector
 
@@ -154,7 +155,7 @@ def test_a_false_discovery_rate_keeps_the_constraints(options, expected):
     assert support(xdecomp.stability(X, "fsa", **target, fdr=0.02, n_resamples=10, **options)) == expected
 
 
-@pytest.mark.parametrize("kind", ["binomial", "smooth", "grouped"])
+@pytest.mark.parametrize("kind", ["binomial", "smooth", "grouped", "unequal responses"])
 def test_no_signal_gives_nothing(kind):
     found = 0
     for seed in range(30):
@@ -167,8 +168,42 @@ def test_no_signal_gives_nothing(kind):
         elif kind == "grouped":
             values, options["groups"] = values[np.arange(200) // 8] + 0.3 * values, np.arange(200) // 8
         target = {"y": values[:, 0] > 0, "family": kind} if kind == "binomial" else {"y": values[:, 0]}
+        if kind == "unequal responses":
+            target = {"y": rng.standard_normal((200, 4)) * [10, 1, 1, 1], "family": "mgaussian"}
         found += bool(xdecomp.stability(values[:, 1:], "fsa", **target, fdr=0.1, **options).support.any())
     assert found <= 3
+
+
+def skewed(kind, rng, n_true):
+    """Features with a few large values, and a target whose noise is far from normal."""
+    X = np.exp(rng.standard_normal((150, 200))) if kind != "rare" else 1.0 * (rng.random((150, 200)) < 0.04)
+    signal = (X[:, :n_true] / X[:, :n_true].std(axis=0)).sum(axis=1)
+    if kind == "counts":
+        means = np.exp(1 + signal.clip(max=10) / 2) * rng.gamma(2, 0.5, 150)
+        return X, {"y": rng.poisson(means), "family": "poisson"}
+    noise = (rng.random((3, 150)) < 0.2) * rng.gamma(0.7, 2, (3, 150))
+    return X, {"y": (signal + noise).T, "family": "mgaussian"} if kind == "several" else {
+        "y": signal + noise[0]
+    }
+
+
+@pytest.mark.parametrize("kind", ["lognormal", "rare", "several", "counts"])
+def test_large_values_that_meet_by_chance_are_no_discovery(kind):
+    def found(seed, n_true):
+        X, target = skewed(kind, np.random.default_rng(seed), n_true)
+        return set(support(xdecomp.stability(X, "fsa", **target, fdr=0.1, k=8, n_resamples=4)))
+
+    assert sum(bool(found(seed, 0)) for seed in range(20)) <= 2
+    runs = [found(seed, 2) for seed in range(15)]
+    assert np.mean([len(run - {0, 1}) / max(len(run), 1) for run in runs]) <= 0.1
+    assert np.mean([len(run & {0, 1}) / 2 for run in runs]) >= 0.8
+
+
+def test_the_saddlepoint_follows_a_known_tail():
+    """The sum of m exponential residuals has a gamma distribution, whose rate function is known."""
+    residuals, m, excess = -np.log((np.arange(100_000) + 0.5) / 100_000), 30, 20
+    expected = 2 * (excess - m * np.log1p(excess / m))
+    assert tail_chi_square(1.0 * (np.arange(200) < m), residuals, excess) == pytest.approx(expected, rel=0.03)
 
 
 def test_many_slow_features_do_not_add_up_to_a_slow_target():

@@ -2,16 +2,18 @@
 
 1. The size is chosen by the penalty of Abramovich, Benjamini, Donoho and Johnstone (2006), and may be 0.
 2. Fits of that size on subsamples give each feature's frequency, and the features that compete for a place.
-3. Of those that recur, the likeliest in a `posterior` are kept, up to the rate.
+3. Of those that recur, the likeliest in a `posterior` are kept, up to the rate. None is likelier than its own
+   gain, given the others, makes it.
 """
 
 from __future__ import annotations
 
 import math
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
-from scipy.special import chdtri
+from scipy.special import chdtri, expit
 
 from ...linalg.selection import largest
 from ...matrix import Array
@@ -22,7 +24,8 @@ from .objective import Quadratic, shared_curvature
 from .posterior import Sampler, within_rate
 from .problem import Problem
 from .refit import refit
-from .selection import Selection
+from .saddlepoint import calibrated_ratio
+from .selection import Selection, Support
 from .solve import Solution
 from .swap_prices import Expansion, feature_swaps
 
@@ -58,19 +61,17 @@ class Discovery:
         """What a feature gains by chance grows with the dependence between the rows of what is left to explain."""
         return variance_inflation(self.problem.loss.residuals(fit.eta), self.time, self.groups)
 
+    def _gain(self, narrow: Solution, wide: Solution) -> tuple[float, int]:
+        """The χ² by which one fit beats another that lies within it, and its degrees of freedom."""
+        loss, width = self.problem.loss, wide.model.coef.shape[-1]
+        responses = math.prod(loss.responses) - isinstance(loss, Multinomial)
+        freedom = max(width - narrow.model.coef.shape[-1], 1) * responses
+        return calibrated_ratio(loss, narrow.eta, wide.eta, width, self._inflation(narrow)), freedom
+
     def _n_discoveries(self) -> int:
         """The k that minimises the deviance plus Σᵢ χ²(fdr·i/p), over the upper quantiles up to k."""
-        loss, fits = self.problem.loss, self.fits
-        responses = math.prod(loss.responses) - isinstance(loss, Multinomial)
-        widths, values = [fit.model.coef.shape[-1] for fit in fits], [loss.value(fit.eta) for fit in fits]
-        gains = np.array(
-            [
-                loss.likelihood_ratio(values[i], values[i + 1], widths[i + 1], self._inflation(fits[i]))
-                for i in range(len(fits) - 1)
-            ]
-        )
-        levels = self.fdr * np.arange(1, len(fits)) / self.n_candidates
-        freedoms = np.maximum(np.diff(widths), 1) * responses
+        gains, freedoms = np.reshape([self._gain(*pair) for pair in pairwise(self.fits)], (-1, 2)).T
+        levels = self.fdr * np.arange(1, len(self.fits)) / self.n_candidates
         # At the full rate, data with no signal would give a discovery in that share of runs. Half leaves a margin.
         if not (np.cumsum(gains - chdtri(freedoms, levels / 2)) > 0).any():
             return 0
@@ -88,6 +89,9 @@ class Discovery:
         start = np.unique(codes[np.isin(features + count, fit.model.columns.positions) & ~kept[features]])
         rng = np.random.default_rng(self.problem.settings.random_state)
         chances = sampler.probabilities(start, self.n_candidates, rng)
+        likely = np.flatnonzero(chances > 0.5)
+        ceilings = self._ceilings([count + features[codes == code] for code in likely])
+        chances[likely] = np.minimum(chances[likely], ceilings)
         recurs = np.bincount(codes, frequency[features] >= _LEAST_FREQUENCY) > 0
         # Near separation the expansion understates what a feature is worth, but the subsamples do not.
         always = np.bincount(codes, frequency[features] >= 1 - self.fdr) > 0
@@ -96,6 +100,24 @@ class Discovery:
         support[features] |= np.isin(codes, chosen)
         probability[features] += chances[codes]
         return support, probability
+
+    def _ceilings(self, members: list[Array]) -> Array:
+        """For each of these features or groups, the probability that its own gain allows, given the others.
+
+        The sampler takes the likelihood for normal, which overstates what rests on a few rows. Here the Bayes
+        factor is exp(χ²/2) / √(1 + mean χ²) for each degree of freedom, and the prior odds are k/p.
+        """
+        if not members:
+            return np.empty(0)
+        everything = np.union1d(self.fits[0].model.columns.positions, np.concatenate(members))
+        supports = [
+            Support(positions, np.zeros((*self.problem.loss.responses, len(positions))))
+            for positions in (everything, *(np.setdiff1d(everything, own) for own in members))
+        ]
+        full, *others = refit(self.problem, supports, [0] * len(supports))
+        gains, freedoms = np.transpose([self._gain(other, full) for other in others])
+        log_factors = (gains - freedoms * np.log1p(max(gains.sum(), 0) / freedoms.sum())) / 2
+        return expit(log_factors + math.log(len(members) / self.n_candidates))
 
     def _sampler(self, fit: Solution, seen: Array) -> Sampler:
         """Over the features that could take a place."""

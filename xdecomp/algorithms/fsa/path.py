@@ -33,6 +33,7 @@ class Path:
         self.supports: dict[int, Support] = {}
         self.fits: dict[int, Solution] = {}
         self.ridges: dict[int, float] = {}
+        self._overfits: dict[int, bool] = {}
         expect("anneal", 0.85)
         self.add(sizes, Selection(problem, s, self.observer).path(sizes))
 
@@ -51,7 +52,9 @@ class Path:
 
     def overfitted(self, sizes: Sequence[int]) -> list[int]:
         with np.errstate(over="ignore", invalid="ignore"):
-            return [size for size in sizes if overfits(self.problem, self.fits[size])]
+            for size in set(sizes) - self._overfits.keys():
+                self._overfits[size] = overfits(self.problem, self.fits[size])
+        return [size for size in sizes if self._overfits[size]]
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,7 @@ from scipy.special import betaln
 from ...matrix import Array
 from .losses import Loss
 from .problem import Problem, Task
+from .saddlepoint import calibrated_ratio
 from .solve import Solution, solve
 
 # A fit keeps s = 0 if a ridge would shrink it by under the first share, or save under the second in deviance a row.
@@ -50,16 +51,18 @@ def overfits(problem: Problem, fit: Solution) -> bool:
     n_coef, n_kept = int(np.sum(~columns.always_kept)), base.model.columns.size
     if not n_coef or columns.size == whole.size:
         return False
+    chance = chance_deviance(whole.size - n_kept, columns.size - n_kept, n_coef * math.prod(loss.responses))
     if fit.unbounded:
         evidence = 0.0
     elif loss.least_dispersion is not None:
         evidence = loss.likelihood_ratio(loss.value(base.eta), loss.value(fit.eta), len(columns.positions))
+        # Under heavy tails, chance gains more.
+        chance *= max(evidence / max(calibrated_ratio(loss, base.eta, fit.eta, len(columns.positions)), 1), 1)
     else:
         # Wald's statistic, which, unlike the likelihood ratio, collapses as the outcomes come near to separating.
         change = fit.eta - base.eta
         change = change - np.average(change, axis=-1, weights=loss.curvature(fit.eta) + 1e-300, keepdims=True)
         evidence = loss.count * float(np.vdot(change, loss.hessian_product(fit.eta)(change)))
-    chance = chance_deviance(whole.size - n_kept, columns.size - n_kept, n_coef * math.prod(loss.responses))
     return _is_worth_shrinking(chance, evidence, loss.count)
 
 
