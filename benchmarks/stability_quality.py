@@ -70,9 +70,10 @@ def _no_signal(family: str, rng: np.random.Generator) -> Run:
         "binomial": {"y": rng.integers(2, size=200)},
         "poisson": {"y": rng.poisson(3, 200)},
         "multinomial": {"y": rng.integers(3, size=200)},
+        "20 classes": {"y": np.arange(200) % 20, "family": "multinomial"},
         "cox": {"y": rng.exponential(size=200), "event": rng.random(200) < 0.7},
     }
-    return X, targets[family] | {"family": family}, set()
+    return X, {"family": family} | targets[family], set()
 
 
 def _smooth(rng: np.random.Generator) -> Run:
@@ -91,6 +92,7 @@ PLANTED: dict[str, Callable[[np.random.Generator], Run]] = {
 }
 NO_SIGNAL: dict[str, Callable[[np.random.Generator], Run]] = {
     **{name: partial(_no_signal, name) for name in ("gaussian", "binomial", "poisson", "multinomial", "cox")},
+    "20 classes": partial(_no_signal, "20 classes"),
     "a smooth field and a smooth target": _smooth,
     "lognormal features, skewed noise": partial(_rainfall, 0),
     "negative binomial counts": partial(_overdispersed, 0),

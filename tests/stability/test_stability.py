@@ -174,6 +174,20 @@ def test_no_signal_gives_nothing(kind):
     assert found <= 3
 
 
+def test_separating_many_classes_by_chance_is_no_discovery():
+    def found(seed):
+        X = np.random.default_rng(seed).standard_normal((60, 200))
+        options = {"y": np.arange(60) % 10, "family": "multinomial", "k": 12, "n_resamples": 2}
+        return bool(xdecomp.stability(X, "fsa", fdr=0.1, **options).support.any())
+
+    assert sum(map(found, range(10))) <= 1
+
+
+def test_a_false_discovery_rate_needs_a_likelihood():
+    with pytest.raises(ValueError, match="needs a likelihood"):
+        xdecomp.stability(VALUES, "fsa", y=TARGET > 0, family="binomial", loss="hinge", fdr=0.1)
+
+
 def skewed(kind, rng, n_true):
     """Features with a few large values, and a target whose noise is far from normal."""
     X = np.exp(rng.standard_normal((150, 200))) if kind != "rare" else 1.0 * (rng.random((150, 200)) < 0.04)

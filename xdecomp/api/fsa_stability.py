@@ -53,6 +53,10 @@ def discoveries(data: Any, groups: Any, fdr: float, **arguments: Any) -> Selecti
     """The same at the size that this false discovery rate allows, with the rule that confirms each feature."""
     is_default = records_of("stability", arguments | {"data": data})[1].schedule == Schedule()
     problem = _open(data, groups, arguments | _SHORT_SCHEDULE if is_default else arguments)
+    if not problem.task.loss.is_likelihood:
+        raise ValueError(
+            "fdr needs a likelihood, which this loss is not. Use loss='logistic', or pass k alone."
+        )
     sampling, columns = problem.sampling, _columns(problem)
     expect("size", 0.1)
     (found,) = problem.task.each(

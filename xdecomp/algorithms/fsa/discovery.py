@@ -33,6 +33,9 @@ from .swap_prices import Expansion, feature_swaps
 _FIRST_LIMIT = 30
 # A feature that fewer subsamples select rests on a few rows, whatever the likelihood says.
 _LEAST_FREQUENCY = 0.15
+# Near separation, useless features gain far more than χ² says (Sur and Candès 2019). That takes huge coefficients,
+# so classifiers and Cox models are compared under a normal prior of this precision.
+_PRECISION = 0.5
 
 
 class Discovery:
@@ -51,11 +54,15 @@ class Discovery:
         while True:
             sizes = list(range(limit, self.n_kept - 1, -1))
             supports = Selection(problem, problem.settings.s or 0).path(sizes)
-            self.fits = refit(problem, supports, [0] * len(sizes))[::-1]
+            self.fits = self._refit(supports)[::-1]
             self.size = self.n_kept + self._n_discoveries()
             if limit == most or 3 * (self.size - self.n_kept) < 2 * (limit - self.n_kept):
                 break
             limit = min(3 * limit, most)
+
+    def _refit(self, supports: list[Support]) -> list[Solution]:
+        precision = _PRECISION if self.problem.loss.least_dispersion is None else 0
+        return refit(self.problem, supports, [0] * len(supports), precision)
 
     def _inflation(self, fit: Solution) -> float:
         """What a feature gains by chance grows with the dependence between the rows of what is left to explain."""
@@ -66,6 +73,8 @@ class Discovery:
         loss, width = self.problem.loss, wide.model.coef.shape[-1]
         responses = math.prod(loss.responses) - isinstance(loss, Multinomial)
         freedom = max(width - narrow.model.coef.shape[-1], 1) * responses
+        if loss.least_dispersion is None:
+            return loss.likelihood_ratio(narrow.value, wide.value, width, self._inflation(narrow)), freedom
         return calibrated_ratio(loss, narrow.eta, wide.eta, width, self._inflation(narrow)), freedom
 
     def _n_discoveries(self) -> int:
@@ -114,7 +123,7 @@ class Discovery:
             Support(positions, np.zeros((*self.problem.loss.responses, len(positions))))
             for positions in (everything, *(np.setdiff1d(everything, own) for own in members))
         ]
-        full, *others = refit(self.problem, supports, [0] * len(supports))
+        full, *others = self._refit(supports)
         gains, freedoms = np.transpose([self._gain(other, full) for other in others])
         log_factors = (gains - freedoms * np.log1p(max(gains.sum(), 0) / freedoms.sum())) / 2
         return expit(log_factors + math.log(len(members) / self.n_candidates))

@@ -14,8 +14,13 @@ from .selection import Support
 from .solve import Solution, solve_or_regularize
 
 
-def refit(problem: Problem, supports: Sequence[Support], ridges: Sequence[float]) -> list[Solution]:
-    """Each support, the largest first, with its own ridge. They share their reads, and each has its predictor."""
+def refit(
+    problem: Problem, supports: Sequence[Support], ridges: Sequence[float], precision: float = 0.0
+) -> list[Solution]:
+    """Each support, the largest first, with its own ridge, and under a normal prior of this precision.
+
+    They share their reads, and each has its predictor.
+    """
     whole = problem.whole
     largest = whole.take(whole.index_of(supports[0].positions))
     is_least_squares = isinstance(problem.loss, Gaussian)
@@ -26,7 +31,7 @@ def refit(problem: Problem, supports: Sequence[Support], ridges: Sequence[float]
         model = largest.take(largest.index_of(positions))
         coef, signs = problem.unadjusted(positions, coef), model.columns.signs
         model = replace(model, coef=coef if signs is None else coef * (coef * signs >= 0))
-        return solve_or_regularize(model, model.ridge(ridges[number]))
+        return solve_or_regularize(model, model.ridge(ridges[number], precision))
 
     if not is_least_squares:
         return largest.objective.exact.design.each(finish, range(len(supports)))
