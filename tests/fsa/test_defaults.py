@@ -93,6 +93,14 @@ def test_cross_validation_of_noise_chooses_nothing(family):
         np.testing.assert_allclose(fit.cv_mean.sel(k=0), fit.cv_null)
 
 
+def test_a_margin_loss_chooses_nothing_in_noise():
+    def chosen(seed):
+        X = np.random.default_rng(seed).standard_normal((80, 300))
+        return int(xdecomp.cv_fsa(X, np.arange(80) % 2, "binomial", loss="svm", nfolds=5, s=0.01).k_1se)
+
+    assert np.count_nonzero([chosen(seed) for seed in range(10)]) <= 1
+
+
 def test_the_grid_is_refined_near_the_best_size():
     rng = np.random.default_rng(0)
     X = rng.standard_normal((400, 300))

@@ -183,6 +183,17 @@ def test_separating_many_classes_by_chance_is_no_discovery():
     assert sum(map(found, range(10))) <= 1
 
 
+def test_many_covariates_beside_few_events_give_no_discovery():
+    def found(seed):
+        rng = np.random.default_rng(seed)
+        target = {"y": rng.exponential(size=100), "event": np.arange(100) < 60, "family": "cox"}
+        X, covariates = np.split(rng.standard_normal((100, 420)), [400], axis=1)
+        result = xdecomp.stability(X, "fsa", **target, adjust=covariates, fdr=0.1, k=10, n_resamples=2)
+        return bool(result.support.any())
+
+    assert sum(map(found, range(10))) <= 1
+
+
 def test_a_false_discovery_rate_needs_a_likelihood():
     with pytest.raises(ValueError, match="needs a likelihood"):
         xdecomp.stability(VALUES, "fsa", y=TARGET > 0, family="binomial", loss="hinge", fdr=0.1)

@@ -18,6 +18,7 @@ from scipy.special import chdtri, expit
 from ...linalg.selection import largest
 from ...matrix import Array
 from ..dependence import variance_inflation
+from .cox import Cox
 from .exchange import Exchange
 from .losses import Multinomial
 from .objective import Quadratic, shared_curvature
@@ -73,9 +74,12 @@ class Discovery:
         loss, width = self.problem.loss, wide.model.coef.shape[-1]
         responses = math.prod(loss.responses) - isinstance(loss, Multinomial)
         freedom = max(width - narrow.model.coef.shape[-1], 1) * responses
-        if loss.least_dispersion is None:
-            return loss.likelihood_ratio(narrow.value, wide.value, width, self._inflation(narrow)), freedom
-        return calibrated_ratio(loss, narrow.eta, wide.eta, width, self._inflation(narrow)), freedom
+        if loss.least_dispersion is not None:
+            return calibrated_ratio(loss, narrow.eta, wide.eta, width, self._inflation(narrow)), freedom
+        # The prior does not restrain covariates, so each uses up an observation, or an event.
+        count = loss.count * (loss.y[1] @ loss.weights if isinstance(loss, Cox) else 1)
+        left = max(1 - (self.fits[0].model.coef.shape[-1] - 1) / count, 0)
+        return left * loss.likelihood_ratio(narrow.value, wide.value, width, self._inflation(narrow)), freedom
 
     def _n_discoveries(self) -> int:
         """The k that minimises the deviance plus Σᵢ χ²(fdr·i/p), over the upper quantiles up to k."""

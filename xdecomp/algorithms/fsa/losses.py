@@ -243,6 +243,12 @@ class Binomial(Loss):
         guess = np.log(positive / negative) if self.is_likelihood else positive - negative
         return guess if self.offset is None else guess - self.offset @ self.weights
 
+    def likelihood_ratio(self, before: float, after: float, n_coef: int, inflation: float = 1.0) -> float:
+        if self.is_likelihood:
+            return super().likelihood_ratio(before, after, n_coef, inflation)
+        # A margin loss falls as the errors do, so its fall, in standard errors, is squared.
+        return self.count / inflation * (before - after) * abs(before - after) / (before or 1)
+
     def allowing_flips(self, eta: Array) -> Loss | None:
         """A likelihood that allows for wrong labels, if this fit shows that there are some."""
         flips = self.is_likelihood and flip_rate(self.margins(eta), self.weights * self.count)
