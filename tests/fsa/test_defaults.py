@@ -39,6 +39,31 @@ def test_large_values_that_meet_by_chance_are_no_evidence():
     assert score.mse < 1.05 * score.null_mse
 
 
+@pytest.mark.parametrize("ties", ["dates", "periods", "groups", "splitter"])
+def test_dependent_rows_are_less_evidence(ties):
+    values, options = np.random.default_rng(0).standard_normal((6000, 201)), {}
+    if ties == "groups":
+        table, options["groups"] = (
+            pd.DataFrame(values[np.arange(6000) // 50] + values / 5),
+            np.arange(2000) // 50,
+        )
+    elif ties == "splitter":
+        table, options["cv"] = pd.DataFrame(gaussian_filter1d(values, 15, axis=0)), TimeSeriesSplit(4)
+    else:
+        index = (pd.date_range if ties == "dates" else pd.period_range)("2000", periods=6000, freq="D")
+        table = pd.DataFrame(gaussian_filter1d(values, 15, axis=0), index)
+    y = table.pop(0)
+    score = xdecomp.fsa(table[:2000], y[:2000], k=10, **options).decomp.score(table[2000:], y[2000:])
+    assert score.mse < 1.1 * score.null_mse
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_all_the_features_of_few_rows_hold_on_new_rows(family):
+    X, target = planted(family, n=2060, p=30, strength=0.5)
+    score = held_out(xdecomp.fsa(X[:60], **on_rows(target, slice(60)), k=30), X, target, slice(60, None))
+    assert score.deviance < 1.05 * score.null_deviance
+
+
 def test_the_coefficients_are_the_optimum_under_the_reported_ridge():
     X, target = planted("binomial", n=100, p=500)
     fit = xdecomp.fsa(X, **target, k=[12, 6])

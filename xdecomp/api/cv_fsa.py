@@ -8,12 +8,11 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from ..algorithms.dependence import variance_inflation
 from ..algorithms.fsa.crossval import CrossValidation, Validation
 from ..algorithms.fsa.measures import measures_of
 from ..arguments import check_count, check_flag, check_number, listed, shared_arguments
 from ..labels import Dim, Missing, Variables, listing
-from ..labels.folds import Sampling, Split, splits_of
+from ..labels.folds import Split, splits_of
 from ..matrix import Array
 from ..runtime import Callback, running
 from .fsa import check_cv, records_of
@@ -97,9 +96,7 @@ def cv_fsa(
         measure = _measure(measure, problem)
         splits, fold_labels = _splits(problem, nfolds, cv)
         sizes = problem.sizes + [0] * (k is None and not problem.n_kept)
-        sampling = Sampling.of(problem.table, problem.observations, groups)
-        inflation = variance_inflation(problem.targets.loss.null_residuals(), sampling.time, sampling.groups)
-        validation = CrossValidation(problem.task, family, measure, splits, keep, inflation).run(
+        validation = CrossValidation(problem.task, family, measure, splits, keep).run(
             sizes, ridges or [0], problem.positions, refine=k is None
         )
         ridge_dim = "candidate_s" if ridges is None else "s"

@@ -196,9 +196,8 @@ def fsa(
     check_cv(cv)
     with running("fsa", progress, callback):
         problem = FsaProblem(study, settings)
-        path = fit_path(
-            problem.task, family, problem.sizes, problem.positions, partial(problem.ridge_splits, cv)
-        )
+        splitter = partial(problem.ridge_splits, cv)
+        path = fit_path(problem.task, family, problem.sizes, problem.positions, splitter, gives_splits(cv))
         return path_result(problem, "fsa", path, {}, {} if settings.s is None else {"s": settings.s})
 
 

@@ -199,7 +199,9 @@ def as_coordinate(dim: Hashable, column: pd.Series | pd.Index) -> xr.Variable:
     if isinstance(column.dtype, pd.CategoricalDtype):
         return xr.Variable(dim, column.array)
     if isinstance(column, pd.Index):
-        return xr.Variable(dim, portable_labels(column), fastpath=True)
+        # Periods become text that sorts in order, which CF's mark keeps a time axis.
+        attrs = {"axis": "T"} if isinstance(column, pd.PeriodIndex) else {}
+        return xr.Variable(dim, portable_labels(column), attrs, fastpath=True)
     values = native(column_array(column))
     numbers = as_numbers(values, column.name) if is_numeric_column(column.dtype) and column.hasnans else None
     return xr.Variable(dim, np.asarray(values) if numbers is None else numbers)

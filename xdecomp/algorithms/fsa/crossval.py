@@ -44,11 +44,7 @@ class Validation:
 
 
 class CrossValidation:
-    def __init__(
-        self, task: Task, family: str, measure: str, splits: Sequence[Split], keep: bool, inflation: float
-    ) -> None:
-        """`inflation` is the number of rows that carry the information of one."""
-        self.inflation = inflation
+    def __init__(self, task: Task, family: str, measure: str, splits: Sequence[Split], keep: bool) -> None:
         self.task, self.measure, self.splits = task, measure, splits
         self.shares = np.array([task.loss.weights[test].sum() for _, test in splits])
         # The ridge is chosen by the deviance, since measures of rank cannot see that a model is too sure.
@@ -138,7 +134,9 @@ class CrossValidation:
             np.array([[f.scores[k][0, j] for f in folds] for k, j in zip(sizes, chosen, strict=True)])
             @ shares
         )
-        gain = self.task.loss.likelihood_ratio(deviances[-1] / 2, np.nanmin(deviances) / 2, 1, self.inflation)
+        gain = self.task.loss.likelihood_ratio(
+            deviances[-1] / 2, np.nanmin(deviances) / 2, 1, self.task.inflation
+        )
         return gain if sizes[-1] == 0 else np.inf
 
     def _badness(self, mean: Array) -> Array:
@@ -163,7 +161,7 @@ class CrossValidation:
         )
         gain, last = self._gain(path, folds, sizes), len(sizes) - 1
         # Enough slow features bridge any gap, so a size that the independent rows cannot support needs more.
-        is_supported = 2 * sizes[best] <= self.task.loss.count / self.inflation
+        is_supported = 2 * sizes[best] <= self.task.loss.count / self.task.inflation
         best = best if gain > (_GAIN_FOR_BEST if is_supported else _GAIN_FOR_ONE_ERROR) else last
         close = close if gain > _GAIN_FOR_ONE_ERROR else last
         if self.task.settings.s is None:

@@ -13,7 +13,7 @@ from ...runtime import expect, report
 from .measures import held_out_scorer
 from .problem import Problem, Task
 from .refit import refit
-from .ridge import candidate_ridges, may_overfit, null_curvature, overfits, ridge_path
+from .ridge import candidate_ridges, informative_rows, may_overfit, overfits, ridge_path
 from .selection import Selection, Support
 from .solve import Solution
 from .trace import Observer
@@ -129,23 +129,31 @@ def best_candidate(folds: Sequence[Fold], shares: Array, size: int) -> int:
 
 
 def fit_path(
-    task: Task, family: str, sizes: Sequence[int], labels: Array, splitter: Callable[[float], Sequence[Split]]
+    task: Task,
+    family: str,
+    sizes: Sequence[int],
+    labels: Array,
+    splitter: Callable[[float], Sequence[Split]],
+    always: bool,
 ) -> Path:
     """Without an `s`, each size that overfits gets the ridge under which folds, selection and all, predict best.
 
     ``splitter(share)`` gives folds that hold out at least this share of the rows, or none if there can be none.
+    With `always` they judge every size, since a user's own folds may know of ties between rows that we do not.
     """
     s, loss = task.settings.s, task.loss
     candidates = candidate_ridges(task) if s is None else np.zeros(1)
     scoring = Scoring(task, family, ["deviance"], candidates, least_ridge=candidates[-1])
-    share = _ENOUGH_ROWS / (loss.count * min(4 * null_curvature(loss) / loss.unit, 1)) if s is None else 0
+    share = _ENOUGH_ROWS / informative_rows(task) if s is None else 0
     # Folds that run beside the fit cost no reads, which is worth the risk that they are not needed.
-    ahead = s is None and planner.reads_are_costly(task.matrix) and may_overfit(task, sizes[0])
+    is_likely = s is None and (always or may_overfit(task, sizes[0]))
+    ahead = is_likely and planner.reads_are_costly(task.matrix)
     splits = splitter(share) if ahead else []
-    expect("fit", 0.4 if s is None and not ahead and may_overfit(task, sizes[0]) else 0.95)
+    expect("fit", 0.4 if is_likely and not ahead else 0.95)
     path, folds = fit_with_folds(scoring, sizes, splits, s or 0, labels)
     assert path is not None
-    overfitted = path.overfitted(sizes) if s is None else []
+    free = [size for size in sizes if s is None and not path.fits[size].model.columns.always_kept.all()]
+    overfitted = free if always else path.overfitted(free)
     if overfitted and not ahead:
         expect("folds", 0.9)
         splits = splitter(share)

@@ -46,7 +46,7 @@ class Task:
     """What all the fits of one call share. `covariates` has shape (covariates, rows).
 
     `matrix` is centred under the loss's weights if `is_centred`. `weighted` has each row times the root of its
-    weight, for weights of mean 1.
+    weight, for weights of mean 1. `inflation` is the number of rows that carry the information of one.
     """
 
     matrix: Matrix
@@ -56,6 +56,7 @@ class Task:
     covariates: Array
     loss: Loss
     settings: Settings
+    inflation: float
 
     @property
     def has_intercept(self) -> bool:

@@ -17,6 +17,9 @@ from .solve import Solution, solve
 
 # A fit keeps s = 0 if a ridge would shrink it by under the first share, or save under the second in deviance a row.
 _SLIGHT_SHRINKAGE, _SLIGHT_SAVING = 0.05, 0.005
+# A model of all the features also keeps it, given this many rows for each, unless its outcomes nearly separate:
+# Wald's statistic is then under this share of the likelihood ratio.
+_ROWS_A_COEFFICIENT, _COLLAPSED = 5, 0.2
 # The shares of a large model at which its loss is measured. Near separation it curves most near 0.
 _SHARES = np.array([0, 1 / 64, 1 / 24, 0.1, 0.2, 0.35, 0.55, 0.75, 1])
 
@@ -39,31 +42,43 @@ def chance_deviance(n_candidates: int, size: int, n_coef: int) -> float:
     return n_coef - 2 * (math.log(n_candidates + 1) + betaln(n_candidates - size + 1, size + 1))
 
 
+def informative_rows(task: Task) -> float:
+    """The independent rows, of balanced classes, that would tell as much."""
+    loss = task.loss
+    return loss.count * min(4 * null_curvature(loss) / loss.unit, 1) / task.inflation
+
+
+def _is_ordinary(task: Task, size: int, n_candidates: int, n_coef: int) -> bool:
+    """Whether nothing was selected, and the rows are enough for the plain estimates that users expect then."""
+    return size == n_candidates and informative_rows(task) >= _ROWS_A_COEFFICIENT * n_coef
+
+
 def may_overfit(task: Task, size: int) -> bool:
     """`overfits`, guessed before any fit, for a moderate signal."""
-    chance = chance_deviance(task.matrix.shape[1], size, size * math.prod(task.loss.responses))
-    return size < task.matrix.shape[1] and _is_worth_shrinking(chance, task.loss.count / 10, task.loss.count)
+    count, p = task.loss.count, task.matrix.shape[1]
+    chance = task.inflation * chance_deviance(p, size, size * math.prod(task.loss.responses))
+    return not _is_ordinary(task, size, p, size) and _is_worth_shrinking(chance, count / 10, count)
 
 
 def overfits(problem: Problem, fit: Solution) -> bool:
     """Whether chance accounts for more than a slight share of the evidence for this fit's features."""
     loss, columns, whole, base = problem.loss.smooth(), fit.model.columns, problem.whole.columns, problem.base
     n_coef, n_kept = int(np.sum(~columns.always_kept)), base.model.columns.size
-    if not n_coef or columns.size == whole.size:
-        return False
+    if not n_coef or fit.unbounded:
+        return bool(n_coef)
     chance = chance_deviance(whole.size - n_kept, columns.size - n_kept, n_coef * math.prod(loss.responses))
-    if fit.unbounded:
-        evidence = 0.0
-    elif loss.least_dispersion is not None:
-        evidence = loss.likelihood_ratio(loss.value(base.eta), loss.value(fit.eta), len(columns.positions))
-        # Under heavy tails, chance gains more.
-        chance *= max(evidence / max(calibrated_ratio(loss, base.eta, fit.eta, len(columns.positions)), 1), 1)
-    else:
+    evidence = loss.likelihood_ratio(loss.value(base.eta), loss.value(fit.eta), len(columns.positions))
+    is_ordinary = _is_ordinary(problem.task, columns.size, whole.size, n_coef)
+    if loss.least_dispersion is None:
         # Wald's statistic, which, unlike the likelihood ratio, collapses as the outcomes come near to separating.
         change = fit.eta - base.eta
         change = change - np.average(change, axis=-1, weights=loss.curvature(fit.eta) + 1e-300, keepdims=True)
-        evidence = loss.count * float(np.vdot(change, loss.hessian_product(fit.eta)(change)))
-    return _is_worth_shrinking(chance, evidence, loss.count)
+        wald = loss.count * float(np.vdot(change, loss.hessian_product(fit.eta)(change)))
+        is_ordinary, evidence = is_ordinary and wald > _COLLAPSED * evidence, wald
+    elif not is_ordinary:
+        # Under heavy tails, chance gains more.
+        chance *= max(evidence / max(calibrated_ratio(loss, base.eta, fit.eta, len(columns.positions)), 1), 1)
+    return not is_ordinary and _is_worth_shrinking(problem.task.inflation * chance, evidence, loss.count)
 
 
 def _is_worth_shrinking(chance: float, evidence: float, count: float) -> bool:
