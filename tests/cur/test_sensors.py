@@ -10,6 +10,8 @@ import xarray as xr
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.ndimage import gaussian_filter1d
+from scipy.signal import lfilter
 from sklearn.model_selection import GroupKFold, KFold, ShuffleSplit, TimeSeriesSplit
 
 import xdecomp
@@ -313,3 +315,17 @@ def test_the_summary_leads_with_the_picks_and_their_error():
     assert next(iter(summary.facts)) == "held-out error"
     assert list(summary.table.columns) == ["order", "cv_error"]
     assert_allclose(summary.table["cv_error"], fit.cv_error[1:])
+
+
+def test_a_slow_field_knows_its_error_on_later_times():
+    """Without a gap beside each held-out block, the claim is about a third too low."""
+    claimed, found = [], []
+    for seed in range(4):
+        shocks = gaussian_filter1d(np.random.default_rng(seed).standard_normal((2000, 200)), 3, axis=1)
+        table = pd.DataFrame(
+            lfilter([1], [1, -0.98], shocks, axis=0)[500:], pd.date_range("2000", periods=1500)
+        )
+        fit = xdecomp.cur(table[:365], n_columns=20)
+        claimed.append(float(fit.cv_error[-1]))
+        found.append(fit.decomp.score(table[365:]).rmse)
+    assert np.mean(claimed) == pytest.approx(np.mean(found), rel=0.12)

@@ -2,22 +2,36 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
-from ..algorithms.cur.folds import SHORT_RECORD, Splits, folds_of_pairs, folds_of_rows
+from ..algorithms.cur.folds import SAMPLE, SHORT_RECORD, Splits, folds_of_pairs, folds_of_rows
 from ..algorithms.cur.sensors import FoldsOf
+from ..algorithms.dependence import autocorrelation
 from ..labels.folds import Sampling
+from ..linalg import Svd
 from ..linalg.pairwise import Pairwise
 from ..matrix import Array, Matrix
 from .cur_settings import CurSettings
 
+# The leading modes, whose scores tell how long the data remembers.
+_MODES = 10
 
-def splits_of(settings: CurSettings, sampling: Sampling, matrix: Matrix) -> Splits:
+
+def splits_of(settings: CurSettings, sampling: Sampling, matrix: Matrix, svd: Callable[[], Svd]) -> Splits:
     """There are none for ``cv=0``, or where the rows cannot be split."""
     if settings.cv == 0:
         return []
+    # A longer record of tall data would need a read for its scores, and its blocks far outlast most memories.
+    if sampling.time is not None and sampling.count <= max(SAMPLE, matrix.shape[1]):
+        modes = svd().head(_MODES)
+        # With pairwise covariances, the decomposed rows only stand in for the observations.
+        scores = matrix @ modes.right if settings.missing == "pairwise" else modes.left * modes.values
+        # The times next to a held-out block resemble it, and would hide both the error and the need for a ridge.
+        sampling = replace(sampling, gap=len(autocorrelation(scores.T, sampling.time)))
     if sampling.count <= SHORT_RECORD and sampling.time is None:
         # Here the folds sway the picks, which should not depend on the order of the rows.
         sampling = sampling.ordered_by(matrix.T.column_squares())

@@ -198,7 +198,7 @@ class CurProblem:
     def folds(self) -> tuple[FoldsOf | None, GappyFolds | None]:
         """The second judges the picks in place of the first, where gaps were filled."""
         settings, matrix, weights = self.settings, self.prepared.matrix, self.row_weights
-        splits, gappy = splits_of(settings, self.sampling, self.data), None
+        splits, gappy = splits_of(settings, self.sampling, self.data, lambda: self._decomposition[1]), None
         if self.pairwise is None and has_gaps(matrix):
             gappy = GappyFolds(
                 matrix, weights, splits, settings.center, settings.standardize, settings.random_state

@@ -79,11 +79,13 @@ class _Samples:
         )
         columns = None if sample.varies.all() else np.flatnonzero(sample.varies)
         matrix, folds = sample.weighted.take(rows, columns), None
+        matrix = with_row_gram(matrix) if settings.method == "greedy" else matrix
+        spectrum, svd = Spectrum.of(
+            matrix, len(rows), self.problem.wanted(matrix.shape), settings.random_state
+        )
         if settings.method == "greedy":
-            matrix = with_row_gram(matrix)
-            splits = splits_of(settings, self.problem.sampling.within(rows), matrix)
+            splits = splits_of(settings, self.problem.sampling.within(rows), matrix, lambda: svd)
             folds = folds_of(settings, splits, matrix, sample.weights[rows])
-        spectrum = Spectrum.of(matrix, len(rows), self.problem.wanted(matrix.shape), settings.random_state)[0]
         return self._picks(sample, spectrum, folds)
 
     def _of_covariance(self, sample: Sample, covariance: Covariance) -> Array:
