@@ -84,3 +84,13 @@ def test_many_covariates_get_a_ridge_that_predicts(q, storage):
     )
     assert errors < null / 2
     assert fit.supervised_ratio.min() > 0.3
+
+
+def test_unrelated_random_walks_explain_nothing():
+    ratios = []
+    for seed in range(10):
+        rng, time = np.random.default_rng(seed), pd.date_range("2000", periods=240)
+        scores, covariates = np.split(rng.standard_normal((240, 12)).cumsum(axis=0), [2], axis=1)
+        X = scores @ rng.standard_normal((2, 60)) + rng.standard_normal((240, 60))
+        ratios.append(xdecomp.supsvd(pd.DataFrame(X, time), covariates, k=2).supervised_ratio)
+    assert np.mean(ratios) < 0.08

@@ -11,6 +11,7 @@ import numpy as np
 import scipy.linalg
 import xarray as xr
 
+from ..algorithms.dependence import autocorrelation
 from ..algorithms.supsvd.fit import SupervisedSvd, sample_loadings, supervised_svd
 from ..algorithms.supsvd.regression import needs_ridge
 from ..algorithms.supsvd.study import Settings
@@ -48,7 +49,12 @@ class Problem:
         return fit if whitening is None else replace(fit, coef=whitening @ fit.coef)
 
     def _splits(self, keys: Array) -> list[Split]:
-        return self.sampling.ordered_by(keys).splits(self.cv, self.settings.seed)
+        sampling = self.sampling.ordered_by(keys)
+        if sampling.time is not None:
+            # Slow covariates can bridge a held-out block of any slow score, from the times on either side of it.
+            memory = autocorrelation((self.covariates / self.covariates.std(axis=0)).T, sampling.time)
+            sampling = replace(sampling, gap=len(memory))
+        return sampling.splits(self.cv, self.settings.seed)
 
     def select(self, masks: Sequence[Array]) -> list[Array]:
         return over_samples(
