@@ -109,6 +109,12 @@ def test_data_of_a_hundred_budgets_takes_at_most_40_reads(family, k):
     assert_same_fit(fit, xdecomp.fsa(X, **target, k=k), 1e-6)
 
 
+@pytest.mark.parametrize(("family", "n", "p"), [("cox", 20_000, 1000), ("binomial", 4000, 3000)])
+def test_the_default_path_and_its_folds_take_at_most_40_reads(family, n, p):
+    X, target = planted(family, n=n, p=p)
+    assert streamed_reads(lambda data: xdecomp.fsa(data, **target), X, 50, (n // 20, -1))[1] <= 40
+
+
 def test_a_wide_sparse_source_with_dense_true_columns_takes_at_most_40_reads():
     X, _ = wide_sparse(n=100_000, p=150_000, per_row=12)
     rng = np.random.default_rng(1)

@@ -36,11 +36,11 @@ class Exchange:
     s: float
     n_features: int
 
-    def run(self, candidates: Model, annealed: Model) -> Model:
+    def run(self, candidates: Model, annealed: Model, allows_flips: bool = True) -> Model:
         """A support of the same size among the candidates, at about its optimum."""
         loss = candidates.loss.smooth()
         fit = self._improve(candidates.with_loss(loss), self.solve(annealed.with_loss(loss).local()))
-        if isinstance(loss, Binomial):
+        if allows_flips and isinstance(loss, Binomial):
             robust = loss.allowing_flips(fit.model.objective.predict(fit.model.coef))
             if robust is not None:
                 fit = self._improve(

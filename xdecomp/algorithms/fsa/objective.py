@@ -58,6 +58,11 @@ class Objective:
     def value_of_constant(self, intercept: Array) -> float:
         return self.loss.value(self.loss.constant(intercept))
 
+    def value_at(self, coef: Array) -> Point:
+        """Without the gradient, which costs a Cox model a second read."""
+        eta = self.predict(coef)
+        return Point(coef, self.loss.value(eta), np.empty(0), None, eta)
+
     def at(self, coef: Array, gram_weights: GramWeights | None = None) -> Point:
         design, loss = self.design, self.loss
         if gram_weights is None or not isinstance(loss, Cox):

@@ -44,8 +44,12 @@ class Path:
     def refit(self, ridges: dict[int, float]) -> None:
         """Solve these sizes again, which fall, under these ridges."""
         if ridges:
+            supports = [self.supports[size] for size in ridges]
+            starts = (
+                [self.fits[size].model.coef for size in ridges] if ridges.keys() <= self.fits.keys() else None
+            )
             with np.errstate(over="ignore", invalid="ignore"):
-                fits = refit(self.problem, [self.supports[size] for size in ridges], list(ridges.values()))
+                fits = refit(self.problem, supports, list(ridges.values()), starts=starts)
             self.fits |= zip(ridges, fits, strict=True)
             self.ridges |= ridges
             report("solve", len(self.fits), len(self.fits))

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from ...matrix import Array
 from .losses import Gaussian
 from .objective import padded
 from .problem import Problem
@@ -15,11 +16,15 @@ from .solve import Solution, solve_or_regularize
 
 
 def refit(
-    problem: Problem, supports: Sequence[Support], ridges: Sequence[float], precision: float = 0.0
+    problem: Problem,
+    supports: Sequence[Support],
+    ridges: Sequence[float],
+    precision: float = 0.0,
+    starts: Sequence[Array] | None = None,
 ) -> list[Solution]:
     """Each support, the largest first, with its own ridge, and under a normal prior of this precision.
 
-    They share their reads, and each has its predictor.
+    They share their reads, and each has its predictor. `starts` are coefficients nearer than the supports' own.
     """
     whole = problem.whole
     largest = whole.take(whole.index_of(supports[0].positions))
@@ -29,7 +34,7 @@ def refit(
     def finish(number: int) -> Solution:
         positions, coef, _ = supports[number]
         model = largest.take(largest.index_of(positions))
-        coef, signs = problem.unadjusted(positions, coef), model.columns.signs
+        coef, signs = starts[number] if starts else problem.unadjusted(positions, coef), model.columns.signs
         model = replace(model, coef=coef if signs is None else coef * (coef * signs >= 0))
         return solve_or_regularize(model, model.ridge(ridges[number], precision))
 

@@ -18,7 +18,7 @@ from .solve import Solution, solve
 # A fit keeps s = 0 if a ridge would shrink it by under the first share, or save under the second in deviance a row.
 _SLIGHT_SHRINKAGE, _SLIGHT_SAVING = 0.05, 0.005
 # A model of all the features also keeps it, given this many rows for each, unless its outcomes nearly separate:
-# Wald's statistic is then under this share of the likelihood ratio.
+# Wald's statistic is then well under this share of the likelihood ratio.
 _ROWS_A_COEFFICIENT, _COLLAPSED = 5, 0.2
 # The shares of a large model at which its loss is measured. Near separation it curves most near 0.
 _SHARES = np.array([0, 1 / 64, 1 / 24, 0.1, 0.2, 0.35, 0.55, 0.75, 1])
@@ -74,7 +74,7 @@ def overfits(problem: Problem, fit: Solution) -> bool:
         change = fit.eta - base.eta
         change = change - np.average(change, axis=-1, weights=loss.curvature(fit.eta) + 1e-300, keepdims=True)
         wald = loss.count * float(np.vdot(change, loss.hessian_product(fit.eta)(change)))
-        is_ordinary, evidence = is_ordinary and wald > _COLLAPSED * evidence, wald
+        is_ordinary, evidence = is_ordinary and wald + 2 > _COLLAPSED * evidence, wald
     elif not is_ordinary:
         # Under heavy tails, chance gains more.
         chance *= max(evidence / max(calibrated_ratio(loss, base.eta, fit.eta, len(columns.positions)), 1), 1)

@@ -86,7 +86,8 @@ class Selection:
         on_logs = self.loss.on_log_scale() if isinstance(self.loss, Poisson) and not is_fitted else None
         if on_logs is None:
             annealed = self._anneal(wider, size, is_fitted, is_last)
-            chosen = self.exchange.run(wider, annealed)
+            # Looking for wrong labels would cost a read at every size of a large path.
+            chosen = self.exchange.run(wider, annealed, allows_flips=wider.is_small or not is_fitted)
         else:
             annealed, chosen = self._from_two_starts(wider, wider.with_loss(on_logs), size, is_last)
         return chosen, len(np.setdiff1d(chosen.columns.positions, annealed.columns.positions))
@@ -161,7 +162,9 @@ class Selection:
     def _run_with_expansions(self, annealer: Annealer, sizes: Array, narrow: int, observer: Observer) -> None:
         wide = np.count_nonzero(np.append(annealer.size, sizes) > narrow)
         annealer.run(sizes[:wide].tolist(), observer)
-        for stage in np.split(sizes[wide:], [math.ceil(share * len(sizes[wide:])) for share in _RENEWALS]):
+        # A Cox model's expansion takes two reads.
+        shares = _RENEWALS if self.loss.by_row or narrow <= small_width(self.loss.n_rows) else _RENEWALS[:1]
+        for stage in np.split(sizes[wide:], [math.ceil(share * len(sizes[wide:])) for share in shares]):
             if len(stage):
                 self._expand(annealer)
                 annealer.run(stage.tolist(), observer)

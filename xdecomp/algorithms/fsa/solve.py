@@ -104,7 +104,11 @@ def _newton(model: Model, objective: Objective, ridge: Array, rough: bool) -> So
         if rough and gain < _ROUGH_GAIN * loss.dispersion(value, design.width) / loss.count:
             return Solution(replace(model, coef=point.coef - step), value - gain / 2)
         is_close = gain <= _SMALL_GAIN * value
-        trial = objective.at(point.coef - step, None if is_close else gram_weights)
+        trial = (
+            objective.value_at(point.coef - step)
+            if is_close
+            else objective.at(point.coef - step, gram_weights)
+        )
         move = _move(loss, point.eta, trial.eta) if is_close else np.inf
         if move < _SMALL_MOVE:
             return stop(trial)
