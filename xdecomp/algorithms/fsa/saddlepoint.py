@@ -2,7 +2,7 @@
 
 A feature's one large value meets the target's by chance in 1 case of n, and the χ² of that is huge. So the score
 Σ d·r, for a change d in the predictor, is judged against residuals r that are dealt to the rows at random. Its
-tail comes from the saddlepoint approximation (Daniels 1954).
+tail comes from the saddlepoint approximation.
 """
 
 from __future__ import annotations
