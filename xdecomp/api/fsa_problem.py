@@ -111,7 +111,7 @@ class FsaProblem:
         self.targets = given.on(self.observations.positions, self.loss_name)
         self.response_dims = ("response",) * len(self.targets.loss.responses)
         self.coding, covariates = self._covariates()
-        self._ties = Sampling.of(table, self.observations, study.groups)
+        self._unstratified = Sampling.of(table, self.observations, study.groups)
         self.task = self._task(is_centred, covariates)
         groups, kept = self.task.features.groups, self.task.features.included
         self.n_usable = len(kept) if groups is None else len(np.unique(groups))
@@ -148,8 +148,8 @@ class FsaProblem:
             pick(constraints.signs, used),
             pick(constraints.groups, used),
         )
-        loss, ties = self.targets.loss, self._ties
-        inflation = variance_inflation(loss.null_residuals(), ties.time, ties.groups)
+        loss, rows = self.targets.loss, self._unstratified
+        inflation = variance_inflation(loss.null_residuals(), rows.time, rows.groups)
         return Task(matrix, weighted, is_centred, features, covariates, loss, self.settings, inflation)
 
     def _default_sizes(self, nk: int) -> list[int]:
@@ -197,7 +197,7 @@ class FsaProblem:
         """Stratified by class or event. Random folds cost a read, for the rows' lengths, by which they are dealt."""
         loss = self.targets.loss
         strata = loss.y[1].astype(np.intp) if self.family == "cox" else self.targets.classes
-        sampling = replace(self._ties, strata=strata)
+        sampling = replace(self._unstratified, strata=strata)
         if sampling.time is None:
             return sampling.ordered_by(self.task.matrix.T.column_squares())
         # Smooth features can interpolate any smooth target across a block, from the rows on either side of it.

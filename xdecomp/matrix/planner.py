@@ -154,7 +154,7 @@ def fits_at_once(matrix: Matrix, count: int, state_bytes: float) -> tuple[int, i
         # They hold a part of the data's own size, or what a few folds need.
         room = min(room, max(COPY_SHARE * store.nbytes, 96 * TILE_CELLS))
     elif state_bytes > room:
-        # Even one fit breaks this budget, so small ones might as well share their reads.
+        # Even one fit overruns its half of the budget, so small ones might as well share their reads.
         room = 128 * TILE_CELLS
     return math.ceil(count / math.ceil(count / max(room // state_bytes, 1))), threads
 

@@ -2,8 +2,8 @@
 
 1. The size is chosen by the penalty of Abramovich, Benjamini, Donoho and Johnstone (2006), and may be 0.
 2. Fits of that size on subsamples give each feature's frequency, and the features that compete for a place.
-3. Of those that recur, the likeliest in a `posterior` are kept, up to the rate. None is likelier than its own
-   gain, given the others, makes it.
+3. Of those that recur, the likeliest in a `posterior` are kept, up to the rate. A feature's probability is
+   capped by a Bayes factor from the test of dropping it.
 """
 
 from __future__ import annotations

@@ -21,8 +21,6 @@ from .margins import Logistic, Margin, NoisyLogistic, flip_rate
 
 # exp() of this, summed over any number of rows, is still finite.
 _LARGEST_EXPONENT = 600.0
-# Counts that vary this many times more than Poisson's law says do not follow it.
-_OVERDISPERSED = 1.5
 
 Product = Callable[[Array], Array]
 
@@ -132,14 +130,6 @@ class Loss(ABC):
             return 1.0
         estimate = 2 * value * self.count / max(self.count - n_coef, 1) / math.prod(self.responses)
         return max(estimate, self.least_dispersion)
-
-    def knows_its_noise(self, eta: Array) -> bool:
-        """Whether the model's own distribution holds. Labels, and the order of events, can have no other."""
-        return self.least_dispersion is None
-
-    def noise_variance(self, eta: Array) -> Array:
-        """That of each row's residual, up to a common factor."""
-        return self.curvature(eta) / np.where(self.weights > 0, self.weights, 1)
 
     def likelihood_ratio(self, before: float, after: float, n_coef: int, inflation: float = 1.0) -> float:
         """The χ² statistic of a fall in the loss, if so many rows carry the information of one.
@@ -346,18 +336,6 @@ class Poisson(Loss):
     def least_dispersion(self) -> float:
         """Counts vary at least as much as Poisson's law says. Rates have no scale of their own."""
         return float(self._are_counts)
-
-    def _pearson_dispersion(self, eta: Array) -> float:
-        mean = self._mean(eta) + 1e-300
-        return float(((self.y - mean) / mean) @ ((self.y - mean) * self.weights))
-
-    def knows_its_noise(self, eta: Array) -> bool:
-        return self._are_counts and self._pearson_dispersion(eta) < _OVERDISPERSED
-
-    def noise_variance(self, eta: Array) -> Array:
-        """The negative binomial's: what Poisson's law leaves unexplained grows with the squared mean."""
-        mean, least = self._mean(eta), self.least_dispersion
-        return mean * (least + max(self._pearson_dispersion(eta) - least, 0) * mean / (mean @ self.weights))
 
     def on_log_scale(self) -> Gaussian | None:
         """Least squares on log(1 + rate), if a few rows hold most of the counts and would steer every step."""

@@ -143,7 +143,7 @@ def fit_path(
     """Without an `s`, each size that overfits gets the ridge under which folds, selection and all, predict best.
 
     ``splitter(share)`` gives folds that hold out at least this share of the rows, or none if there can be none.
-    With `always` they judge every size, since a user's own folds may know of ties between rows that we do not.
+    With `always` they judge every size, since a user's own folds may reflect a dependence that the labels do not show.
     """
     s, loss = task.settings.s, task.loss
     candidates = candidate_ridges(task) if s is None else np.zeros(1)

@@ -70,15 +70,24 @@ def overfits(problem: Problem, fit: Solution) -> bool:
     evidence = loss.likelihood_ratio(loss.value(base.eta), loss.value(fit.eta), len(columns.positions))
     is_ordinary = _is_ordinary(problem.task, columns.size, whole.size, n_coef)
     if loss.least_dispersion is None:
-        # Wald's statistic, which, unlike the likelihood ratio, collapses as the outcomes come near to separating.
-        change = fit.eta - base.eta
-        change = change - np.average(change, axis=-1, weights=loss.curvature(fit.eta) + 1e-300, keepdims=True)
-        wald = loss.count * float(np.vdot(change, loss.hessian_product(fit.eta)(change)))
-        is_ordinary, evidence = is_ordinary and wald + 2 > _COLLAPSED * evidence, wald
-    elif not is_ordinary:
+        wald = _wald(loss, base.eta, fit.eta)
+        # The 2 keeps a fit with next to no evidence from passing for a separation.
+        if is_ordinary and wald + 2 > _COLLAPSED * evidence:
+            return False
+        evidence = wald
+    elif is_ordinary:
+        return False
+    else:
         # Under heavy tails, chance gains more.
         chance *= max(evidence / max(calibrated_ratio(loss, base.eta, fit.eta, len(columns.positions)), 1), 1)
-    return not is_ordinary and _is_worth_shrinking(problem.task.inflation * chance, evidence, loss.count)
+    return _is_worth_shrinking(problem.task.inflation * chance, evidence, loss.count)
+
+
+def _wald(loss: Loss, before: Array, after: Array) -> float:
+    """Wald's statistic, which, unlike the likelihood ratio, collapses as the outcomes come near to separating."""
+    change = after - before
+    change = change - np.average(change, axis=-1, weights=loss.curvature(after) + 1e-300, keepdims=True)
+    return loss.count * float(np.vdot(change, loss.hessian_product(after)(change)))
 
 
 def _is_worth_shrinking(chance: float, evidence: float, count: float) -> bool:
