@@ -13,7 +13,7 @@ import sparse
 import xarray as xr
 
 import xdecomp
-from xdecomp.labels.categories import with_categorical
+from xdecomp.labels.reading.categories import with_categorical
 
 
 def _chunked(values, rows=3, columns=1):

@@ -7,7 +7,7 @@ from numpy.testing import assert_array_equal
 import xdecomp
 from tests.cur import textbook
 from tests.storage import MAIN_STORAGES, stored
-from xdecomp.api.cur_selecting import selecting
+from xdecomp.api.cur.resampling import selecting
 from xdecomp.runtime import running
 
 PRICES = np.linspace(1, 3, 30)

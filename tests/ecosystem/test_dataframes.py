@@ -13,7 +13,7 @@ import xdecomp
 from tests.methods import METHODS, assert_same_answer, problem
 from tests.storage import round_trip
 from xdecomp.labels import Fitted, NewData, open_table, prepare
-from xdecomp.labels.feature_sets import feature_positions
+from xdecomp.labels.matching.feature_sets import feature_positions
 from xdecomp.matrix import Matrix
 
 X, Y = problem(60, 8)

@@ -8,7 +8,7 @@ import xdecomp
 from tests.gpower import textbook
 from tests.gpower.textbook import assert_same_up_to_sign, centred
 from tests.storage import MAIN_STORAGES, labelled, stored
-from xdecomp.api.gpower import selecting
+from xdecomp.api.gpower.fit import selecting
 from xdecomp.datasets import make_sparse_components, make_spectral
 from xdecomp.runtime import running
 

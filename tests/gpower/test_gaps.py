@@ -7,7 +7,7 @@ import pytest
 import xdecomp
 from tests.gpower.textbook import assert_same_up_to_sign
 from tests.storage import MAIN_STORAGES, stored
-from xdecomp.api.gpower import selecting
+from xdecomp.api.gpower.fit import selecting
 from xdecomp.runtime import running
 from xdecomp.sklearn import GPowerPCA
 

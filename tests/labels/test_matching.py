@@ -14,7 +14,7 @@ import xdecomp
 from tests.cur import textbook
 from tests.methods import METHODS
 from xdecomp.labels import open_table
-from xdecomp.labels.feature_sets import feature_positions
+from xdecomp.labels.matching.feature_sets import feature_positions
 
 X = np.random.default_rng(0).normal(size=(60, 12))
 Y = 2 * X[:, 1] - 3 * X[:, 4]

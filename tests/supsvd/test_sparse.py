@@ -13,7 +13,7 @@ import xdecomp
 from benchmarks.supsvd_quality import planted, recovered
 from tests.storage import MAIN_STORAGES, stored
 from tests.supsvd.textbook import centred
-from xdecomp.api.supsvd import selecting
+from xdecomp.api.supsvd.fit import selecting
 from xdecomp.datasets import make_supervised
 from xdecomp.runtime import running
 

@@ -10,7 +10,7 @@ from xdecomp_widgets.explorers.regions import MapTool, sides_of
 
 from tests.widgets.reading import ocean, pasted
 from xdecomp.labels import open_table
-from xdecomp.labels.feature_sets import feature_positions
+from xdecomp.labels.matching.feature_sets import feature_positions
 
 
 def grid(longitudes, dtype=float):

@@ -12,12 +12,12 @@ from ..algorithms.fsa.crossval import CrossValidation, Validation
 from ..algorithms.fsa.measures import measures_of
 from ..arguments import check_count, check_flag, check_number, listed, shared_arguments
 from ..labels import Dim, Missing, Variables, listing
-from ..labels.folds import Split, splits_of
+from ..labels.fitting.folds import Split, splits_of
 from ..matrix import Array
 from ..runtime import Callback, running
-from .fsa import check_cv, records_of
-from .fsa_problem import FsaProblem
-from .fsa_result import by_feature, by_observation, path_result
+from .fsa.fit import check_cv, records_of
+from .fsa.problem import FsaProblem
+from .fsa.result import by_feature, by_observation, path_result
 
 
 @shared_arguments

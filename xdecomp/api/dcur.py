@@ -13,11 +13,11 @@ from ..algorithms.cur.spectrum import greedy_columns, select_columns
 from ..algorithms.cur.stages import check_grid_size, stage_errors
 from ..arguments import check_flag, check_number, rounded_up, shared_arguments
 from ..labels import Dim, Variables
-from ..labels.pairwise import MissingOrPairwise
+from ..labels.fitting.pairwise import MissingOrPairwise
 from ..matrix import Array, side_by_side
 from ..runtime import Callback, running
-from .cur_problem import CurProblem
-from .cur_settings import CurSettings
+from .cur.problem import CurProblem
+from .cur.settings import CurSettings
 
 _FIRST_PROPORTION = 0.01
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from ..labels import Prepared
-from ..labels.folds import Sampling
+from ..labels.fitting.folds import Sampling
 from ..matrix import Array
 
 

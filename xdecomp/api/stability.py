@@ -13,10 +13,10 @@ from ..algorithms.stability import component_frequency, nogueira_index, substitu
 from ..arguments import check_choice, check_count, check_number, check_seed, shared_arguments
 from ..matrix import Array, resample
 from ..runtime import Callback, expect, running
-from .fsa_stability import discoveries
+from .fsa.resampling import discoveries
 from .selecting import Selecting
 
-_MODULES = {"cur": "cur_selecting", "gpower": "gpower", "supsvd": "supsvd", "fsa": "fsa_stability"}
+_MODULES = {"cur": "cur.resampling", "gpower": "gpower.fit", "supsvd": "supsvd.fit", "fsa": "fsa.resampling"}
 _MOST_RESAMPLES = 10_000
 
 

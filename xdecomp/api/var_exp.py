@@ -9,8 +9,8 @@ import xarray as xr
 
 from ..arguments import check_flag, check_rank, check_rank_fits, check_seed, shared_arguments
 from ..labels import Dim, Variables, names_in, open_table
-from ..labels.folds import observation_weights
-from ..labels.pairwise import MissingOrPairwise, prepare_covariances
+from ..labels.fitting.folds import observation_weights
+from ..labels.fitting.pairwise import MissingOrPairwise, prepare_covariances
 from ..linalg import truncated_svd
 from ..matrix import Matrix
 from ..matrix.planner import check_gram_fits

@@ -12,7 +12,7 @@ import xarray as xr
 
 from xdecomp.io.containers import attribute, check_chunks, encoding, is_group, member, read, write
 from xdecomp.io.lazy import sparse_dtype
-from xdecomp.labels.categories import CATEGORIES, with_categorical, without_categorical
+from xdecomp.labels.reading.categories import CATEGORIES, with_categorical, without_categorical
 
 # The attribute that holds what AnnData's layout has no place for.
 NOTES = "xdecomp"

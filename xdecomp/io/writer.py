@@ -20,7 +20,7 @@ from xdecomp.io.columns import NOTES
 from xdecomp.io.containers import FORMAT, ArrayWriter, array_settings, encoding, marker_file, write
 from xdecomp.io.lazy import PathLike, block_bytes, index_dtype, local_path, sparse_dtype
 from xdecomp.labels import as_dataarray
-from xdecomp.labels.values import plain_values, units_of
+from xdecomp.labels.reading.values import plain_values, units_of
 from xdecomp.matrix.blocks import Array, as_block, concatenate, is_sparse
 
 # Consecutive lines of a compressed matrix: data, indices and indptr.

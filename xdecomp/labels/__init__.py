@@ -1,21 +1,21 @@
 """Labels come off here on the way in, and go back on here on the way out."""
 
-from . import fingerprints  # noqa: F401
-from .alignment import aligned
+from .applying.fitted import Fitted
+from .applying.new_data import NewData, on_axes
+from .applying.rebuild import in_fitted_form, in_own_form
 from .axis import Axis, listing
 from .convert import as_dataarray
-from .fields import Dim, Variables, locate
-from .fitted import Fitted
-from .layout import Layout
-from .namesakes import names_in
-from .new_data import NewData, on_axes
-from .offset import offset_values
-from .opening import open_table
-from .prepare import Missing, Prepared, prepare
-from .rebuild import in_fitted_form, in_own_form
-from .record import FORMAT, method_of, restored
+from .fitting.opening import open_table
+from .fitting.prepare import Missing, Prepared, prepare
+from .matching.alignment import aligned
+from .matching.namesakes import names_in
+from .matching.offset import offset_values
+from .matching.targets import numeric_values, observation_values, target_units
+from .reading import fingerprints  # noqa: F401
+from .reading.fields import Dim, Variables, locate
+from .recording.layout import Layout
+from .recording.record import FORMAT, method_of, restored
 from .table import Table
-from .targets import numeric_values, observation_values, target_units
 
 __all__ = [
     "FORMAT",

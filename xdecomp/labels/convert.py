@@ -12,10 +12,10 @@ import xarray as xr
 from ..matrix.containers import as_chunk, as_gcxs, chunk_meta
 from ..matrix.opening import is_lazy
 from .axis import listing
-from .categories import without_categorical
-from .dataframes import is_table, table_columns, table_numbers
-from .fields import choose_fields
-from .frame import as_coordinate, is_anndata, labelled
+from .reading.categories import without_categorical
+from .reading.dataframes import is_table, table_columns, table_numbers
+from .reading.fields import choose_fields
+from .reading.frame import as_coordinate, is_anndata, labelled
 
 
 def as_dataarray(data: Any, layer: str | None = None) -> xr.DataArray:

@@ -14,13 +14,13 @@ from ..matrix.device import namespace, on_device
 from ..matrix.opening import is_lazy
 from ..matrix.store import Recipe
 from .axis import Axis
-from .dataframes import is_table, table_numbers
-from .dummy_coding import SOURCE
-from .fields import feature_axis, not_numeric
-from .frame import Labelled, frame_of
-from .layout import Layout, Units, units_of_field
-from .spreadsheets import warn_left_out
-from .values import array_of, as_numbers, is_real, label_text, plain_values, units_of
+from .reading.dataframes import is_table, table_numbers
+from .reading.dummy_coding import SOURCE
+from .reading.fields import feature_axis, not_numeric
+from .reading.frame import Labelled, frame_of
+from .reading.spreadsheets import warn_left_out
+from .reading.values import array_of, as_numbers, is_real, label_text, plain_values, units_of
+from .recording.layout import Layout, Units, units_of_field
 
 NOT_NUMBERS = "of text, categories or dates"
 

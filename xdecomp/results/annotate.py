@@ -9,10 +9,10 @@ import numpy as np
 import xarray as xr
 
 from ..labels import Axis, Layout, listing, method_of
-from ..labels.frame import frame_of_indexes, is_anndata
 from ..labels.lookup import AMBIGUOUS
-from ..labels.matching import match
-from ..labels.record import layout_record
+from ..labels.matching.axes import match
+from ..labels.reading.frame import frame_of_indexes, is_anndata
+from ..labels.recording.record import layout_record
 from ..matrix import Array
 from .kinds import verbs_of
 

@@ -10,7 +10,7 @@ import pandas as pd
 import xarray as xr
 
 from ..labels import Fitted, NewData, in_fitted_form, listing
-from ..labels.frame import frame_of
+from ..labels.reading.frame import frame_of
 from ..matrix import Array
 from ..matrix.opening import is_lazy, reshaped
 from ..runtime import running

@@ -7,8 +7,8 @@ from typing import Any
 import xarray as xr
 
 from ..algorithms.cur import stages as grid
-from ..api.cur import fit_cur
-from ..api.cur_settings import CurSettings
+from ..api.cur.fit import fit_cur
+from ..api.cur.settings import CurSettings
 from ..arguments import check_number
 from ..labels import Fitted
 from ..runtime import Callback, running

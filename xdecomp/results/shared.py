@@ -11,7 +11,7 @@ import xarray as xr
 from ..labels import Layout, listing
 from ..labels.conventions import geographic_kind
 from ..labels.lookup import lookup
-from ..labels.record import layout_record
+from ..labels.recording.record import layout_record
 from .summary import Summary
 
 

@@ -15,9 +15,9 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from ..arguments import check_number
-from ..labels.dataframes import all_sparse, as_pandas
-from ..labels.frame import Frame, Labelled
-from ..labels.values import plain_values, units_of
+from ..labels.reading.dataframes import all_sparse, as_pandas
+from ..labels.reading.frame import Frame, Labelled
+from ..labels.reading.values import plain_values, units_of
 from ..matrix import Array
 
 _SPARSE_FORMATS = ("csr", "csc")

@@ -13,8 +13,8 @@ from sklearn.base import (
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_array, check_is_fitted
 
-from ..api.gpower import gpower
-from ..api.supsvd import supsvd
+from ..api.gpower.fit import gpower
+from ..api.supsvd.fit import supsvd
 from ..matrix import Array
 from .base import Estimator, by_position, checked_weights
 

@@ -16,10 +16,10 @@ from sklearn.utils.extmath import safe_sparse_dot
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets
 
-from ..api.fsa import fsa
+from ..api.fsa.fit import fsa
 from ..arguments import check_choice
-from ..labels.feature_sets import feature_positions
-from ..labels.frame import Labelled
+from ..labels.matching.feature_sets import feature_positions
+from ..labels.reading.frame import Labelled
 from ..matrix import Array
 from ..matrix.blocks import densify
 from .base import Estimator, by_position, checked_weights

@@ -10,7 +10,7 @@ from sklearn.feature_selection import SelectorMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from ..api.cur import cur
+from ..api.cur.fit import cur
 from ..api.stability import stability
 from ..arguments import check_number
 from ..matrix import Array

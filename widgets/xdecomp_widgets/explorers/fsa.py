@@ -11,7 +11,7 @@ import numpy as np
 import xarray as xr
 
 import xdecomp
-from xdecomp.labels.feature_sets import feature_positions
+from xdecomp.labels.matching.feature_sets import feature_positions
 
 from ..plots import fsa
 from ..plots.charts import count_axis

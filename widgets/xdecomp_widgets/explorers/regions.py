@@ -12,7 +12,7 @@ import traitlets
 from numpy.typing import NDArray as Array
 
 from xdecomp.labels import Axis
-from xdecomp.labels.feature_sets import feature_positions
+from xdecomp.labels.matching.feature_sets import feature_positions
 
 from ..plots.coordinates import geographic, ruler
 from ..plots.style import INK

@@ -8,7 +8,7 @@ from typing import Any
 import xarray as xr
 
 from xdecomp.labels import Axis, listing, names_in, open_table
-from xdecomp.labels.categories import CATEGORIES
+from xdecomp.labels.reading.categories import CATEGORIES
 from xdecomp.runtime import collect_warnings
 
 # The arguments that can name a variable, which is then no feature.

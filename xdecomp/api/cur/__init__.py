@@ -1,0 +1,5 @@
+"""`cur`: its arguments checked, its algorithm run, and its result built."""
+
+from .fit import cur
+
+__all__ = ["cur"]

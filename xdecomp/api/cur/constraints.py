@@ -1,0 +1,131 @@
+"""From `include`, `exclude`, `cost`, `per_group` and `noise`, given by label, to arrays over the matrix's columns."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from ...algorithms.cur.constraints import BUDGET_POWERS, Constraints
+from ...arguments import check_count, check_number, plain
+from ...labels import Axis, Table, listing, numeric_values
+from ...labels.matching.feature_sets import feature_column, feature_group_codes, feature_positions
+from ...matrix import Array
+from .settings import CurSettings
+
+
+class FeatureArguments:
+    """These arguments over all the flat features. They are matched before any data is read."""
+
+    def __init__(self, table: Table, settings: CurSettings) -> None:
+        features = table.layout.features
+        self.included, self.excluded = np.zeros((2, features.size), bool)
+        self.included[feature_positions(features, "include", settings.include)] = True
+        self.excluded[feature_positions(features, "exclude", settings.exclude)] = True
+        if (both := np.flatnonzero(self.included & self.excluded)).size:
+            raise ValueError(
+                f"include and exclude both name {features.describe(both)}. Remove them from one."
+            )
+        self.cost, self.noise = (
+            _amounts(table, "cost", settings.cost),
+            _amounts(table, "noise", settings.noise),
+        )
+        self.max_cost = np.inf if settings.max_cost is None else settings.max_cost
+        self.groups: Array | None = None
+        if settings.feature_groups is not None:
+            codes, self.group_labels = feature_group_codes(table, settings.feature_groups)
+            # Features without a group make up a last one, which fills only a count that was asked for.
+            self.groups = np.where(codes < 0, len(self.group_labels), codes)
+            ungrouped = features.size if settings.column_size.is_given else self.included[codes < 0].sum()
+            self.quotas = np.append(_quotas(settings.per_group, self.group_labels), ungrouped)
+
+    def constraints(self, features: Axis) -> Constraints:
+        """For the columns that `features` keeps. Constraints that cannot all hold are an error."""
+        columns = features.positions
+        if (idle := np.setdiff1d(np.flatnonzero(self.included), columns, assume_unique=True)).size:
+            raise ValueError(
+                f"include names {features.describe(idle)}, which cannot be selected: they are missing or constant, "
+                "or have no weight. Leave them out of include."
+            )
+        if self.excluded[columns].all():
+            raise ValueError("exclude leaves no feature that can be selected.")
+        constraints = Constraints(np.flatnonzero(self.included[columns]), ~self.excluded[columns])
+        if self.groups is not None:
+            constraints = replace(constraints, groups=self.groups[columns], quotas=self.quotas)
+            self._check_quotas(features, constraints)
+        if self.cost is not None:
+            cost = self._of_candidates("cost", self.cost, features)
+            constraints = replace(constraints, cost=cost, max_cost=self.max_cost)
+            if self.max_cost < np.inf:
+                constraints = replace(constraints, price_powers=BUDGET_POWERS)
+            self._check_budget(constraints, cost)
+        return constraints
+
+    def noise_deviations(self, features: Axis) -> Array | None:
+        return None if self.noise is None else self._of_candidates("noise", self.noise, features)
+
+    def _of_candidates(self, argument: str, values: Array, features: Axis) -> Array:
+        """Only a feature that can be selected needs a value."""
+        columns = features.positions
+        values = np.where(self.excluded, 0, values)[columns]
+        if (wrong := columns[~(values >= 0)]).size:
+            raise ValueError(
+                f"{argument} is negative or NaN at {features.describe(wrong)}. "
+                "Give each a value of 0 or more, or exclude it."
+            )
+        return values
+
+    def _check_quotas(self, features: Axis, constraints: Constraints) -> None:
+        assert self.groups is not None
+        held = np.bincount(self.groups[self.included], minlength=len(self.quotas))
+        for code in np.flatnonzero(held > self.quotas):
+            raise ValueError(
+                f"include names {features.describe(np.flatnonzero(self.included & (self.groups == code)))} "
+                f"from the group {listing([self.group_labels[code]])}, but per_group allows {self.quotas[code]}."
+            )
+        if not constraints.most_picks():
+            raise ValueError("per_group leaves no feature that can be selected.")
+
+    def _check_budget(self, constraints: Constraints, cost: Array) -> None:
+        if (spent := cost[constraints.include].sum()) > self.max_cost * (1 + 1e-12):
+            raise ValueError(
+                f"The features in include cost {spent:g}, which is over max_cost={self.max_cost:g}. "
+                "Raise max_cost, or give what is already paid for a cost of 0."
+            )
+        if not constraints.most_picks():
+            cheapest = cost[replace(constraints, cost=None).open_after([])].min()
+            raise ValueError(f"max_cost={self.max_cost:g} buys nothing: the least cost is {cheapest:g}.")
+
+
+def _amounts(table: Table, argument: str, spec: Any) -> Array | None:
+    """A number, or one for each feature."""
+    features = table.layout.features
+    if spec is None:
+        return None
+    if isinstance(plain(spec), int | float):
+        return np.full(features.size, check_number(argument, spec, "[0, inf)"))
+    return numeric_values(feature_column(table, argument, spec).to_frame(argument), features, argument)[:, 0]
+
+
+def _quotas(per_group: Any, labels: pd.Index) -> Array:
+    per_group = plain(per_group)
+    if isinstance(per_group, xr.DataArray):
+        per_group = per_group.to_series()
+    if isinstance(per_group, list | tuple | np.ndarray):
+        if len(per_group) != len(labels):
+            raise ValueError(f"per_group has {len(per_group)} entries, but the groups are {listing(labels)}.")
+        per_group = dict(zip(labels, per_group, strict=True))
+    if not isinstance(per_group, Mapping | pd.Series):
+        return np.full(len(labels), check_count("per_group", per_group))
+    given = dict(per_group.items())
+    if lacking := [label for label in labels if label not in given]:
+        raise ValueError(
+            f"per_group lacks the groups {listing(lacking)}. Give each a number, which may be 0."
+        )
+    if unknown := [label for label in given if label not in labels]:
+        raise ValueError(f"per_group names {listing(unknown)}, but the groups are {listing(labels)}.")
+    return np.array([check_count("per_group", given[label], least=0) for label in labels], np.intp)

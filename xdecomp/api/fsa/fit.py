@@ -1,0 +1,219 @@
+"""`fsa`: a generalised linear model with exactly k features."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Mapping, Sequence
+from dataclasses import fields
+from functools import partial
+from typing import Any
+
+import xarray as xr
+
+from ...algorithms.fsa.path import fit_path
+from ...algorithms.fsa.schedule import Schedule
+from ...algorithms.fsa.settings import Settings
+from ...arguments import check_count, gives_splits, shared_arguments
+from ...labels import Dim, Missing, Variables
+from ...runtime import Callback, running
+from .problem import FsaProblem, Study
+from .result import path_result
+
+
+@shared_arguments
+def fsa(
+    data: Any,
+    y: Any,
+    family: str = "gaussian",
+    *,
+    k: int | Sequence[int] | None = None,
+    nk: int = 10,
+    loss: str | None = None,
+    s: float | None = None,
+    cv: Any = None,
+    groups: Any = None,
+    niter: int = 500,
+    mu: float = 300,
+    eta: float | None = None,
+    mom: float = 0.9,
+    nesterov: bool = False,
+    minibatch: int = 0,
+    schedule: str = "inverse",
+    perc_exp: float = 0.8,
+    standardize: bool = True,
+    intercept: bool = True,
+    weights: Any = None,
+    offset: Any = None,
+    adjust: Any = None,
+    include: Any = None,
+    exclude: Any = None,
+    feature_groups: Any = None,
+    sign: Any = None,
+    nwarm: int = 10,
+    adapt: bool = True,
+    cap: bool = True,
+    balance: bool = True,
+    exchange: bool = True,
+    keep_trace: bool = False,
+    event: Any = None,
+    strata: Any = None,
+    start: Any = None,
+    dim: Dim = None,
+    variables: Variables = None,
+    missing: Missing = "raise",
+    random_state: int = 0,
+    progress: bool | None = None,
+    callback: Callback | None = None,
+) -> xr.Dataset:
+    """Fit a generalised linear model with exactly k features, by Feature Selection with Annealing.
+
+    It minimises the weighted mean loss plus ``s * ‖β‖²``. Gradient steps alternate with the removal of the
+    smallest coefficients, and the features that are left get an exact fit.
+
+    Parameters
+    ----------
+    y : name, list of names, labelled object or array
+        The target: numbers, counts, class labels of any kind, proportions, several responses, or survival times.
+    family : {"gaussian", "binomial", "poisson", "multinomial", "mgaussian", "cox"}
+        The model. Of two classes, the later in sorted or categorical order is the positive one.
+        A binomial `y` may also hold proportions, with the trials as `weights`.
+    k : int or sequence of int, optional
+        The model size, or several, which are fitted in one pass and have nested supports. The default is
+        `nk` sizes, evenly spaced in the logarithm, from min(features, observations / 2, 100) down to 1. In a
+        Cox model the events take the place of the observations. 0 is the model with no feature.
+    nk : int
+        How many sizes the default path has, at most.
+    loss : {"logistic", "lorenz", "svm", "hinge"}, optional
+        For the binomial family. Logistic, the default, gives probabilities; Lorenz resists wrong labels.
+    s : float, optional
+        The ridge penalty, on the standardised coefficients. By default the features are selected without one,
+        and each size's final fit gets the ridge that predicts held-out rows best, or 0 if it needs none.
+    cv : int or scikit-learn splitter, optional
+        The folds that choose the ridge. The default is 5: blocks along time, and otherwise random ones.
+    groups : name, labelled object or array, optional
+        Observations with the same value, such as a patient's or ``"time.year"``, are held out together.
+    niter : int
+        The length of the schedule. The size reaches k about halfway, where the exact solve takes over.
+    mu : float
+        How fast the inverse schedule falls. 0 is linear, which is slower and gentler.
+    eta : float, optional
+        The length of the gradient step. The default is 1/L, with L the loss's curvature times the design's
+        squared norm.
+    mom : float
+        The momentum, in [0, 1).
+    nesterov : bool
+        Take the gradient at the point that momentum leads to.
+    minibatch : int
+        The rows drawn for each step; 0 is all of them. Exchanges and the exact solve use every row.
+    schedule : {"inverse", "exponential", "linear"}
+        How the size falls; see `fsa_schedule`.
+    perc_exp : float
+        The share of the surplus features that each iteration of the exponential schedule keeps.
+    standardize : bool
+        Step, rank and penalise the coefficients per weighted standard deviation of their features, so that
+        units do not matter. Sparse data stays sparse, and `coef` is in the data's units either way.
+    intercept : bool
+        Fit an intercept. Without one, the features are not centred. Cox models have none.
+    weights : name, labelled object or array, optional
+        Each observation's weight. Only their proportions matter, and one of 0 leaves the observation out.
+    offset : name, list of names, labelled object or array, optional
+        A known term of the linear predictor, such as the log of an exposure.
+    adjust : name, list of names, labelled object or array, optional
+        Covariates, such as age or batch: always in the model, never penalised, and not counted in k. Text and
+        categorical ones are dummy-coded against their first level.
+    include, exclude : label, list of labels or boolean mask, optional
+        Features that are always kept, are never penalised, and count toward k; and ones that are never considered.
+    feature_groups : name of a feature coordinate, or labelled array, optional
+        Features with the same value enter together, and count once toward k.
+    sign : {1, -1}, labelled array or dict, optional
+        Keep the coefficients non-negative or non-positive. With one value for each feature, 0 leaves it free.
+    nwarm : int
+        The steps before the first removal.
+    adapt : bool
+        Estimate L again as the design shrinks.
+    cap : bool
+        Hold `eta` under the stable limit. Steps that diverge are taken back and shortened in any case.
+    balance : bool
+        Give the classes equal total weight while selecting. The final coefficients use `weights` alone.
+    exchange : bool
+        After annealing, swap features for dropped ones where that lowers the loss by more than chance would.
+    keep_trace : bool
+        Keep the coefficients, the size and the step length after every iteration.
+    event : name, labelled object or array, optional
+        For Cox models, the status: 1 or True for an event, 0 or False for censoring.
+    strata : name, labelled object or array, optional
+        For Cox models: observations with the same value share a baseline hazard.
+    start : name, labelled object or array, optional
+        For Cox models, the time of entry: a row is at risk in (start, y].
+
+    Returns
+    -------
+    xarray.Dataset
+        `coef` (k, features[, response]) in the data's units, `support`, `intercept`, `deviance`,
+        `null_deviance`, `fitted` on the scale of the response, `separated`, `converged`, `n_swaps`,
+        `n_iter`, the ridge `s`, and any `adjust_coef`. With `keep_trace`, also
+        `coef_trace`, `size_trace` and `eta_trace` along `iteration`.
+    """
+    settings = Settings(
+        s=s,
+        schedule=Schedule(niter, mu, schedule, perc_exp),
+        nwarm=nwarm,
+        eta=eta,
+        mom=mom,
+        nesterov=nesterov,
+        minibatch=minibatch,
+        adapt=adapt,
+        cap=cap,
+        standardize=standardize,
+        intercept=intercept,
+        balance=balance,
+        exchange=exchange,
+        keep_trace=keep_trace,
+        random_state=random_state,
+    )
+    study = Study(
+        data=data,
+        y=y,
+        family=family,
+        loss=loss,
+        k=k,
+        nk=nk,
+        weights=weights,
+        offset=offset,
+        adjust=adjust,
+        event=event,
+        strata=strata,
+        start=start,
+        include=include,
+        exclude=exclude,
+        feature_groups=feature_groups,
+        sign=sign,
+        groups=groups,
+        dim=dim,
+        variables=variables,
+        missing=missing,
+    )
+    check_cv(cv)
+    with running("fsa", progress, callback):
+        problem = FsaProblem(study, settings)
+        splitter = partial(problem.ridge_splits, cv)
+        path = fit_path(problem.task, family, problem.sizes, problem.positions, splitter, gives_splits(cv))
+        return path_result(problem, "fsa", path, {}, {} if settings.s is None else {"s": settings.s})
+
+
+def check_cv(cv: Any) -> None:
+    if cv is not None and not gives_splits(cv):
+        check_count("cv", cv, least=2, hint="Or pass a scikit-learn splitter.")
+
+
+def records_of(caller: str, arguments: Mapping[str, Any], foldid: Any = None) -> tuple[Study, Settings]:
+    """For a function that takes any of `fsa`'s arguments by name, with their defaults."""
+    defaults = {name: parameter.default for name, parameter in inspect.signature(fsa).parameters.items()}
+    if unknown := sorted(arguments.keys() - defaults.keys()):
+        raise TypeError(f"{caller}() got an unexpected keyword argument {unknown[0]!r}.")
+    given = {**defaults, "y": None, **arguments, "foldid": foldid}
+    given["schedule"] = Schedule(*(given[name] for name in ("niter", "mu", "schedule", "perc_exp")))
+    study, settings = (
+        {field.name: given[field.name] for field in fields(kind)} for kind in (Study, Settings)
+    )
+    return Study(**study), Settings(**settings)

@@ -1,0 +1,100 @@
+"""FSA's part in `stability`: its supports on samples of the rows, and the control of false discoveries."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from ...algorithms.fsa.discovery import Discovery
+from ...algorithms.fsa.problem import Problem
+from ...algorithms.fsa.schedule import Schedule
+from ...algorithms.fsa.selection import Selection
+from ...matrix import Array
+from ...runtime import expect
+from ..selecting import Selecting
+from .fit import records_of
+from .problem import FsaProblem
+
+# With fewer of a class or of events, half of them is one.
+_FEWEST_OUTCOMES = 4
+# Halves miss too many true features to confirm them.
+_CONFIRMING_SHARE = 0.8
+# The default schedule without its long tail, which changes few supports, and so none of the discoveries.
+_SHORT_SCHEDULE = {"niter": 100, "mu": 60}
+
+
+def _open(data: Any, groups: Any, arguments: dict[str, Any]) -> FsaProblem:
+    if "cv" in arguments:
+        raise TypeError("cv chooses the ridge of a final fit, and stability makes none. Leave it out.")
+    problem = FsaProblem(*records_of("stability", arguments | {"data": data, "groups": groups}), n_fits=2)
+    if problem.study.k is not None and not problem.one_size:
+        raise ValueError(f"k must be one size, not {problem.study.k!r}.")
+    for what, rows in problem.targets.outcomes(problem.family).items():
+        if (count := int(rows.sum())) < _FEWEST_OUTCOMES:
+            raise ValueError(
+                f"Resampling needs at least {_FEWEST_OUTCOMES} of each outcome, but this one has only {count} of "
+                f"the {len(rows):,} observations: {what}."
+            )
+    return problem
+
+
+def selecting(data: Any, groups: Any, **arguments: Any) -> Selecting:
+    """`fsa`'s support on samples of the rows."""
+    if arguments.get("k") is None:
+        raise ValueError("The stability of fsa needs a size k, or a false discovery rate, such as fdr=0.1.")
+    problem = _open(data, groups, arguments)
+    return Selecting(problem.prepared, problem.sampling, partial(_supports, problem, problem.sizes[0]))
+
+
+def discoveries(data: Any, groups: Any, fdr: float, **arguments: Any) -> Selecting:
+    """The same at the size that this false discovery rate allows, with the rule that confirms each feature."""
+    is_default = records_of("stability", arguments | {"data": data})[1].schedule == Schedule()
+    problem = _open(data, groups, arguments | _SHORT_SCHEDULE if is_default else arguments)
+    if not problem.task.loss.is_likelihood:
+        raise ValueError(
+            "fdr needs a likelihood, which this loss is not. Use loss='logistic', or pass k alone."
+        )
+    sampling, columns = problem.sampling, _columns(problem)
+    expect("size", 0.1)
+    (found,) = problem.task.each(
+        lambda _, own: Discovery(own, fdr, problem.sizes[0], sampling.time, sampling.groups), [None]
+    )
+
+    def confirm(frequency: Array) -> tuple[Array, Array]:
+        support, probability = np.zeros(len(frequency), bool), np.zeros(len(frequency))
+        with np.errstate(over="ignore"):
+            support[columns], probability[columns] = found.confirm(frequency[columns])
+        return support, probability
+
+    # Where nothing can be defended, the frequencies still show what came nearest.
+    select = partial(_supports, problem, max(found.size, min(problem.n_kept + 1, problem.sizes[0])))
+    return Selecting(problem.prepared, sampling, select, share=_CONFIRMING_SHARE, confirm=confirm)
+
+
+def _columns(problem: FsaProblem) -> Array:
+    """Those of the task's matrix among those of the prepared one, which has the excluded features too."""
+    return problem.features.positions.searchsorted(problem.positions)
+
+
+def _supports(problem: FsaProblem, size: int, samples: Sequence[Array]) -> list[Array]:
+    fewest, s = min(int(rows.sum()) for rows in samples), problem.settings.s or 0
+    if size > fewest and not s:
+        raise ValueError(
+            f"k={size} is above the {fewest:,} observations of a subsample, out of {len(samples[0]):,}. "
+            "Pass a smaller k."
+        )
+    if lacking := next(filter(None, map(problem.lacking, samples)), None):
+        raise ValueError(f"A subsample misses {lacking}. There are too few groups, or times, that hold one.")
+
+    columns = _columns(problem)
+
+    def select(number: int, own: Problem) -> Array:
+        count, (support,) = own.whole.columns.n_fixed, Selection(own, s).path([size])
+        mask = np.zeros((1, problem.prepared.matrix.shape[1]), bool)
+        mask[0, columns[support.positions[count:] - count]] = True
+        return mask
+
+    return problem.task.each(select, [None, *samples[1:]])

@@ -1,0 +1,204 @@
+"""A fitted path as a labelled Dataset."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from ...algorithms.fsa.cox import Cox
+from ...algorithms.fsa.families import inverse_link
+from ...algorithms.fsa.objective import padded
+from ...algorithms.fsa.path import Path
+from ...algorithms.fsa.problem import Coefficients
+from ...algorithms.fsa.trace import Trace
+from ...labels import Axis, target_units
+from ...labels.reading.values import label_text
+from ...matrix import Array, Matrix
+from .problem import FsaProblem
+
+_FARTHEST_BASELINE = 300
+
+
+def _first_size(variable: Any) -> Any:
+    """A variable without its dimension k, which comes first. Indexing the whole result would cost more."""
+    if not isinstance(variable, tuple | xr.Variable):
+        return variable
+    dims, values = variable if isinstance(variable, tuple) else (variable.dims, variable.data)
+    return (
+        xr.Variable(tuple(dims[1:]), values[0, ...], fastpath=True) if tuple(dims[:1]) == ("k",) else variable
+    )
+
+
+def by_observation(problem: FsaProblem, values: Array, observations: Axis | None = None) -> xr.Variable:
+    """Values of shape (k, [responses,] rows) over (k, observations[, response])."""
+    variable = (observations or problem.observations).wrap(values, "k", *problem.response_dims, idle=np.nan)
+    return variable.transpose(..., "response") if problem.response_dims else variable
+
+
+def by_feature(problem: FsaProblem, values: Array, columns: Array) -> xr.Variable:
+    """Values of shape (k, [responses,] columns) over (k, features[, response])."""
+    dims = problem.response_dims * (values.ndim > 2)
+    variable = replace(problem.features, kept=problem.positions[columns]).wrap(values, "k", *dims)
+    return variable.transpose(..., "response") if dims else variable
+
+
+def _fitted(problem: FsaProblem, link: Array, models: Coefficients) -> xr.Variable:
+    """Observations of weight 0 took no part in the fit, but are predicted."""
+    observations, given = problem.observations, problem.given
+    idle = np.empty(0, np.intp) if given.weights is None else np.flatnonzero(given.weights == 0)
+    with np.errstate(over="ignore", invalid="ignore"):
+        if idle.size:
+            predicted = models.intercept[..., None] + np.zeros(len(idle))
+            if models.columns.size:
+                values = Matrix(problem.table.store).select(idle, problem.positions[models.columns])
+                predicted += (values @ models.coef.reshape(-1, len(models.columns)).T).T.reshape(
+                    predicted.shape
+                )
+            if problem.coding is not None:
+                predicted += models.covariate_coef @ _idle_covariates(problem, idle).T
+            offset = given.offset(idle, problem.targets.labels)
+            link = np.concatenate([link, predicted if offset is None else predicted + offset], axis=-1)
+            observations = replace(observations, kept=np.append(observations.positions, idle))
+        has_response = problem.targets.loss.is_likelihood
+        return by_observation(
+            problem, inverse_link(problem.family, link, 1) if has_response else link, observations
+        )
+
+
+def _idle_covariates(problem: FsaProblem, idle: Array) -> Array:
+    """With NaN for a level that only these rows have."""
+    assert problem.coding is not None
+    values = problem.given.values["adjust"].iloc[idle].copy()
+    for name, levels in zip(values, problem.coding.levels.values(), strict=True):
+        if levels is not None:
+            values[name] = values[name].where(np.isin([label_text(label) for label in values[name]], levels))
+    return problem.coding.encode(values, problem.observations.subset(idle, "point"))
+
+
+def _traces(problem: FsaProblem, trace: Trace) -> tuple[dict[str, Any], dict[str, Any]]:
+    steps, features, responses = len(trace.eta), problem.features, problem.targets.loss.responses
+    coef = np.full((steps, features.size, *responses), np.nan)
+    for step, (columns, values) in enumerate(zip(trace.columns, trace.coef, strict=True)):
+        coef[step, problem.positions[columns]] = values.T
+    dims = "iteration", *features.dims, *problem.response_dims
+    variables = {
+        "coef_trace": (dims, coef.reshape(steps, *features.shape, *responses)),
+        "size_trace": ("iteration", np.array([len(columns) for columns in trace.columns], np.int64)),
+        "eta_trace": ("iteration", np.array(trace.eta)),
+    }
+    return variables, {"iteration": np.arange(steps) + 1 - problem.settings.nwarm}
+
+
+def _baseline(problem: FsaProblem, loss: Cox, predictor: Array) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Breslow's cumulative hazard at a linear predictor of 0, at each stratum's times of events."""
+    time, _, _, strata = loss.y[:, loss.risk_sets.events]
+    steps = np.split(
+        np.array([loss.log_hazards(eta) for eta in predictor]), np.flatnonzero(np.diff(strata)) + 1, 1
+    )
+    last = np.append((np.diff(time) != 0) | (np.diff(strata) != 0), True)
+    cumulative = np.hstack([np.logaddexp.accumulate(part, axis=1) for part in steps])[:, last]
+    coords: dict[str, Any] = {"baseline_time": ("baseline", time[last])}
+    if (labels := problem.targets.strata) is not None:
+        coords |= {"baseline_stratum": ("baseline", labels[strata[last].astype(np.intp)]), "stratum": labels}
+    return {"baseline_log_hazard": (("k", "baseline"), cumulative)}, coords
+
+
+def _stacked(path: Path, sizes: Sequence[int]) -> tuple[Coefficients, Array]:
+    """The models in the data's units, over the largest one's columns; and which of those each has."""
+    models = [path.fits[size].model for size in sizes]
+    largest, count = models[0], models[0].columns.n_fixed
+    places, width = [largest.index_of(model.columns.positions) for model in models], largest.coef.shape[-1]
+    coef = np.array([padded(model.coef, own, width) for model, own in zip(models, places, strict=True)])
+    support = np.array([np.isin(np.arange(count, width), own) for own in places])
+    return path.problem.restore(largest.columns.positions, coef), support
+
+
+def _names(problem: FsaProblem) -> dict[str, str]:
+    """The arguments that new data will need, with the names under which to look for them."""
+    given = {name: spec for name, spec in problem.study.by_observation().items() if spec is not None}
+    named = {
+        name: spec
+        if isinstance(spec, str)
+        or (isinstance(spec, list | tuple) and list(problem.given.values[name]) == list(spec))
+        else None
+        for name, spec in given.items()
+        if name in ("y", "event", "strata", "start", "offset", "adjust")
+    }
+    return {"arguments": json.dumps(named)}
+
+
+def path_result(
+    problem: FsaProblem, method: str, path: Path, variables: Mapping[str, Any], coords: Mapping[str, Any]
+) -> xr.Dataset:
+    """The path's variables, and the method's own."""
+    problem.check(path)
+    sizes, null, level = sorted(path.fits, reverse=True), path.problem.null, path.problem.level[..., None]
+    fits, (models, support) = [path.fits[size] for size in sizes], _stacked(path, sizes)
+    loss, total, responses = problem.targets.loss, problem.targets.total_weight, problem.response_dims
+    null_model, predictor = (
+        path.problem.restore(null.model.columns.positions, null.model.coef),
+        np.array([fit.eta for fit in fits]),
+    )
+    own: dict[str, Any] = {
+        "deviance": ("k", np.array([path.problem.loss.deviance(eta, total) for eta in predictor])),
+        "null_deviance": path.problem.loss.deviance(null.eta, total),
+    }
+    predictor += level
+    labels: dict[str, Any] = {"k": np.array(sizes), "family": problem.family, "loss": problem.loss_name}
+    if isinstance(loss, Cox):
+        # The baseline is at the origin, unless that is so far from the data that exp() would overflow.
+        shift = np.where(np.abs(models.intercept) < _FARTHEST_BASELINE, models.intercept, 0)
+        models, predictor = models._replace(intercept=models.intercept - shift), predictor - shift[:, None]
+        baseline, times = _baseline(problem, loss, predictor)
+        own, labels = own | baseline, labels | times
+    own = {
+        "coef": by_feature(problem, models.coef, models.columns),
+        "intercept": (("k", *responses), models.intercept),
+        "support": by_feature(problem, support, models.columns),
+        "fitted": _fitted(problem, loss.shifted(predictor), models),
+        **own,
+        "null_intercept": (responses, null_model.intercept),
+        "separated": ("k", np.array([fit.unbounded for fit in fits])),
+        "converged": ("k", np.array([fit.converged for fit in fits])),
+        "n_swaps": ("k", np.array([path.supports[size].n_swaps for size in sizes])),
+        "n_iter": path.observer.count,
+    }
+    attrs: dict[str, Any] = _names(problem)
+    if problem.family == "gaussian" and (units := target_units(problem.table, problem.study.y)):
+        attrs["units"] = units
+    if problem.settings.s is None:
+        labels["s"] = "k", np.array([path.ridges[size] for size in sizes], float)
+    if problem.coding is not None:
+        own["adjust_coef"] = ("k", "covariate", *responses), np.moveaxis(models.covariate_coef, -1, 1)
+        own["null_adjust_coef"] = ("covariate", *responses), null_model.covariate_coef.T
+        labels["covariate"], attrs["covariate_coding"] = (
+            np.array(problem.coding.names, object),
+            problem.coding.to_json(),
+        )
+    if (
+        group_labels := problem.constraints.group_labels
+    ) is not None and problem.constraints.groups is not None:
+        names = np.array([*map(label_text, group_labels), ""], object)[
+            problem.constraints.groups.clip(max=len(group_labels))
+        ]
+        own["feature_group"], own["n_selected"] = (
+            replace(problem.features, kept=None).wrap(names),
+            ("k", support.sum(axis=1)),
+        )
+    if problem.targets.labels is not None:
+        labels["response" if responses else "classes"] = problem.targets.labels
+    if problem.family == "multinomial":
+        attrs["n_classes"] = loss.responses[0]
+    if path.observer.trace is not None:
+        traces, iterations = _traces(problem, path.observer.trace)
+        own, labels = own | traces, labels | iterations
+    own, labels = {**own, **variables}, {**labels, **coords}
+    if problem.one_size:
+        own, labels = ({name: _first_size(value) for name, value in part.items()} for part in (own, labels))
+        labels["k"] = sizes[0]
+    return problem.prepared.result(method, own, labels, **attrs)

@@ -1,0 +1,5 @@
+"""`supsvd`: its arguments checked, its algorithm run, and its result built."""
+
+from .fit import supsvd
+
+__all__ = ["supsvd"]

@@ -1,0 +1,227 @@
+"""Deciding what the observations and the features of the user's data are."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Collection, Hashable, Sequence
+from dataclasses import replace
+from itertools import compress
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from ...matrix import Array
+from ...runtime import format_bytes, machine_memory, reusable
+from ..axis import Axis, listing
+from ..conventions import is_time
+from ..matching.alignment import aligned
+from ..matching.namesakes import true_targets
+from ..matching.targets import column_labels
+from ..reading.dataframes import as_pandas, is_numeric_column, is_table
+from ..reading.dummy_coding import SOURCE, learn_coding, with_dummies
+from ..reading.fields import Dim, Variables, choose_fields, locate, observation_dims
+from ..reading.frame import Labelled, frame_of, labelled
+from ..reading.spreadsheets import refuse_totals, warn_left_out, warn_of_identifiers
+from ..table import NOT_NUMBERS, Table, array_table, dataset_table
+
+# Its label, its statistics and its part of the result, at the peak of a fit.
+_BYTES_PER_FEATURE = 100
+
+
+@reusable
+def open_table(
+    data: Any,
+    dim: Dim = None,
+    variables: Variables = None,
+    reserved: Collection[Hashable] = (),
+    dummy_code: bool = False,
+) -> Table:
+    """`reserved`, from `names_in`, names targets and weights, which are no features unless `variables` lists them.
+
+    With `dummy_code`, text and categorical columns that `variables` lists become features such as "season=JJA".
+    """
+    original, variables = data, as_pandas(variables)
+    data = data if isinstance(data, xr.Dataset) else labelled(data)
+    variables, mask = _split_mask(data, variables)
+    if variables is None:
+        reserved = true_targets(_field_with_labels(data, dim, None, reserved), dim, reserved)
+    coding = learn_coding(data, variables) if dummy_code and variables is not None else None
+    if coding is None:
+        source = _field_with_labels(data, dim, variables, reserved)
+    else:
+        source, variables = with_dummies(data, coding.levels), coding.variables
+    if mask is not None:
+        source, mask = _masked(source, dim, mask, reserved)
+    if isinstance(source, xr.Dataset):
+        table = _choose_fields(source, dim, variables, reserved)
+    else:
+        table = _choose_columns(source, dim, variables, reserved, mask)
+    if dim is None:
+        _refuse_dates_as_features(table)
+    is_frame = isinstance(source, Labelled) and is_table(source.values)
+    if is_frame or (table.layout.form == "stacked" and len(table.layout.features.dims) == 1):
+        refuse_totals(table.store, table.layout.observations)
+        if variables is None:
+            warn_of_identifiers(table.store, table.layout.features)
+    if coding is not None:
+        features = table.layout.features
+        coords = {**features.coords, SOURCE: coding.sources(features)}
+        layout = replace(
+            table.layout,
+            features=replace(features, coords=coords),
+            coding=coding.levels,
+            level_codes=coding.codes,
+        )
+        table = replace(table, layout=layout, source=data)
+    return replace(table, beside=original) if isinstance(original, xr.Dataset) else table
+
+
+def _refuse_dates_as_features(table: Table) -> None:
+    source = table.source
+    frame = frame_of(source) if isinstance(source, xr.Dataset) else source.frame
+    observations = table.layout.observations.dims
+    dims = dict.fromkeys(dim for own in table.fields.values() for dim in own) or table.layout.features.dims
+    for dim in dims:
+        if frame.sizes.get(dim, 0) < 2:
+            continue
+        axis = frame.axis([dim])
+        names = axis.key_names(str(dim)) or [
+            name for name in axis.coords if "time" in f"{dim} {name}".lower()
+        ]
+        # Durations, such as lags or lead times, are ordinary features.
+        if any(is_time(axis.coords[name]) and axis.coords[name].dtype.kind != "m" for name in names):
+            raise ValueError(
+                f"The dimension {dim!r} holds dates, but would be taken for features. Say which dimensions are the "
+                f"observations: dim={dim!r}, dim={[*observations, dim]}, or dim={observations[0]!r} to keep "
+                "the dates as features."
+            )
+
+
+def _field_with_labels(
+    data: xr.Dataset | Labelled, dim: Dim, variables: Variables, reserved: Collection[Hashable]
+) -> xr.Dataset | Labelled:
+    """A Dataset's one matrix, if the names given are labels of its columns; otherwise the data itself."""
+    if not isinstance(data, xr.Dataset):
+        return data
+    names = list(reserved)
+    if isinstance(variables, slice):
+        names += [end for end in (variables.start, variables.stop) if end is not None]
+    elif isinstance(variables, str | list | tuple | np.ndarray | pd.Index | xr.DataArray):
+        names += (
+            [variables]
+            if isinstance(variables, str)
+            else np.asarray(variables, dtype=object).ravel()[:1].tolist()
+        )
+    if not (unknown := [name for name in names if name not in data.variables]):
+        return data
+    for labels in data.indexes:
+        field = _only_field(data, labels, reserved)
+        if field is not None and labels != dim and any(name in data.indexes[labels] for name in unknown):
+            return labelled(field)
+    return data
+
+
+def _only_field(data: xr.Dataset, dim: Hashable, reserved: Collection[Hashable]) -> xr.DataArray | None:
+    variables = data.variables
+    holders = [name for name in data.data_vars if dim in variables[name].dims and variables[name].ndim > 1]
+    if len(holders) != 1:
+        return None
+    return data.set_coords([name for name in reserved if name in data.data_vars and name != holders[0]])[
+        holders[0]
+    ]
+
+
+def _split_mask(data: xr.Dataset | Labelled, variables: Any) -> tuple[Any, Any]:
+    """`variables` as names, or else as a mask, which may be named by its coordinate."""
+    coords = data.coords.variables if isinstance(data, xr.Dataset) else data.frame.coords
+    if isinstance(variables, str) and variables in coords and coords[variables].dtype.kind == "b":
+        return None, xr.DataArray(coords[variables].to_base_variable())
+    if isinstance(variables, xr.Dataset):
+        variables = variables.to_dataarray("variable")
+    if isinstance(variables, list | tuple) and {type(entry) for entry in variables} in ({bool}, {np.bool_}):
+        variables = np.array(variables)
+    is_mask = getattr(getattr(variables, "dtype", None), "kind", None) == "b"
+    return (None, variables) if is_mask else (variables, None)
+
+
+def _mask_values(mask: Any, features: Axis, required: Array) -> Array:
+    values = aligned(mask, features, "The mask in variables", np.flatnonzero(required))
+    if values.shape[1] != 1:
+        raise ValueError(f"The mask in variables must lie along {listing(features.dims)} alone.")
+    if not (kept := values.iloc[:, 0].astype("boolean").to_numpy(dtype=bool, na_value=False)).any():
+        raise ValueError("The mask in variables is False throughout, which leaves no feature.")
+    return kept
+
+
+def _masked(
+    source: xr.Dataset | Labelled, dim: Dim, mask: Any, reserved: Collection[Hashable]
+) -> tuple[xr.Dataset | Labelled, Any]:
+    """A mask over a Dataset's variables keeps those. One along a field's columns is left for that field."""
+    if not isinstance(source, xr.Dataset):
+        return source, mask
+    fields = choose_fields(source, dim, None, reserved)[1]
+    is_matrix = len(fields) == 1 and next(iter(fields.values())).ndim > 1
+    if is_matrix or (isinstance(mask, xr.DataArray) and "variable" not in mask.dims):
+        if len(fields) > 1:
+            raise ValueError(f"A mask in variables needs one field, not {listing(fields)}. Use .where(mask).")
+        return labelled(source[next(iter(fields))]), mask
+    names = list(source.data_vars)
+    axis = labelled(pd.DataFrame(columns=pd.Index(names, tupleize_cols=False))).frame.axis(["variable"])
+    kept = _mask_values(mask, axis, np.array([name in fields for name in names]))
+    return source.drop_vars([name for name in compress(names, ~kept) if name not in reserved]), None
+
+
+def _choose_fields(data: xr.Dataset, dim: Dim, variables: Variables, reserved: Collection[Hashable]) -> Table:
+    dims, fields, others = choose_fields(data, dim, variables, reserved)
+    warn_left_out(
+        {name: data.variables[name].data if data.variables[name].ndim == 1 else None for name in others}
+    )
+    targets = 0 if variables is not None else sum(name in data.data_vars for name in reserved)
+    return _counting(dataset_table(data, dims, fields), targets, {NOT_NUMBERS: len(others)})
+
+
+def _counting(table: Table, targets: int, others: dict[str, int]) -> Table:
+    counts = {"given as targets or weights": targets, **others, **table.layout.not_features}
+    return replace(table, layout=replace(table.layout, not_features={c: n for c, n in counts.items() if n}))
+
+
+def _choose_columns(
+    source: Labelled, dim: Dim, variables: Variables, reserved: Collection[Hashable], mask: Any
+) -> Table:
+    dims = observation_dims(dim, source.dims)
+    others: Sequence[Hashable] = [name for name in source.dims if name not in dims]
+    if not others:
+        raise ValueError(
+            f"The data has no feature dimension: its dimensions are {listing(source.dims) or 'none'}, and "
+            "observations take them all. Add one with expand_dims, or pass fewer in `dim`."
+        )
+    if len(others) > 1 and (variables is not None or mask is not None):
+        raise ValueError(
+            f"variables needs one feature dimension, but the data has {listing(others)}. Select with .sel "
+            "first, or with .where(mask), since what is NaN throughout is left out."
+        )
+    size, most = (
+        math.prod(source.frame.sizes[name] for name in others),
+        machine_memory() // _BYTES_PER_FEATURE,
+    )
+    if size > most:
+        raise ValueError(
+            f"The data has {size:,} features, and {format_bytes(machine_memory())} of memory sets a limit of "
+            f"{most:,}: a fit holds about {_BYTES_PER_FEATURE} bytes for each, even if it is empty. Select "
+            "the features first, or number them without gaps."
+        )
+    features = source.frame.axis(others)
+    if variables is not None:
+        return _counting(array_table(source, dims, others, locate(variables, features.labels()), True), 0, {})
+    kept, names = np.ones(features.size, bool), set(reserved) - set(source.frame.coords)
+    if names and len(labels := column_labels(source, dims)):
+        kept = ~labels.isin(names)
+    targets = int(np.count_nonzero(~kept))
+    if mask is not None:
+        is_plain = not is_table(source.values) or others[0] != source.dims[1]
+        numeric = True if is_plain else np.array([*map(is_numeric_column, source.values.dtypes)])
+        kept &= _mask_values(mask, features, kept & numeric)
+    table = array_table(source, dims, others, None if kept.all() else np.flatnonzero(kept), strict=False)
+    return _counting(table, targets, {})

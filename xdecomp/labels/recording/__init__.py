@@ -1,0 +1,1 @@
+"""What a result records of its data and its fit."""

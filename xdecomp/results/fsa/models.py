@@ -1,0 +1,55 @@
+"""The models that an `fsa` or `cv_fsa` result holds, as arrays."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from ...arguments import check_choice, plain
+from ...labels import Fitted, listing
+from ...linalg.selection import best_first
+
+_CHOSEN = {"min": "k_min", "1se": "k_1se"}
+
+
+def at_size(fit: xr.Dataset, k: Any) -> xr.Dataset:
+    """The models of these sizes. None means the best one after cross-validation, and otherwise all."""
+    k, sizes = plain(k), np.atleast_1d(fit["k"].values).tolist()
+    if k is None and ("k_min" not in fit.variables or "k" not in fit.dims):
+        return fit
+    if k is None or isinstance(k, str):
+        name = _CHOSEN[check_choice("k", k or "min", list(_CHOSEN))]
+        if name not in fit.variables:
+            raise ValueError(
+                f"k={k!r} needs a result of cv_fsa. Pass one of the fitted sizes: {listing(sizes, most=20)}."
+            )
+        k = int(fit[name])
+    if lacking := [size for size in np.atleast_1d(k).tolist() if size not in sizes]:
+        raise ValueError(
+            f"k={lacking[0]!r} was not fitted. The sizes in this result are {listing(sizes, most=20)}."
+        )
+    return fit.sel(k=k if np.ndim(k) == 0 else list(k)) if "k" in fit.dims else fit
+
+
+class Models:
+    """The features that any of a result's models uses, best first, with `coef` (features, k, responses)."""
+
+    def __init__(self, fit: xr.Dataset, k: Any) -> None:
+        self.fit = fit = at_size(fit, k)
+        self.fitted, self.sizes = Fitted(fit), np.atleast_1d(fit["k"].values)
+        self.dims: list[str] = [dim for dim in ("k", "response") if dim in fit.variables["coef"].dims]
+        features = self.fitted.features
+        support = features.flatten(self.fitted.single("support", "k")).reshape(len(self.sizes), -1) > 0
+        used = np.flatnonzero(support.any(axis=0))
+        coef = features.flatten(self.fitted.single("coef", *self.dims).transpose(*self.dims, ...))[..., used]
+        coef = coef.reshape(len(self.sizes), fit.sizes.get("response", 1), len(used)).transpose(2, 0, 1)
+        # Each feature is judged in the smallest model that holds it.
+        model = np.where(support[:, used].T, self.sizes, np.inf).argmin(axis=1)
+        self.is_whole = np.array_equal(support.sum(axis=1), np.atleast_1d(fit.get("n_selected", fit["k"])))
+        importance = np.linalg.norm(coef[np.arange(len(used)), model], axis=1) / self.fitted.multiplier[used]
+        order = best_first(importance)
+        order = order[np.argsort(self.sizes[model][order], kind="stable")]
+        self.used, self.coef = used[order], coef[order]
+        self.importance, self.smallest = importance[order], self.sizes[model][order]
