@@ -7,16 +7,13 @@ in dense floating-point operations, at rates measured on ordinary hardware.
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 from ..runtime import check_fits, memory_budget, thread_count
 from ..runtime.lockstep import group_size
 from ..runtime.threads import MOST_THREADS
 from .device import budget_beside, on_device
-
-if TYPE_CHECKING:
-    from .store import Store
-    from .view import Matrix
+from .store import Store
 
 # Cells (4 MB) that stay in cache while they are worked on, and that take far longer than the Python around them.
 # A matrix no larger is small: it is copied freely, and one thread serves it.
@@ -37,6 +34,21 @@ _ROUND_TRIP = 4e9
 _ALWAYS_GRAM_SIDE = 256
 # What block Lanczos takes on a clear signal, and the rank to plan for where it is given as a proportion.
 _TYPICAL_PASSES, _TYPICAL_RANK = 8, 40
+
+
+class View(Protocol):
+    """All that a choice of route may ask of a `Matrix`."""
+
+    @property
+    def store(self) -> Store: ...
+    @property
+    def shape(self) -> tuple[int, int]: ...
+    @property
+    def row_axis(self) -> int: ...
+    @property
+    def known(self) -> Any: ...
+    @property
+    def T(self) -> View: ...
 
 
 def is_small(store: Store) -> bool:
@@ -138,7 +150,7 @@ def band_bytes(total: float, tasks: int, budget: float, on_cluster: bool) -> flo
     return min(max(total / (4 * tasks), TILE_CELLS / 8), _BAND_BYTES / (8 if on_cluster else 1), budget / 8)
 
 
-def fits_at_once(matrix: Matrix, count: int, state_bytes: float) -> tuple[int, int]:
+def fits_at_once(matrix: View, count: int, state_bytes: float) -> tuple[int, int]:
     """How many of these fits start together, within half of the budget; and how many of those run at a time."""
     store, threads, state_bytes = matrix.store, thread_count(), max(state_bytes, 1)
     room = min(memory_budget() / 2, MOST_THREADS * state_bytes)
@@ -159,12 +171,12 @@ def fits_at_once(matrix: Matrix, count: int, state_bytes: float) -> tuple[int, i
     return math.ceil(count / math.ceil(count / max(room // state_bytes, 1))), threads
 
 
-def reads_are_costly(matrix: Matrix) -> bool:
+def reads_are_costly(matrix: View) -> bool:
     """Whether each pass reads a lazy source or is a round trip, so that fewer and wider passes are better."""
     return not matrix.store.in_memory
 
 
-def can_hold(matrix: Matrix, copies: int = 1) -> bool:
+def can_hold(matrix: View, copies: int = 1) -> bool:
     """Whether to work on `to_dense` of it, in this many copies, in place of making passes."""
     cells, store = math.prod(matrix.shape), matrix.store
     if cells <= TILE_CELLS:
@@ -174,7 +186,7 @@ def can_hold(matrix: Matrix, copies: int = 1) -> bool:
     return 8 * cells * copies <= room and cells <= 4 * store.n_values
 
 
-def pass_cost(matrix: Matrix, width: int) -> float:
+def pass_cost(matrix: View, width: int) -> float:
     """One product of ``A.T @ A`` with this many vectors."""
     store = matrix.store
     reading = (500 if store.is_streamed else 35) * (4 if store.is_sparse else 1)
@@ -189,27 +201,27 @@ def gram_slabs(store: Store, axis: int) -> int:
     return min(math.ceil(6 * 8 * math.prod(store.shape) / memory_budget()), store.shape[1 - axis])
 
 
-def gram_bytes(matrix: Matrix) -> int:
+def gram_bytes(matrix: View) -> int:
     """For the shorter side: the totals, the eigensolver's copy and its vectors."""
     return 5 * 8 * min(matrix.shape) ** 2
 
 
-def gram_fits(matrix: Matrix, room: float | None = None) -> bool:
+def gram_fits(matrix: View, room: float | None = None) -> bool:
     """Whether it fits this many bytes, by default the budget."""
     return min(matrix.shape) <= 4 * _ALWAYS_GRAM_SIDE or gram_bytes(matrix) <= (room or memory_budget())
 
 
-def check_gram_fits(matrix: Matrix) -> None:
+def check_gram_fits(matrix: View) -> None:
     if not gram_fits(matrix):
         what = f"Decomposing a {matrix.shape[0]:,} × {matrix.shape[1]:,} matrix this far"
         check_fits(gram_bytes(matrix), what, "Ask for fewer components (k), columns or rows")
 
 
-def _tall(matrix: Matrix) -> Matrix:
+def _tall(matrix: View) -> View:
     return matrix if matrix.shape[0] >= matrix.shape[1] else matrix.T
 
 
-def gram_cost(matrix: Matrix) -> float:
+def gram_cost(matrix: View) -> float:
     """Forming the Gram matrix of the shorter side. Infinite where it does not fit the budget."""
     tall = _tall(matrix)
     (length, side), values = tall.shape, tall.store.n_values
@@ -219,12 +231,12 @@ def gram_cost(matrix: Matrix) -> float:
     return products + (1 + gram_slabs(tall.store, tall.row_axis) / 2) * pass_cost(tall, 0)
 
 
-def gram_svd_cost(matrix: Matrix) -> float:
+def gram_svd_cost(matrix: View) -> float:
     """Forming it, and finding its eigenvectors."""
     return gram_cost(matrix) + 4 * min(matrix.shape) ** 3
 
 
-def prefers_gram(matrix: Matrix, n_products: float) -> bool:
+def prefers_gram(matrix: View, n_products: float) -> bool:
     """Whether forming ``A.T @ A`` and multiplying by it costs less than this many narrow passes over A."""
     n, p = matrix.shape
     if p <= _ALWAYS_GRAM_SIDE or matrix.known.gram is not None:
@@ -232,7 +244,7 @@ def prefers_gram(matrix: Matrix, n_products: float) -> bool:
     return p <= n and gram_cost(matrix) + 50 * n_products * p**2 <= n_products * pass_cost(matrix, 4)
 
 
-def block_width(matrix: Matrix, count: int | None) -> int:
+def block_width(matrix: View, count: int | None) -> int:
     """For Lanczos. Narrow blocks need the fewest products, and wide ones the fewest reads."""
     count = count or _TYPICAL_RANK
     if matrix.store.is_streamed:
@@ -240,7 +252,7 @@ def block_width(matrix: Matrix, count: int | None) -> int:
     return 8 if matrix.store.is_sparse else min(max(count // 2 + 6, 8), 64)
 
 
-def svd_by_gram(matrix: Matrix, rank: float | None) -> bool:
+def svd_by_gram(matrix: View, rank: float | None) -> bool:
     """Whether the SVD of this rank (a count, a proportion of variance, or None for all) takes the Gram route."""
     side = min(matrix.shape)
     if rank is None or side <= _ALWAYS_GRAM_SIDE or 6 * rank > side or _tall(matrix).known.gram is not None:
@@ -249,7 +261,7 @@ def svd_by_gram(matrix: Matrix, rank: float | None) -> bool:
     return gram_svd_cost(matrix) <= _TYPICAL_PASSES * pass_cost(matrix, width)
 
 
-def prefers_rough_gram(tall: Matrix, rank: float | None) -> bool:
+def prefers_rough_gram(tall: View, rank: float | None) -> bool:
     """Whether a single-precision Gram matrix saves more than the passes that it makes necessary cost."""
     (length, side), store = tall.shape, tall.store
     is_plain = not (store.is_streamed or store.is_sparse or on_device(store.example))
@@ -259,6 +271,6 @@ def prefers_rough_gram(tall: Matrix, rank: float | None) -> bool:
     return is_large and store.can_sweep(tall.row_axis) and svd_by_gram(tall, rank)
 
 
-def wants_exact_gram(tall: Matrix, rank: float | None) -> bool:
+def wants_exact_gram(tall: View, rank: float | None) -> bool:
     """Whether the SVD will form the exact Gram matrix, so that an earlier read might as well."""
     return gram_fits(tall) and svd_by_gram(tall, rank) and not prefers_rough_gram(tall, rank)
