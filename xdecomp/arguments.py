@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from numbers import Integral, Real
 from typing import Any, TypeVar
 
@@ -28,6 +28,12 @@ _SHARED = {
     the feature's mean. Features and observations that are NaN throughout are always left out.""",
     "feature_weights": """DataArray, optional
     Multiplied into the features after scaling, such as ``np.sqrt(np.cos(np.deg2rad(ds.lat)))``.""",
+    "groups": """name, labelled object or array, optional
+    Observations with the same value, such as a patient's or ``"time.year"``, are held out together.""",
+    "time": """name, labelled object, array or bool, optional
+    What orders the observations in time, so that they are held out in blocks. True means their own order,
+    and False none. The default is a dimension or index that holds dates or is named like "time" or "year",
+    or else a date column in whose order the observations stand.""",
     "random_state": """int
     Seeds anything random, so that the same data gives the same result. None draws a seed.""",
     "progress": """bool, optional
@@ -119,8 +125,16 @@ def check_seed(random_state: Any) -> int:
 
 
 def gives_splits(cv: Any) -> bool:
-    """Whether `cv` is a scikit-learn splitter or a list of splits, and not a number of folds."""
-    return isinstance(cv, list | tuple) or (hasattr(cv, "split") and not isinstance(cv, str))
+    """Whether `cv` is a scikit-learn splitter or the splits themselves, and not a number of folds."""
+    return isinstance(cv, list | tuple | Iterator) or (hasattr(cv, "split") and not isinstance(cv, str))
+
+
+def check_cv(cv: Any) -> Any:
+    """None, 0 for no folds, a number of folds, a splitter, or a list of splits. A generator is read here, once."""
+    if cv is None or gives_splits(cv):
+        return list(cv) if isinstance(cv, Iterator) else cv
+    hint = "Or pass 0 for no folds, a scikit-learn splitter, or (train, test) pairs."
+    return 0 if type(plain(cv)) is int and cv == 0 else check_count("cv", cv, least=2, hint=hint)
 
 
 def check_rank(k: Any) -> float:

@@ -12,9 +12,9 @@ from ..algorithms.fsa.crossval import CrossValidation, Validation
 from ..algorithms.fsa.measures import measures_of
 from ..arguments import check_count, check_flag, check_number, listed, shared_arguments
 from ..labels import Dim, Missing, Variables, listing
-from ..labels.fitting.folds import Split, splits_of
 from ..matrix import Array
 from ..runtime import Callback, running
+from ..validation import Split, Splits
 from .fsa.fit import check_cv, records_of
 from .fsa.problem import FsaProblem
 from .fsa.result import by_feature, by_observation, path_result
@@ -117,7 +117,7 @@ def _measure(measure: Any, problem: FsaProblem) -> str:
     return choices[0] if measure == "default" else measure
 
 
-def _splits(problem: FsaProblem, nfolds: int, cv: Any) -> tuple[list[Split], Array]:
+def _splits(problem: FsaProblem, nfolds: int, cv: Any) -> tuple[Splits, Array]:
     """The folds, and their labels."""
     if "foldid" in problem.given.values:
         folds, labels = problem.given.codes("foldid", problem.observations.positions)
@@ -125,7 +125,7 @@ def _splits(problem: FsaProblem, nfolds: int, cv: Any) -> tuple[list[Split], Arr
             raise ValueError(
                 f"foldid must name at least two folds, but it is {listing(labels.tolist())} throughout."
             )
-        splits = splits_of(folds)
+        splits = Splits.of_folds(folds)
     else:
         argument, count = ("nfolds", nfolds) if cv is None else ("cv", cv)
         splits = problem.sampling.splits(count, problem.settings.random_state, argument)

@@ -6,8 +6,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from ..labels import Prepared
-from ..labels.fitting.folds import Sampling
 from ..matrix import Array
+from ..validation import Sampling
 
 
 @dataclass(frozen=True)

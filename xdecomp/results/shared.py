@@ -16,7 +16,7 @@ from .summary import Summary
 
 
 def with_data_facts(fit: xr.Dataset, summary: Summary) -> Summary:
-    """The dimensions, and what was dropped along them and why, after the summary's first line of facts."""
+    """The dimensions, and what was dropped along them and why, after the first fact; and the folds, last."""
     record, added = layout_record(fit), {}
     for side in ("observations", "features"):
         counts = dict(record.get("left_out", {}).get(side, {}))
@@ -25,6 +25,7 @@ def with_data_facts(fit: xr.Dataset, summary: Summary) -> Summary:
         dropped = f"; {sum(counts.values()):,} dropped: {causes}" if counts else ""
         added[f"{side} along"] = listing(record[side]) + dropped
     facts = list(summary.facts.items())
+    facts += [("folds", fit.attrs["folds"])] if "folds" in fit.attrs else []
     return replace(summary, facts=dict([*facts[:1], *added.items(), *facts[1:]]))
 
 

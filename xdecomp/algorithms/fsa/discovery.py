@@ -17,7 +17,7 @@ from scipy.special import chdtri, expit
 
 from ...linalg.selection import largest
 from ...matrix import Array
-from ..dependence import variance_inflation
+from ...validation import variance_inflation
 from .cox import Cox
 from .exchange import Exchange
 from .losses import Multinomial

@@ -3,18 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
 from ...algorithms.cur.folds import SAMPLE, SHORT_RECORD, Splits, folds_of_pairs, folds_of_rows
 from ...algorithms.cur.sensors import FoldsOf
-from ...algorithms.dependence import autocorrelation
-from ...labels.fitting.folds import Sampling
 from ...linalg import Svd
 from ...linalg.pairwise import Pairwise
 from ...matrix import Array, Matrix
+from ...validation import Sampling
 from .settings import CurSettings
 
 # The leading modes, whose scores tell how long the data remembers.
@@ -30,8 +28,7 @@ def splits_of(settings: CurSettings, sampling: Sampling, matrix: Matrix, svd: Ca
         modes = svd().head(_MODES)
         # With pairwise covariances, the decomposed rows only stand in for the observations.
         scores = matrix @ modes.right if settings.missing == "pairwise" else modes.left * modes.values
-        # The times next to a held-out block resemble it, and would hide both the error and the need for a ridge.
-        sampling = replace(sampling, gap=len(autocorrelation(scores.T, sampling.time)))
+        sampling = sampling.spaced_for(scores.T)
     if sampling.count <= SHORT_RECORD and sampling.time is None:
         # Here the folds sway the picks, which should not depend on the order of the rows.
         sampling = sampling.ordered_by(matrix.T.column_squares())

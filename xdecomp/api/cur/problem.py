@@ -18,13 +18,14 @@ from ...algorithms.cur.sensors import FoldsOf
 from ...algorithms.cur.spectrum import MOST_VECTORS, SEARCHED_CELLS, Spectrum, Wanted, select_rows
 from ...arguments import check_rank_fits
 from ...labels import Layout, Table, names_in, numeric_values, observation_values, open_table
-from ...labels.fitting.folds import Sampling, observation_weights
+from ...labels.fitting.folds import observation_weights, sampling_of
 from ...labels.fitting.pairwise import prepare_covariances
 from ...linalg import Svd
 from ...linalg.orthogonal import orthonormalize
 from ...matrix import Array
 from ...matrix.sample import has_gaps
 from ...runtime.caching import cached_property
+from ...validation import Sampling
 from .constraints import FeatureArguments
 from .folds import folds_of, splits_of
 from .settings import CurSettings
@@ -188,7 +189,7 @@ class CurProblem:
 
     @cached_property
     def sampling(self) -> Sampling:
-        return Sampling.of(self.table, self.layout.observations, self.settings.groups)
+        return sampling_of(self.table, self.layout.observations, self.settings.groups)
 
     @cached_property
     def row_weights(self) -> Array:

@@ -10,7 +10,6 @@ from typing import Any
 
 import numpy as np
 
-from ...algorithms.dependence import autocorrelation, variance_inflation
 from ...algorithms.fsa.families import FAMILIES
 from ...algorithms.fsa.margins import MARGIN_LOSSES
 from ...algorithms.fsa.path import Path
@@ -19,12 +18,13 @@ from ...algorithms.fsa.schedule import MOST_ITERATIONS
 from ...algorithms.fsa.settings import Settings
 from ...arguments import check_choice, check_count, listed, plain
 from ...labels import Dim, Missing, Variables, names_in, open_table, prepare
-from ...labels.fitting.folds import Sampling, Split
+from ...labels.fitting.folds import sampling_of
 from ...labels.matching.covariates import Coding, factorised
 from ...matrix import Array
 from ...matrix.store import pick
 from ...runtime import ConvergenceWarning, check_fits, warn
 from ...runtime.caching import cached_property
+from ...validation import Sampling, Split, variance_inflation
 from .constraints import Constraints
 from .targets import GivenTargets
 
@@ -111,7 +111,7 @@ class FsaProblem:
         self.targets = given.on(self.observations.positions, self.loss_name)
         self.response_dims = ("response",) * len(self.targets.loss.responses)
         self.coding, covariates = self._covariates()
-        self._unstratified = Sampling.of(table, self.observations, study.groups)
+        self._unstratified = sampling_of(table, self.observations, study.groups)
         self.task = self._task(is_centred, covariates)
         groups, kept = self.task.features.groups, self.task.features.included
         self.n_usable = len(kept) if groups is None else len(np.unique(groups))
@@ -201,7 +201,7 @@ class FsaProblem:
         if sampling.time is None:
             return sampling.ordered_by(self.task.matrix.T.column_squares())
         # Smooth features can interpolate any smooth target across a block, from the rows on either side of it.
-        return replace(sampling, gap=2 * len(autocorrelation(loss.null_residuals(), sampling.time)))
+        return sampling.spaced_for(loss.null_residuals())
 
     def lacking(self, rows: Array) -> str | None:
         """What a fit needs and these rows lack, with its count."""

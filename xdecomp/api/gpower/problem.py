@@ -21,7 +21,7 @@ from ...arguments import (
     plain,
 )
 from ...labels import Dim, Prepared, Table, Variables, names_in, open_table
-from ...labels.fitting.folds import Sampling, observation_weights
+from ...labels.fitting.folds import observation_weights, sampling_of
 from ...labels.fitting.pairwise import MissingOrPairwise, WithCovariances, prepare_covariances
 from ...labels.matching.feature_sets import feature_positions
 from ...linalg import Covariance, over_samples
@@ -29,6 +29,7 @@ from ...linalg.pairwise import Pairwise, root_matrix
 from ...linalg.rounding import GRAM_ROUNDING
 from ...matrix import Array, effective_rows, planner
 from ...runtime import memory_budget, warn
+from ...validation import Sampling
 from ..components import (
     check_components_fit,
     checked_counts,
@@ -63,7 +64,7 @@ class Problem:
 
     @property
     def sampling(self) -> Sampling:
-        return Sampling.of(self.table, self.prepared.layout.observations, self.groups)
+        return sampling_of(self.table, self.prepared.layout.observations, self.groups)
 
     def solver(self) -> GPower:
         return self._solver(Covariance.of(self.ready.matrix, self.n_products), sample_weights(self.prepared))

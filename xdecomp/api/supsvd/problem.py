@@ -11,16 +11,16 @@ import numpy as np
 import scipy.linalg
 import xarray as xr
 
-from ...algorithms.dependence import autocorrelation
 from ...algorithms.supsvd.fit import SupervisedSvd, sample_loadings, supervised_svd
 from ...algorithms.supsvd.regression import needs_ridge
 from ...algorithms.supsvd.study import Settings
 from ...arguments import check_count, check_flag, check_number, check_seed, plain
 from ...labels import Dim, Missing, Prepared, Variables, names_in, observation_values, open_table, prepare
-from ...labels.fitting.folds import Sampling, Split, observation_weights
+from ...labels.fitting.folds import observation_weights, sampling_of
 from ...labels.matching.covariates import Coding, centred, factorised
 from ...linalg import over_samples
 from ...matrix import Array, planner
+from ...validation import Sampling, Splits
 from ..components import check_components_fit, checked_counts, sample_weights
 
 
@@ -48,12 +48,11 @@ class Problem:
         )
         return fit if whitening is None else replace(fit, coef=whitening @ fit.coef)
 
-    def _splits(self, keys: Array) -> list[Split]:
-        sampling = self.sampling.ordered_by(keys)
-        if sampling.time is not None:
-            # Slow covariates can bridge a held-out block of any slow score, from the times on either side of it.
-            memory = autocorrelation((self.covariates / self.covariates.std(axis=0)).T, sampling.time)
-            sampling = replace(sampling, gap=len(memory))
+    def _splits(self, keys: Array) -> Splits:
+        # Slow covariates can bridge a held-out block of any slow score, from the times on either side of it.
+        sampling = self.sampling.ordered_by(keys).spaced_for(
+            (self.covariates / self.covariates.std(axis=0)).T
+        )
         return sampling.splits(self.cv, self.settings.seed)
 
     def select(self, masks: Sequence[Array]) -> list[Array]:
@@ -138,7 +137,7 @@ def open_problem(
     else:
         triangle = factorised(covariates, coding.names)[2]
         whitening = scipy.linalg.solve_triangular(triangle, np.eye(len(triangle)))
-    sampling = Sampling.of(table, observations, groups)
+    sampling = sampling_of(table, observations, groups)
     return Problem(prepared, sampling, coding, covariates, whitening, settings, cv, standardize)
 
 

@@ -145,10 +145,10 @@ def _only_record(result: xr.Dataset, markers: list[xr.Variable]) -> dict[str, An
             "its attributes may be another fit's. Use the result as it was before."
         )
     records = [json.loads(marker.attrs["record"]) for marker in present]
-    # Fits that were joined along one of their settings, such as k, make a path.
+    # Fits that were joined along one of their settings, such as k, make a path, though only some may have needed folds.
     first, *others = (
         [
-            record["attrs"],
+            {name: value for name, value in record["attrs"].items() if name != "folds"},
             record["labels"],
             {n: v for n, v in record["scalars"].items() if n not in result.dims},
         ]
