@@ -10,6 +10,7 @@ import xarray as xr
 from ...arguments import check_choice, plain
 from ...labels import Fitted, listing
 from ...linalg.selection import best_first
+from .importance import group_codes, importances
 
 _CHOSEN = {"min": "k_min", "1se": "k_1se"}
 
@@ -48,8 +49,12 @@ class Models:
         # Each feature is judged in the smallest model that holds it.
         model = np.where(support[:, used].T, self.sizes, np.inf).argmin(axis=1)
         self.is_whole = np.array_equal(support.sum(axis=1), np.atleast_1d(fit.get("n_selected", fit["k"])))
-        importance = np.linalg.norm(coef[np.arange(len(used)), model], axis=1) / self.fitted.multiplier[used]
-        order = best_first(importance)
+        groups = group_codes(self.fitted, used)
+        importance = importances(self.fitted, used, coef, groups)[np.arange(len(used)), model]
+        # A group's members tie, and stay together.
+        order = np.argsort(groups, kind="stable")
+        order = order[best_first(importance[order])]
         order = order[np.argsort(self.sizes[model][order], kind="stable")]
         self.used, self.coef = used[order], coef[order]
         self.importance, self.smallest = importance[order], self.sizes[model][order]
+        self.groups = groups[order]

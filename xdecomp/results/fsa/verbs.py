@@ -8,29 +8,35 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from ...arguments import check_axis
+from ...arguments import check_choice
 from ...labels import Fitted, NewData, listing
 from ...runtime import running
 from ..summary import Summary
 from .models import Models
-from .prediction import predict, score
+from .prediction import predict
+from .scoring import score
 
 __all__ = ["predict", "score", "selected", "summary", "transform"]
 
 _NAMED_IN_SUMMARY = 8
+_AXES = ("columns", "covariates")
 
 
 def selected(fit: xr.Dataset, k: Any = None, axis: str = "columns") -> pd.DataFrame:
     """The selected features by label, best first, with their coefficients.
 
-    `importance` is the size of the coefficient per standard deviation. `k` is a fitted size or, after
+    `importance` is the standard deviation of a feature's part of the linear predictor: for a plain feature, the size
+    of its coefficient per standard deviation. The levels of a category, and the members of any group, share one.
+    ``axis="covariates"`` lists those of `adjust` in place of the features. `k` is a fitted size or, after
     cross-validation, ``"min"`` (the default) or ``"1se"``. For a whole path the table lists the largest model
     in the order of `smallest_k`, the smallest model that holds each feature, and `importance` is from that one.
     After cross-validation, `frequency` is the share of the folds that selected the feature.
     """
-    check_axis(axis)
-    models = Models(fit, None if isinstance(k, str) and k == axis else k)
+    k, axis = (None, k) if isinstance(k, str) and k in _AXES else (k, check_choice("axis", axis, _AXES))
+    models = Models(fit, k)
     names = [f"coef_{label}" for label in fit["response"].values] if "response" in models.dims else ["coef"]
+    if axis == "covariates":
+        return _covariates(models, names)
     columns = dict(zip(names, models.coef[:, models.sizes.argmax()].T, strict=True)) | {
         "importance": models.importance
     }
@@ -41,6 +47,15 @@ def selected(fit: xr.Dataset, k: Any = None, axis: str = "columns") -> pd.DataFr
     if "k" in models.dims:
         columns["smallest_k"] = models.smallest
     return pd.DataFrame(columns, models.fitted.features.labels(models.used))
+
+
+def _covariates(models: Models, names: list[str]) -> pd.DataFrame:
+    if "covariate" not in models.fit.dims:
+        return pd.DataFrame(columns=[*names, "importance"], index=pd.Index([], name="covariate"), dtype=float)
+    fit = models.fit.isel(k=models.sizes.argmax(), missing_dims="ignore")
+    coef = fit["adjust_coef"].transpose("covariate", ...).values.reshape(fit.sizes["covariate"], -1)
+    table = pd.DataFrame(coef, fit.indexes["covariate"], names)
+    return table.assign(importance=fit.get("adjust_importance", np.nan))
 
 
 def transform(fit: xr.Dataset, data: Any, k: Any = None) -> xr.DataArray:

@@ -1,0 +1,43 @@
+"""How much each feature, or group of them, moves the linear predictor: the standard deviation of its part."""
+
+from __future__ import annotations
+
+import numpy as np
+import pandas as pd
+
+from ...labels import Fitted
+from ...labels.reading.dummy_coding import SOURCE
+from ...matrix import Array
+
+
+def group_codes(fitted: Fitted, used: Array) -> Array:
+    """A number for each of these flat features, which those that enter the model together share."""
+    if "feature_group" not in fitted.result.variables:
+        return np.arange(len(used))
+    names = np.atleast_2d(fitted.by_feature("feature_group")[..., used])[0]
+    return pd.factorize(np.where(names == "", used, names))[0]
+
+
+def importances(fitted: Fitted, used: Array, coef: Array, groups: Array) -> Array:
+    """Of shape (used, k), for `coef` of shape (used, k, responses). Several responses' variances add up."""
+    if "importance" in fitted.result.variables:
+        # Only the fit knew how the members of the user's groups vary together.
+        return np.atleast_2d(fitted.features.flatten(fitted.single("importance", "k")))[:, used].T
+    parts = coef / fitted.multiplier[used, None, None]
+    variances = np.sum(parts**2, axis=2)
+    for levels in _categories(fitted, used):
+        # Dummies exclude each other, so those with the shares p and q have the correlation −√(pq / (1−p)(1−q)).
+        shares = fitted.center[used[levels], None, None]
+        terms = parts[levels] * np.sqrt(shares / (1 - shares))
+        variances[levels] -= np.sum(terms * (terms.sum(axis=0) - terms), axis=2)
+    totals = np.zeros_like(variances)
+    np.add.at(totals, groups, variances)
+    return np.sqrt(np.maximum(totals[groups], 0))
+
+
+def _categories(fitted: Fitted, used: Array) -> list[Array]:
+    """For each dummy-coded column, its places among `used`."""
+    if not fitted.layout.coding:
+        return []
+    sources = fitted.features.flat_coord(SOURCE)[used]
+    return [np.flatnonzero(sources == name) for name in fitted.layout.coding]
