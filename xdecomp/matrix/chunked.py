@@ -170,7 +170,7 @@ class Chunked(Store):
         stack = lazy_array(graph.tasks, tasks, shape, tuple(map(len, positions)), float)
         return pick(stack, restoring_order(positions))
 
-    def settle(self) -> Store:
+    def _moved(self) -> Store:
         if self.is_sparse and self.counts is None and self.recipe.is_empty:
             # Until it is read, a sparse source is taken to be full.
             size, dense = self.n_values * (self.dtype.itemsize + 4), False

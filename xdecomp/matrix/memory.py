@@ -82,7 +82,7 @@ class InMemory(Store):
             totals = map_threads(lambda pair: add_totals(*pair) if pair[1:] else pair[0], pairs)
         return Partial(totals[0], tuple(stacks[number] for number in range(len(stacks))))
 
-    def settle(self) -> InMemory:
+    def _moved(self) -> InMemory:
         if not planner.is_worth_copying(self):
             return self
         with explaining_memory() if on_device(self.source) else nullcontext():
@@ -217,6 +217,6 @@ class Sparse(InMemory):
         block = concatenate(map_threads(lambda share: self._tile(axis, *share, adjusted), shares), 0)
         return block.T if axis else block
 
-    def settle(self) -> InMemory:
-        store = super().settle()
+    def _moved(self) -> InMemory:
+        store = super()._moved()
         return store if store is self or self.counts is None else store.counted(self.column_counts())

@@ -189,9 +189,21 @@ class Store(ABC):
         """Passes over stores with this one's key, along one axis. A lazy source is read once for all."""
         return [store.sweep(*arguments) for store, *arguments in passes]  # type: ignore[arg-type]
 
-    @abstractmethod
     def settle(self) -> Store:
-        """The same values, moved to where reading them again is cheapest, if that pays and fits the budget."""
+        """The same values, moved to where reading them again is cheapest, if that pays and fits the budget.
+
+        A copy keeps its gaps, and fills them as it is read, because each fold fills them from its own rows.
+        """
+        recipe = self.recipe
+        if recipe.fill is None:
+            return self._moved()
+        unfilled = self.read_as(Recipe(recipe.rows, recipe.columns))
+        held = unfilled._moved()
+        return self if held is unfilled else held.apply(Recipe(fill=recipe.fill, shift=recipe.shift))
+
+    @abstractmethod
+    def _moved(self) -> Store:
+        """`settle`, with the whole recipe written into the copy."""
 
     def map_rows(self, step: Step, shared: Sequence[Any], width: int) -> Any:
         """The one stack, `width` wide, that `step` gives over row tiles: lazily, if the store is lazy."""

@@ -196,10 +196,15 @@ def _survey_without(
 
 
 def _masking_spoiled(facts: Survey, store: Store, unused: Array, ignored: Array | None) -> Survey:
-    """Those of these features that have gaps or infinities count as NaN throughout."""
-    spoiled = np.zeros(store.shape[1], bool)
+    """Those of these features that have gaps or infinities count as NaN throughout.
+
+    So do all of them, if an observation may have no other value.
+    """
+    spoiled, values_per_row = np.zeros(store.shape[1], bool), store.shape[1] - facts.missing_per_row
     spoiled[unused] = True
-    spoiled &= (facts.count < np.count_nonzero(facts.missing_per_row < store.shape[1])) | _too_large(facts)
+    most = min(np.count_nonzero(facts.count[unused]), np.count_nonzero(facts.count) - 1)
+    if not np.any((values_per_row > 0) & (values_per_row <= most)):
+        spoiled &= (facts.count < np.count_nonzero(values_per_row)) | _too_large(facts)
     if not (columns := np.flatnonzero(spoiled & (facts.count > 0))).size:
         return facts
     own = _survey_without(store.apply(Recipe(columns=columns)), False, ignored).missing_per_row
@@ -288,8 +293,7 @@ def _views(
     store, mean = store.apply(Recipe(columns=stored)), pick(facts.mean, stored)
     shift = shifts(store, mean, pick(facts.scatter, stored), n) if center else np.zeros(0)
     store = store.apply(Recipe(fill=mean if impute else None, shift=shift if shift.any() else None))
-    # A copy would lose the gaps, which each fold fills from its own rows.
-    matrix = Matrix(store if impute else store.settle()).select(columns=kept if stored is None else None)
+    matrix = Matrix(store.settle()).select(columns=kept if stored is None else None)
     rest = pick(mean - shift if shift.any() else mean, kept if stored is None else None)
     mean, squares, multiplier = pick(facts.mean, kept), pick(facts.scatter, kept), pick(multiplier, kept)
     gram = None if impute else Known(gram=facts.gram).of_columns(kept).gram
