@@ -296,13 +296,16 @@ def _held_out_variables(
         estimator = Estimator(span.right * span.values, n * sensors.ridge, n * sensors.rule.noise[order])
         column_errors = estimator.fitted_errors(order, projection.loadings, column_squares)
     deviations = np.where(np.isnan(prepared.center) | (weights == 0), np.nan, 0)
-    deviations[features.positions] = np.sqrt(errors.by_column(column_errors, column_squares)) / np.abs(
-        weights[features.positions]
+    deviations[features.positions] = np.sqrt(errors.by_column(column_errors, column_squares)) * np.abs(
+        prepared.scale[features.positions] / weights[features.positions]
     )
+    prediction_sd = replace(features, kept=None).wrap(deviations)
+    # Saved results without this mark hold it on the standardised scale.
+    prediction_sd.attrs["scale"] = "data"
     return {
         "cv_error": ("n_selected", np.sqrt(errors.weights @ squares)),
         "cv_error_sd": ("n_selected", np.sqrt(variance / len(by_fold))),
-        "prediction_sd": replace(features, kept=None).wrap(deviations),
+        "prediction_sd": prediction_sd,
     }
 
 
