@@ -1,0 +1,108 @@
+"""Piecewise-linear functions of a matrix's columns, and products of two of them, as a view of that matrix."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import scipy.sparse as sp
+
+from ..runtime.compiling import kernel
+from .blocks import Array, Block, cut, value_positions, with_values
+from .derived import Derived
+from .store import Store
+from .view import Matrix
+
+
+@dataclass(frozen=True, eq=False)
+class Basis:
+    """Function f of a value x of the feature ``owners[f]`` is ``interp(x, knots[owners[f]], values[f]) + slopes[f]·x``.
+
+    `knots` (features, m) never fall, so only the slope counts beyond the outer ones. `values` is (functions, m).
+    Each column of the basis is the product of the two functions in a column of `factors`, where -1 stands for 1.
+    """
+
+    knots: Array
+    owners: Array
+    values: Array
+    slopes: Array
+    factors: Array
+
+    def with_columns(self, first: Array, second: Array | None = None) -> Basis:
+        return replace(self, factors=np.array([first, np.full(len(first), -1) if second is None else second]))
+
+    def in_units(self, scale: Array, center: Array) -> Basis:
+        """The same functions, of ``x * scale + center``."""
+        slopes = self.slopes / scale[self.owners]
+        values = self.values - (slopes * center[self.owners])[:, None]
+        return replace(
+            self, knots=self.knots * scale[:, None] + center[:, None], values=values, slopes=slopes
+        )
+
+    def at(self, x: Array, functions: Array, places: Array) -> Array:
+        """Column c is the function ``functions[c]`` of ``x[:, places[c]]``."""
+        tables = map(np.ascontiguousarray, (self.knots, self.owners, self.values, self.slopes))
+        return _interpolate(
+            np.array(x, float, order="C"), places.astype(np.intp), functions.astype(np.intp), *tables
+        )
+
+    def of(self, matrix: Matrix) -> Matrix:
+        """The basis's columns over the rows of a matrix, whose columns are the features."""
+        store, scale, offset = matrix_as_stored(matrix)
+        basis, (first, second) = self.in_units(1 / scale, offset / scale), self.factors
+        if (second >= 0).any():
+            return Matrix(
+                Derived(store, self.owners[[first, np.where(second < 0, first, second)]], basis._derive)
+            )
+        if not store.is_sparse:
+            return Matrix(Derived(store, self.owners[first][None], basis._derive))
+        # Zeros stay zeros, and the view adds back what each function is there.
+        functions = np.arange(len(self.owners))
+        at_zero = basis.at(np.zeros((1, 1)), functions, 0 * functions)[0]
+        anchored = replace(basis, values=basis.values - at_zero[:, None])
+        view = Matrix(Derived(store, self.owners[first][None], anchored._derive))
+        return view.minus(np.ones(matrix.shape[0]), -at_zero[first])
+
+    def _derive(self, tile: Block, columns: Array, places: Array) -> Block:
+        first, second = self.factors[:, columns]
+        if sp.issparse(tile):
+            spread = cut(tile, slice(None), places[0])
+            functions = first[value_positions(spread, 1)]
+            return with_values(spread, self.at(spread.data[None], functions, np.arange(len(functions)))[0])
+        values = self.at(tile, first, places[0])
+        if (second >= 0).any():
+            values *= self.at(tile, second, places[1])
+        return values
+
+
+def matrix_as_stored(matrix: Matrix) -> tuple[Store, Array, Array]:
+    """For a view that only centres and scales its columns: the parts of ``store * scale - offset``."""
+    assert not matrix.row_axis
+    assert matrix.row_scale is None
+    count = matrix.shape[1]
+    scale = np.ones(count) if matrix.column_scale is None else matrix.column_scale
+    offset = np.zeros(count) if matrix.left is None or matrix.right is None else matrix.right @ matrix.left[0]
+    return matrix.store, scale, offset
+
+
+@kernel
+def _interpolate(
+    x: Array, places: Array, functions: Array, knots: Array, owners: Array, values: Array, slopes: Array
+) -> Array:
+    out = np.empty((len(x), len(places)))
+    for row in range(len(x)):
+        place, owner, low, share, value = -1, -1, 0, 0.0, 0.0
+        for column, function in enumerate(functions):
+            if function < 0:
+                out[row, column] = 1
+                continue
+            if places[column] != place or owners[function] != owner:
+                place, owner = places[column], owners[function]
+                value, low = x[row, place], 0
+                for knot in range(1, knots.shape[1] - 1):
+                    low += value > knots[owner, knot]
+                start, gap = knots[owner, low], knots[owner, low + 1] - knots[owner, low]
+                share = min(max((value - start) / gap, 0.0), 1.0) if gap > 0 else 0.0
+            left, right = values[function, low], values[function, low + 1]
+            out[row, column] = left + share * (right - left) + slopes[function] * value
+    return out
