@@ -26,6 +26,10 @@ _SHARED = {
     "missing": """{"raise", "drop", "drop_features", "mean"}
     What to do about scattered NaN: raise, drop those observations, drop those features, or fill in
     the feature's mean. Features and observations that are NaN throughout are always left out.""",
+    "adjust": """name, list of names, labelled object or array, optional
+    Covariates that are regressed out of every feature first, and added back in predictions. Text,
+    categories and parts of dates such as "time.month" have a level each; numbers and dates such as
+    "time" are trends. Each fold estimates them from its own rows.""",
     "feature_weights": """DataArray, optional
     Multiplied into the features after scaling, such as ``np.sqrt(np.cos(np.deg2rad(ds.lat)))``.""",
     "groups": """name, labelled object or array, optional

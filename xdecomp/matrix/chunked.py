@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import partial, reduce
 from typing import Any
 
@@ -20,7 +19,7 @@ from .joined import Joined, join
 from .memory import in_memory
 from .products import serve
 from .scheduler import Capacity, Graph, Parcel, active_client, capacity, compute, keep_on_workers, lazy_array
-from .store import Partial, Pass, Recipe, Step, Store, add_totals, pick
+from .store import Baseline, Partial, Pass, Recipe, Step, Store, add_totals, pick, window
 
 # For each band, the positions that a store takes from it: in the store, and in the band (None for all of it).
 _Pieces = dict[int, tuple[Array, Array | None]]
@@ -97,14 +96,21 @@ class Chunked(Store):
         common, own = [], defaultdict[int, list[Any]](list)
         for (store, axis, step, along, shared, width), its_pieces in zip(passes, pieces, strict=True):
             recipe = store.recipe
-            common.append((Recipe(recipe.rows) if axis else replace(recipe, rows=None), step, shared, width))
+            # What varies along the bands goes with each band.
+            parts = recipe.fill, recipe.shift
+            varying = [part if axis or isinstance(part, Baseline) else None for part in parts]
+            fixed = [part if moved is None else None for part, moved in zip(parts, varying, strict=True)]
+            across = (recipe.rows, None) if axis else (None, recipe.columns)
+            common.append((Recipe(*across, *fixed), step, shared, width))
             for band in needed:
                 if band not in its_pieces:
                     own[band].append(None)
                     continue
                 positions, local = its_pieces[band]
-                by_column = (pick(recipe.fill, positions), pick(recipe.shift, positions)) if axis else ()
-                cut = Recipe(None, local, *by_column) if axis else Recipe(local)
+                span, inside = (
+                    ((None, positions), (None, local)) if axis else ((positions, None), (local, None))
+                )
+                cut = Recipe(*inside, *(window(part, *span) for part in varying))
                 # A run of positions is cut without a copy.
                 run = slice(positions[0], positions[-1] + 1) if np.all(np.diff(positions) == 1) else positions
                 own[band].append((cut, [pick(operand, run) for operand in along]))

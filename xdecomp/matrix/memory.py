@@ -16,11 +16,15 @@ from . import planner
 from .blocks import Array, Block, concatenate, cut, value_positions, with_values
 from .device import beside, dtype_of, explaining_memory, namespace, on_device
 from .joined import Joined
-from .store import Partial, Step, Store, add_totals, pick, stacked_tile
+from .store import Baseline, Partial, Step, Store, add_totals, pick, stacked_tile, window
 
 
 def in_memory(block: Block) -> InMemory:
     return Sparse(block) if sp.issparse(block) else Dense(block)
+
+
+def _in_full(values: Array | Baseline) -> Array:
+    return values.design @ values.coef.T if isinstance(values, Baseline) else values
 
 
 class InMemory(Store):
@@ -29,7 +33,7 @@ class InMemory(Store):
         """All the values as one block. Untouched storage is returned as it is."""
 
     @abstractmethod
-    def _adjusted(self, tile: Block, fill: Array | None, shift: Array | None) -> Block:
+    def _adjusted(self, tile: Block, fill: Any, shift: Any) -> Block:
         """In double precision, filled and shifted."""
 
     def _edges(self, axis: int, start: int, stop: int, count: int) -> list[int]:
@@ -48,7 +52,9 @@ class InMemory(Store):
             columns if recipe.columns is None else recipe.columns[columns],
         )
         if adjusted:
-            tile = self._adjusted(tile, pick(recipe.fill, columns), pick(recipe.shift, columns))
+            tile = self._adjusted(
+                tile, window(recipe.fill, rows, columns), window(recipe.shift, rows, columns)
+            )
         return tile.T if axis else tile
 
     def sweep(
@@ -135,15 +141,15 @@ class Dense(InMemory):
             thickness = max(thickness, min(pieces, self.shape[axis] // 16))
         return super()._tile_edges(axis, start, stop, thickness)
 
-    def _adjusted(self, tile: Block, fill: Array | None, shift: Array | None) -> Block:
+    def _adjusted(self, tile: Block, fill: Any, shift: Any) -> Block:
         xp = namespace(tile)
         is_plain = tile.dtype == xp.float64 and (xp is not np or min(tile.strides) == tile.itemsize)
         # NumPy converts as it subtracts.
         if not is_plain and (shift is None or xp is not np or tile.itemsize > 8):
             tile = xp.astype(tile, xp.float64)
         if fill is not None:
-            tile = xp.where(xp.isnan(tile), beside(fill, tile), tile)
-        return tile if shift is None else tile - beside(shift, tile)
+            tile = xp.where(xp.isnan(tile), beside(_in_full(fill), tile), tile)
+        return tile if shift is None else tile - beside(_in_full(shift), tile)
 
     def block(self, dense: bool = False) -> Block:
         if self.recipe.is_empty:
@@ -194,11 +200,14 @@ class Sparse(InMemory):
         marks = np.linspace(indptr[start], indptr[stop], count + 1)[1:-1].astype(indptr.dtype)
         return sorted({start, *np.searchsorted(indptr, marks).clip(start, stop).tolist(), stop})
 
-    def _adjusted(self, tile: Block, fill: Array | None, shift: Array | None) -> Block:
+    def _adjusted(self, tile: Block, fill: Any, shift: Any) -> Block:
         values = tile.data.astype(np.float64, copy=False)
         if fill is not None and (gaps := np.flatnonzero(np.isnan(values))).size:
             values = values.copy()
-            values[gaps] = fill[value_positions(tile, 1)[gaps]]
+            own = window(fill, value_positions(tile, 0)[gaps], value_positions(tile, 1)[gaps])
+            values[gaps] = np.vecdot(*own) if isinstance(own, Baseline) else own
+        if isinstance(shift, Baseline):
+            return type(tile)(with_values(tile, values).toarray() - _in_full(shift))
         if shift is not None:
             # Only columns without an implicit zero are ever shifted.
             values = values - shift[value_positions(tile, 1)]

@@ -1,17 +1,20 @@
-"""A matrix as one fold or resample sees it: filled, centred and standardised on its own rows."""
+"""A matrix as one fold or resample sees it: filled, adjusted, centred and standardised on its own rows."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import reduce
+from functools import partial, reduce
+from operator import call
+from typing import Any
 
 import numpy as np
 
 from ..runtime import memory_budget
 from .batch import side_by_side
 from .blocks import Array
-from .store import Recipe, Store, pick
+from .regression import LEAST_RESIDUAL, DesignSums, design_sums, regress, without_fill
+from .store import Baseline, Recipe, Store, pick
 from .survey import Moments, survey
 from .view import Known, Matrix
 
@@ -26,6 +29,7 @@ class Sample:
     """``matrix = (original - center) / scale``, over all rows. Columns that do not vary are zero.
 
     `weights` sum to the number of rows in the sample, and `weighted` has each row times the root of its own.
+    Where the original is adjusted, ``design_of(original)[:, 1:] @ slopes`` is subtracted along with `center`.
     """
 
     matrix: Matrix
@@ -36,6 +40,14 @@ class Sample:
     varies: Array
     #: Its position among the samples of `over_samples`.
     number: int = 0
+    slopes: Array | None = None
+
+
+@dataclass(frozen=True)
+class BlockMoments(Moments):
+    """With the columns' products with the design, where there is one."""
+
+    cross: Array | None = None
 
 
 def effective_rows(weights: Array) -> float:
@@ -60,19 +72,36 @@ def has_gaps(matrix: Matrix) -> bool:
 
 def with_gaps(matrix: Matrix) -> Matrix:
     """The same with NaN where gaps were filled, for `to_dense` alone."""
-    store = matrix.store
-    return replace(matrix, root=store.read_as(replace(store.recipe, fill=None)), rows=None, columns=None)
+    return replace(matrix, root=without_fill(matrix.store), rows=None, columns=None)
+
+
+def design_of(matrix: Matrix) -> Array | None:
+    """Ones and the covariates, (rows, 1 + q), if the matrix is its stored columns less their regression on these."""
+    return matrix.left if matrix.is_adjusted else None
+
+
+def less_baseline(view: Matrix, design: Array | None, coef: Array) -> Matrix:
+    """Stored columns less ``design @ coef.T``. Without a design, `coef` (p, 1) holds their centres."""
+    if design is not None:
+        return replace(view.minus(design, coef), is_adjusted=True)
+    return view.minus(np.ones(view.shape[0]), coef) if coef.any() else view
 
 
 def _uncentred(matrix: Matrix) -> tuple[Matrix, Array]:
-    """A view and an offset for each column, whose difference is the matrix.
+    """A view, and each column's offset (p, 1 + q) along ones and any covariates, whose difference is the matrix.
 
     One extreme cell spoils the mean of all the rows, so a sample takes its own from the stored values.
     """
     left, right = matrix.left, matrix.right
-    if left is None or right is None or left.shape[1] > 1 or np.any(left != 1):
-        return matrix, np.zeros(matrix.shape[1])
-    return replace(matrix, left=None, right=None, known=Known(), known_of_rows=Known()), right[:, 0]
+    if (
+        left is None
+        or right is None
+        or not (matrix.is_adjusted or (left.shape[1] == 1 and np.all(left == 1)))
+    ):
+        return matrix, np.zeros((matrix.shape[1], 1))
+    return replace(
+        matrix, left=None, right=None, known=Known(), known_of_rows=Known(), is_adjusted=False
+    ), right
 
 
 def _is_plain(view: Matrix) -> bool:
@@ -89,27 +118,27 @@ def resample(
 ) -> Sample:
     """The same rows and columns, with gaps filled from, and centred and standardised on, these row weights.
 
-    A weight of 0 holds a row out. Standardising also centres, and gives each column back the mean square
-    that it has in `matrix`, so feature weights survive. It takes one read, or none given the `moments` of the
-    stored values, and one more of any columns whose mean in the sample is far larger than their spread. The
-    Gram matrix of `moments` becomes the sample's, in place.
+    A weight of 0 holds a row out. An adjusted matrix is regressed on its covariates anew. Standardising also
+    centres, and gives each column back the mean square that it has in `matrix`, so feature weights survive.
+    It takes one read, or none given the `moments` of the stored values, and one more of any columns whose mean
+    in the sample is far larger than their spread. The Gram matrix of `moments` becomes the sample's, in place.
     """
-    count = int(np.count_nonzero(weights))
+    count, design = int(np.count_nonzero(weights)), design_of(matrix)
     weights, (view, offset) = weights * (count / weights.sum()), _uncentred(matrix)
     unit, gram = _unit(view), None
     if _is_plain(view):
-        stored, moved, moments = _stored_moments(view, weights, moments)
-        view, offset = stored, offset - moved * unit
-        mean, scatter, gram = moments.mean * unit, moments.scatter * unit**2, moments.gram
+        view, moved, moments, coef = _stored_moments(view, design, weights, moments)
+        offset = raised(offset, -moved * unit)
+        mean, scatter, gram = coef * unit[:, None], moments.scatter * unit**2, moments.gram
         noise = (
             ROUNDING * (moments.mean + (0 if (shift := view.store.recipe.shift) is None else shift)) * unit
         )
     else:
-        sums, squares = (part[:, 0] for part in view.moments(weights[:, None]))
-        mean, scatter = sums / count, np.maximum(squares - sums**2 / count, 0)
-        noise = np.sqrt(ROUNDING * squares)
-    level = mean if center or standardize else offset
-    squares = scatter + count * (mean - level) ** 2
+        mean, squares = (part / count for part in view.moments(weights[:, None]))
+        scatter = count * np.maximum(squares - mean**2, 0)[:, 0]
+        noise = np.sqrt(ROUNDING * count * squares[:, 0])
+    level = mean if center or standardize or design is not None else offset
+    squares = scatter + count * (rest := (mean - level)[:, 0]) ** 2
     varies, scale = squares > count * noise**2, np.ones(len(mean))
     if standardize:
         target = matrix.known.weighted_squares
@@ -119,34 +148,67 @@ def resample(
     factor = varies / scale
     if gram is not None:
         gram *= np.outer(unit * factor, unit * factor)
-        if (rest := (mean - level) * factor).any():
+        if (rest := rest * factor).any():
             gram += np.outer(rest, rest) * count
-    own = (view.minus(np.ones(len(weights)), level) if level.any() else view).scaled(factor)
+    own = less_baseline(view, design, level).scaled(factor)
     weighted = replace(own.T.scaled(np.sqrt(weights)).T, known=Known(squares * factor**2, gram))
-    return Sample(own, weighted, weights, level - offset, scale, varies)
+    change = (level - offset).T
+    return Sample(
+        own, weighted, weights, change[0], scale, varies, slopes=None if design is None else change[1:]
+    )
 
 
-def _stored_moments(view: Matrix, weights: Array, moments: Moments | None) -> tuple[Matrix, Array, Moments]:
-    """The view with the sample's own fill and shifts, how far those move each column, and the moments after."""
-    store, count, fill = view.store, weights.sum(), None
-    if store.recipe.fill is not None:
-        facts = survey(store.read_as(replace(store.recipe, fill=None)), weights=weights)
+def _stored_moments(
+    view: Matrix, design: Array | None, weights: Array, moments: Moments | None
+) -> tuple[Matrix, Array, Moments, Array]:
+    """The view with the sample's own fill and shifts, and how far those move each column.
+
+    Then the moments after that, whose scatter is about the baseline, and the baseline's coefficients (p, 1 + q).
+    """
+    store, count, is_filled = view.store, weights.sum(), view.store.recipe.fill is not None
+    sums = DesignSums(cross) if (cross := getattr(moments, "cross", None)) is not None else None
+    if is_filled and design is None:
+        facts = survey(without_fill(store), weights=weights)
         moments = Moments(count, facts.mean, facts.scatter)
-        fill = facts.mean + (0 if store.recipe.shift is None else store.recipe.shift)
-    elif moments is None:
-        # As a product, which the samples of a batch share.
-        sums, squares = (part[:, 0] for part in replace(view, column_scale=None).moments(weights[:, None]))
-        moments = Moments(count, sums / count, squares - sums**2 / count)
-        if (unsure := np.flatnonzero(moments.scatter < squares / (10 * CENTRING_LIMIT) ** 2)).size:
-            facts = survey(store.apply(Recipe(columns=unsure)), weights=weights)
-            moments.mean[unsure], moments.scatter[unsure] = facts.mean, facts.scatter
+    elif moments is None or (design is not None and sums is None):
+        sums = design_sums(view, np.ones((len(weights), 1)) if design is None else design, weights, is_filled)
+        moments = _moments_from(sums, store, weights)
+    coef = moments.mean[:, None]
+    if design is not None and sums is not None:
+        coef, explained, projections = regress(view, design, weights, sums, moments.mean)
+        scatter = moments.scatter - explained
+        gram = None if moments.gram is None else moments.gram - projections @ projections.T
+        moments = Moments(count, moments.mean, scatter * (scatter > LEAST_RESIDUAL * moments.scatter), gram)
     # A store of its own costs a sample the shared product, so it waits for a higher limit than the whole did.
     moved = shifts(store, moments.mean, moments.scatter, count, 10 * CENTRING_LIMIT)
-    if fill is None and not moved.any():
-        return view, moved, moments
-    shift = (moved if moved.any() else None) if store.recipe.shift is None else store.recipe.shift + moved
+    if not is_filled and not moved.any():
+        return view, moved, moments, coef
+    shift: Any = store.recipe.shift
+    fill = baseline(design, raised(coef, 0 if shift is None else shift)) if is_filled else None
+    shift = (moved if moved.any() else None) if shift is None else shift + moved
     own = replace(view, root=store.apply(Recipe(fill=fill, shift=shift)), rows=None, columns=None)
-    return own, moved, replace(moments, mean=moments.mean - moved)
+    return own, moved, replace(moments, mean=moments.mean - moved), raised(coef, -moved)
+
+
+def _moments_from(sums: DesignSums, store: Store, weights: Array) -> Moments:
+    """Columns whose sums cancel are surveyed."""
+    count, totals = weights.sum(), sums.cross[:, 0]
+    present = count if sums.lost is None else np.maximum(count - sums.lost[:, 0], ROUNDING * count)
+    mean, scatter = totals / present, sums.squares - totals**2 / present
+    if (unsure := np.flatnonzero(scatter < sums.squares / (10 * CENTRING_LIMIT) ** 2)).size:
+        facts = survey(without_fill(store).apply(Recipe(columns=unsure)), weights=weights)
+        mean[unsure], scatter[unsure] = facts.mean, facts.scatter
+    return Moments(count, mean, scatter)
+
+
+def baseline(design: Array | None, coef: Array) -> Array | Baseline:
+    """What coefficients (p, 1 + q) give, as a recipe takes it."""
+    return coef[:, 0] if design is None else Baseline(design, coef)
+
+
+def raised(coef: Array, amount: Any) -> Array:
+    """Coefficients (p, 1 + q) with this added to their intercepts."""
+    return np.column_stack([coef[:, 0] + amount, coef[:, 1:]])
 
 
 class SharedBlocks:
@@ -155,7 +217,7 @@ class SharedBlocks:
     A sample adds up its own blocks. Subtracting the others from the whole would cancel an extreme cell badly.
     """
 
-    def __init__(self, store: Store, base: Array, labels: Array) -> None:
+    def __init__(self, store: Store, base: Array, labels: Array, design: Array | None = None) -> None:
         self.base, order = base, np.argsort(labels, kind="stable")
         blocks = np.split(order, np.flatnonzero(np.diff(labels[order])) + 1)
         self.blocks = [rows for rows in blocks if base[rows[0]]]
@@ -166,10 +228,14 @@ class SharedBlocks:
             facts = survey(store.apply(Recipe(rows)), with_gram=True, weights=base[rows])
             return Moments(base[rows].sum(), facts.mean, facts.scatter, facts.gram)
 
-        if store.in_memory:
-            self.moments = [measure(rows) for rows in self.blocks]
-        else:
-            self.moments = side_by_side(measure, self.blocks, Matrix(store), 16 * store.shape[1] ** 2)
+        def cross(rows: Array) -> Array:
+            return Matrix(store.apply(Recipe(rows))).T @ (pick(design, rows) * base[rows, None])
+
+        steps = (measure,) if design is None else (measure, cross)
+        tasks: list[Any] = [partial(step, rows) for rows in self.blocks for step in steps]
+        state = 16 * store.shape[1] ** 2 / len(steps)
+        found = [*map(call, tasks)] if store.in_memory else side_by_side(call, tasks, Matrix(store), state)
+        self.moments, self.crosses = found[:: len(steps)], None if design is None else found[1::2]
 
     @classmethod
     def of(cls, matrix: Matrix, weights_list: Sequence[Array]) -> SharedBlocks | None:
@@ -186,7 +252,7 @@ class SharedBlocks:
         # Adding a block's Gram matrix costs about as much as forming it from 256 rows.
         if count * 256 > max(rows, 256 * len(weights_list)) or 16 * count * columns**2 > memory_budget():
             return None
-        return cls(store, base, labels)
+        return cls(store, base, labels, design_of(matrix))
 
     def moments_of(self, weights: Array) -> Moments:
         """Under these weights, scaled to sum to the number of rows that have any."""
@@ -200,4 +266,6 @@ class SharedBlocks:
         gram = ((gaps - offset).T * totals) @ (gaps - offset)
         for share, own in used:
             gram += share * own.gram
-        return Moments(totals.sum(), used[0][1].mean + offset, np.maximum(gram.diagonal(), 0), gram)
+        cross = None if self.crosses is None else np.tensordot(shares, self.crosses, 1)
+        scatter = np.maximum(gram.diagonal(), 0)
+        return BlockMoments(totals.sum(), used[0][1].mean + offset, scatter, gram, cross)

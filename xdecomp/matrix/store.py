@@ -66,17 +66,32 @@ def within(outer: Array | None, inner: Array | None) -> Array | None:
     return inner if outer is None else pick(outer, inner)
 
 
+class Baseline(NamedTuple):
+    """``design @ coef.T``: a value for each cell, from the rows' covariates and the columns' coefficients."""
+
+    design: Array
+    coef: Array
+
+
+def window(values: Any, rows: Positions | None, columns: Positions | None) -> Any:
+    """The part of a recipe's `fill` or `shift` for these rows and columns."""
+    if isinstance(values, Baseline):
+        return Baseline(pick(values.design, rows), pick(values.coef, columns))
+    return pick(values, columns)
+
+
 @dataclass(frozen=True)
 class Recipe:
     """What happens to stored values as they are read: select, replace NaN by `fill`, subtract `shift`.
 
-    `fill` and `shift` hold one value for each selected column.
+    `fill` and `shift` hold one value for each selected column, or a `Baseline` for the selected cells. To
+    subtract one of those fills a sparse tile, so it is for a few columns.
     """
 
     rows: Array | None = None
     columns: Array | None = None
-    fill: Array | None = None
-    shift: Array | None = None
+    fill: Array | Baseline | None = None
+    shift: Array | Baseline | None = None
 
     @classmethod
     def selecting(cls, axis: int, along: Array | None, across: Array | None = None) -> Recipe:
@@ -87,8 +102,8 @@ class Recipe:
         return Recipe(
             within(self.rows, later.rows),
             within(self.columns, later.columns),
-            pick(self.fill, later.columns) if later.fill is None else later.fill,
-            pick(self.shift, later.columns) if later.shift is None else later.shift,
+            window(self.fill, later.rows, later.columns) if later.fill is None else later.fill,
+            window(self.shift, later.rows, later.columns) if later.shift is None else later.shift,
         )
 
     @property

@@ -53,6 +53,8 @@ class Matrix:
     right: Array | None = None
     known: Known = Known()  # noqa: RUF009
     known_of_rows: Known = Known()  # noqa: RUF009
+    #: Whether `left` holds ones and covariates, on which each sample regresses the columns anew.
+    is_adjusted: bool = False
 
     @classmethod
     def of(cls, array: Any) -> Matrix:
@@ -84,7 +86,7 @@ class Matrix:
         left, right = left.reshape(len(left), -1), right.reshape(len(right), -1)
         if self.left is not None and self.right is not None:
             left, right = np.hstack([self.left, left]), np.hstack([self.right, right])
-        return replace(self, left=left, right=right, known=Known(), known_of_rows=Known())
+        return replace(self, left=left, right=right, known=Known(), known_of_rows=Known(), is_adjusted=False)
 
     def select(self, rows: Array | None = None, columns: Array | None = None) -> Matrix:
         """A view of these distinct positions, in this order. Use `take` for one that is read often."""
@@ -99,6 +101,7 @@ class Matrix:
             pick(self.right, columns),
             self.known.of_columns(columns) if rows is None else Known(),
             self.known_of_rows.of_columns(rows) if columns is None else Known(),
+            self.is_adjusted,
         )
 
     def take(self, rows: Array | None = None, columns: Array | None = None) -> Matrix:

@@ -10,7 +10,8 @@ import pandas as pd
 import xarray as xr
 
 from ..labels import Fitted, NewData, in_fitted_form, listing
-from ..labels.reading.frame import frame_of
+from ..labels.reading.frame import frame_of, labelled
+from ..labels.table import array_table
 from ..matrix import Array
 from ..matrix.opening import is_lazy, reshaped
 from ..runtime import running
@@ -56,31 +57,38 @@ def _check_uncut(fitted: Fitted) -> None:
         )
 
 
-def project(fitted: Fitted, data: Any, weights: Array, whole: bool = False) -> tuple[NewData, Any]:
-    """New data, centred and scaled as in the fit, times weights of shape (m, flat features)."""
+def project(
+    fitted: Fitted, data: Any, weights: Array, whole: bool = False, adjust: Any = None
+) -> tuple[NewData, Any]:
+    """New data, adjusted, centred and scaled as in the fit, times weights of shape (m, flat features)."""
     _check_uncut(fitted)
-    new = NewData(fitted, data, fitted.used_by(weights.T), whole)
+    new = NewData(fitted, data, fitted.used_by(weights.T), whole, adjust)
     return new, new.project(*fitted.onto_data(weights[:, new.needed].T, new.needed))
 
 
 def score(
-    fitted: Fitted, data: Any, weights: Array, offsets: Callable[[NewData], Array] | None = None
+    fitted: Fitted,
+    data: Any,
+    weights: Array,
+    offsets: Callable[[NewData], Array] | None = None,
+    adjust: Any = None,
 ) -> pd.Series:
     """The error of these scores times the loadings."""
     _check_uncut(fitted)
     with running("score"):
-        return linear_rmse(fitted, data, weights, by_component(fitted, "loadings"), offsets)
+        return linear_rmse(fitted, data, weights, by_component(fitted, "loadings"), offsets, adjust)
 
 
 def as_scores(new: NewData, scores: Any) -> xr.DataArray:
     return new.wrap(scores, {"component": new.fitted.result["component"].values}, "scores")
 
 
-def inverse_transform(fit: xr.Dataset, scores: Any) -> xr.DataArray:
+def inverse_transform(fit: xr.Dataset, scores: Any, *, adjust: Any = None) -> xr.DataArray:
     """Scores times loadings, over the fitted features and in the data's units. Lazy for dask input.
 
     `scores` is a DataArray with a `component` dimension, or a DataFrame with a column for each component. Both
-    are matched by the components' numbers. A plain array has the components along its last axis.
+    are matched by the components' numbers. A plain array has the components along its last axis. If the fit
+    was adjusted, the covariates' effects are added back: from the coordinates of `scores`, or from `adjust`.
     """
     fitted = read(fit)
     numbers, dims = fitted.result["component"].values, fitted.observations.dims
@@ -113,7 +121,11 @@ def inverse_transform(fit: xr.Dataset, scores: Any) -> xr.DataArray:
     observations = frame_of(scores).axis(list(scores.dims[:-1]))
     flat = reshaped(scores.data, (observations.size, len(numbers)))
     with running("inverse_transform"):
-        return in_fitted_form(fitted, observations, flat, by_component(fitted, "loadings"))
+        covariates = None
+        if fitted.adjustment is not None or adjust is not None:
+            table = array_table(labelled(scores), observations.dims, ["component"], None, strict=True)
+            covariates = fitted.covariates_in(table, adjust)
+        return in_fitted_form(fitted, observations, flat, by_component(fitted, "loadings"), covariates)
 
 
 def ranked(fitted: Fitted, name: str, order: Array, columns: dict[str, Array]) -> pd.DataFrame:

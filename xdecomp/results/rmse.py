@@ -18,19 +18,33 @@ from ..matrix.blocks import Block, cut, densify
 _STRIP_CELLS = 2**20
 
 
-def with_gaps(fitted: Fitted, data: Any, needed: Array) -> tuple[NewData, Callable[[Block], Array]]:
-    """These features of the data with their NaN left in, and what puts a tile of them on the scale of the fit."""
+def with_gaps(
+    fitted: Fitted, data: Any, needed: Array, adjust: Any = None
+) -> tuple[NewData, Callable[..., Array]]:
+    """These features of the data with their NaN left in, and what puts a tile of them on the scale of the fit.
+
+    That takes a tile of `NewData.adjusted`, or one of `NewData.store` with its rows of `NewData.design`.
+    """
     unfilled = Fitted(fitted.result)
     unfilled.imputed = None
-    scaled = partial(_scaled, fitted.center[needed], fitted.multiplier[needed], fitted.features, needed)
-    return NewData(unfilled, data, needed), scaled
+    scaled = partial(_scaled, fitted.baseline(needed), fitted.multiplier[needed], fitted.features, needed)
+    return NewData(unfilled, data, needed, adjust=adjust), scaled
 
 
-def _scaled(center: Array, multiplier: Array, features: Axis, needed: Array, tile: Block) -> Array:
+def _scaled(
+    baseline: Array,
+    multiplier: Array,
+    features: Axis,
+    needed: Array,
+    tile: Block,
+    design: Array | None = None,
+) -> Array:
     values = densify(tile)
     if (infinite := np.isinf(values).any(axis=0)).any():
         raise ValueError(f"The data has infinite values in {features.describe(needed[infinite])}.")
-    return (values - center) * multiplier
+    return (
+        values - (baseline[0] if design is None or len(baseline) == 1 else design @ baseline)
+    ) * multiplier
 
 
 def scored_features(fitted: Fitted) -> Array:
@@ -38,13 +52,13 @@ def scored_features(fitted: Fitted) -> Array:
     return np.flatnonzero(~np.isnan(fitted.center) & (fitted.multiplier != 0))
 
 
-def rmse(fitted: Fitted, data: Any, estimate: Callable[[Array], Array]) -> pd.Series:
-    """``sqrt(Σ w²e² / Σ w²)`` for the errors e of the estimates, and of the fitted mean, with w the feature weights.
+def rmse(fitted: Fitted, data: Any, estimate: Callable[[Array], Array], adjust: Any = None) -> pd.Series:
+    """``sqrt(Σ w²e² / Σ w²)`` for the errors e of the estimates, and of the baseline, with w the feature weights.
 
     `estimate` takes rows of the `scored_features` on the scale of the fit, with NaN for gaps, and returns a new
     array like them. Gaps in either are left out.
     """
-    new, scaled = with_gaps(fitted, data, scored_features(fitted))
+    new, scaled = with_gaps(fitted, data, scored_features(fitted), adjust)
     return _measured(new, _squared_errors, (), (scaled, estimate))
 
 
@@ -54,6 +68,7 @@ def linear_rmse(
     weights: Array,
     loadings: Array,
     offsets: Callable[[NewData], Array] | None = None,
+    adjust: Any = None,
 ) -> pd.Series:
     """`rmse` of ``(A @ weights.T + offsets) @ loadings``, for two arrays (k, flat features).
 
@@ -61,12 +76,14 @@ def linear_rmse(
     """
     known = scored_features(fitted)
     (new, scaled), multiplier, center = (
-        with_gaps(fitted, data, known),
+        with_gaps(fitted, data, known, adjust),
         fitted.multiplier[known],
         fitted.center[known],
     )
     fill = None if fitted.imputed is None else (fitted.imputed[known] - center) * multiplier
-    model = _Linear(weights[:, known], loadings[:, known], center * multiplier, multiplier, fill)
+    model = _Linear(
+        weights[:, known], loadings[:, known], fitted.baseline(known) * multiplier, multiplier, fill
+    )
     added = np.zeros((new.store.shape[0], 1)) if offsets is None else offsets(new)
     return _measured(new, _linear_errors, (added,), (scaled, model))
 
@@ -75,7 +92,9 @@ def _measured(
     new: NewData, step: Callable[..., Partial], along: tuple[Array, ...], shared: tuple[Any, ...]
 ) -> pd.Series:
     weights = (new.fitted.multiplier * new.fitted.by_feature("scale"))[new.needed]
-    ((squares, null_squares, count),) = new.store.sweep(0, step, along, (*shared, weights**2)).totals
+    ((squares, null_squares, count),) = new.store.sweep(
+        0, step, (new.design, *along), (*shared, weights**2)
+    ).totals
     if not count:
         raise ValueError(
             "The data has no observation with a value for any of the features that the fit reads."
@@ -84,7 +103,7 @@ def _measured(
 
 
 class _Linear(NamedTuple):
-    """The fit's scale is ``values * multiplier - shift``, and `fill` stands for a gap on it."""
+    """The fit's scale is ``values * multiplier - design @ shift``, and `fill` stands for a gap on it."""
 
     weights: Array
     loadings: Array
@@ -102,20 +121,22 @@ class _Linear(NamedTuple):
 
 
 def _linear_errors(
-    tile: Block, offsets: Array, scaled: Callable[[Block], Array], model: _Linear, weights: Array
+    tile: Block, design: Array, offsets: Array, scaled: Callable[..., Array], model: _Linear, weights: Array
 ) -> Partial:
     n = tile.shape[0]
-    if not (sp.issparse(tile) and np.isfinite(tile.data).all() and np.isfinite(offsets).all()):
+    if not (sp.issparse(tile) and all(np.isfinite(part).all() for part in (tile.data, design, offsets))):
         parts = (
-            _squared_errors(cut(tile, rows), scaled, partial(model.estimate, offsets[rows]), weights)
+            _squared_errors(
+                cut(tile, rows), design[rows], scaled, partial(model.estimate, offsets[rows]), weights
+            )
             for rows in _strips(tile)
         )
         return Partial((sum(part.totals[0] for part in parts),))
     # Sparse values stay sparse: ‖A − T L‖² = ‖A‖² − 2 ⟨A Lᵀ, T⟩ + ⟨T L Lᵀ, T⟩.
     values, shift, loadings = sp.csr_array(tile, dtype=float) * model.multiplier, model.shift, model.loadings
-    scores, products = (values @ rows.T - rows @ shift for rows in (model.weights, loadings))
+    scores, products = (values @ rows.T - design @ (shift @ rows.T) for rows in (model.weights, loadings))
     scores += offsets
-    total = values.data @ values.data + (n * shift - 2 * values.sum(axis=0)) @ shift
+    total = values.data @ values.data + np.vdot(design @ (shift @ shift.T) - 2 * (values @ shift.T), design)
     errors = max(total + np.vdot(scores @ (loadings @ loadings.T) - 2 * products, scores), 0)
     return Partial((np.array([errors, total, n * weights.sum()]),))
 
@@ -126,11 +147,15 @@ def _strips(tile: Block) -> Iterator[slice]:
 
 
 def _squared_errors(
-    tile: Block, scaled: Callable[[Block], Array], estimate: Callable[[Array], Array], weights: Array
+    tile: Block,
+    design: Array,
+    scaled: Callable[..., Array],
+    estimate: Callable[[Array], Array],
+    weights: Array,
 ) -> Partial:
     totals = np.zeros(3)
     for rows in _strips(tile):
-        values = scaled(cut(tile, rows))
+        values = scaled(cut(tile, rows), design[rows])
         errors = estimate(values)
         errors -= values
         absent = np.isnan(errors)

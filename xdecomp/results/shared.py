@@ -11,12 +11,13 @@ import xarray as xr
 from ..labels import Layout, listing
 from ..labels.conventions import geographic_kind
 from ..labels.lookup import lookup
+from ..labels.matching.covariates import Coding
 from ..labels.recording.record import layout_record
 from .summary import Summary
 
 
 def with_data_facts(fit: xr.Dataset, summary: Summary) -> Summary:
-    """The dimensions, and what was dropped along them and why, after the first fact; and the folds, last."""
+    """After the first fact, the dimensions, what was dropped and why, and any covariates. The folds come last."""
     record, added = layout_record(fit), {}
     for side in ("observations", "features"):
         counts = dict(record.get("left_out", {}).get(side, {}))
@@ -24,6 +25,11 @@ def with_data_facts(fit: xr.Dataset, summary: Summary) -> Summary:
         causes = ", ".join(f"{count:,} {cause}" for cause, count in counts.items())
         dropped = f"; {sum(counts.values()):,} dropped: {causes}" if counts else ""
         added[f"{side} along"] = listing(record[side]) + dropped
+    if "adjust_coding" in fit.attrs:
+        added["adjusted for"] = ", ".join(
+            f"{name} ({'a trend' if levels is None else f'{len(levels):,} levels'})"
+            for name, levels in Coding.from_json(fit.attrs["adjust_coding"]).levels.items()
+        )
     facts = list(summary.facts.items())
     facts += [("folds", fit.attrs["folds"])] if "folds" in fit.attrs else []
     return replace(summary, facts=dict([*facts[:1], *added.items(), *facts[1:]]))

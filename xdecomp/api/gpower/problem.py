@@ -116,6 +116,7 @@ def open_problem(
     sign: int | None,
     exclude: Any,
     weights: Any,
+    adjust: Any,
     center: bool,
     standardize: bool,
     max_iter: int,
@@ -137,9 +138,12 @@ def open_problem(
         )
     k, reg, seed = check_count("k", k), check_choice("reg", reg, ("l1", "l0")), check_seed(random_state)
     block, standardize = check_flag("block", block), check_flag("standardize", standardize)
-    center, non_negative = check_flag("center", center) or standardize, _is_non_negative(sign)
+    center, non_negative = (
+        check_flag("center", center) or standardize or adjust is not None,
+        _is_non_negative(sign),
+    )
     max_iter, tol = check_count("max_iter", max_iter), check_number("tol", tol, "[0, inf)")
-    table = open_table(data, dim, variables, names_in(weights, groups))
+    table = open_table(data, dim, variables, names_in(weights, adjust, groups))
     check_rank_fits(k, table.store.shape)
     check_components_fit(k, table)
     mu = per_component("mu", mu, k, partial(check_number, "mu", interval="(0, inf)"))
@@ -158,6 +162,7 @@ def open_problem(
         center=center,
         standardize=standardize,
         missing=missing,
+        adjust=adjust,
         feature_weights=feature_weights,
         weights=observation_weights(table, weights),
         rank=partial(planner.prefers_gram, n_products=products),

@@ -11,11 +11,14 @@ import xarray as xr
 from ...matrix import Array
 from ...runtime.caching import cached_property
 from ..axis import Axis
+from ..matching.adjustment import Adjustment
 from ..matching.axes import match
+from ..matching.covariates import Coding
 from ..reading.frame import labelled
 from ..reading.values import portable_labels
 from ..recording.layout import Layout
 from ..recording.record import layout_record, record_of, restored
+from ..table import Table
 
 
 class Fitted:
@@ -59,6 +62,30 @@ class Fitted:
         """What takes centred data to the matrix that was decomposed."""
         weights, scale = self._adjustment("feature_weights"), self._adjustment("scale")
         return (1 if weights is None else weights) / scale
+
+    @cached_property
+    def adjustment(self) -> Adjustment | None:
+        """The covariates that were regressed out of the features."""
+        if "adjust_coding" not in self.result.attrs:
+            return None
+        coding, names = Coding.from_json(self.result.attrs["adjust_coding"]), self.result.variables
+        if {"adjust_coef", "adjust_mean"} - set(names) or names["covariate"].values.tolist() != coding.names:
+            raise ValueError("This result has lost some of its covariates. Use the whole result.")
+        slopes = self.features.flatten(self.single("adjust_coef", "covariate"))
+        return Adjustment(coding, self.single("adjust_mean", "covariate").values, slopes)
+
+    def covariates_in(self, table: Table, adjust: Any) -> Array | None:
+        """Those of these observations, (rows, q), less their means in the fit. None if it had none."""
+        if self.adjustment is None:
+            if adjust is not None:
+                raise ValueError("The fit had no `adjust`. Leave it out.")
+            return None
+        return self.adjustment.covariates(table, adjust, allow_gaps=self.missing == "drop")
+
+    def baseline(self, positions: Array | slice = slice(None)) -> Array:
+        """`center`, and then each covariate's slope, of these flat features: (1 + q, features)."""
+        slopes = [] if self.adjustment is None else [self.adjustment.slopes[:, positions]]
+        return np.vstack([self.center[positions], *slopes])
 
     def onto_data(self, weights: Array, positions: Array) -> tuple[Array, Array]:
         """Weights (positions, m) on the decomposed matrix, as weights and an offset on the raw data."""

@@ -18,8 +18,9 @@ from ...matrix.containers import as_gcxs
 from ...matrix.kernels import times
 from ...matrix.memory import Sparse
 from ...matrix.opening import reshaped
-from ...matrix.store import Recipe
+from ...matrix.store import Baseline, Recipe
 from ...runtime import memory_budget
+from ...runtime.caching import cached_property
 from ..axis import Axis, is_positions, listing
 from ..matching.axes import match
 from ..reading.dataframes import is_table
@@ -37,11 +38,14 @@ class NewData:
     """`data`, which must hold the fitted features at the flat positions `needed`, in any order.
 
     Its other dimensions are its observations. `store` has those features as its columns. With `whole`,
-    the other fitted features are located too, for `in_own_form`.
+    the other fitted features are located too, for `in_own_form`. `adjust` is the user's argument, for
+    covariates that cannot be found by name.
     """
 
-    def __init__(self, fitted: Fitted, data: Any, needed: Array, whole: bool = False) -> None:
-        self.fitted, self.data, self.needed = fitted, data, needed
+    def __init__(
+        self, fitted: Fitted, data: Any, needed: Array, whole: bool = False, adjust: Any = None
+    ) -> None:
+        self.fitted, self.data, self.needed, self.adjust = fitted, data, needed, adjust
         wanted = np.arange(fitted.features.size) if whole else needed
         if isinstance(data, xr.Dataset):
             table = _open_dataset(_coded(data, fitted, needed), fitted, needed, wanted)
@@ -55,18 +59,47 @@ class NewData:
         self.positions = match(source, fitted.features, "The data", needed)
         columns = self.positions[needed]
         untouched = len(columns) == source.size and np.array_equal(columns, np.arange(source.size))
-        fill = None if fitted.imputed is None else fitted.imputed[needed]
+        fill: Any = None if fitted.imputed is None else fitted.imputed[needed]
+        fill = (
+            fill
+            if fill is None or fitted.adjustment is None
+            else Baseline(self.design, fitted.baseline(needed).T)
+        )
         self.store: Store = self.table.store.apply(Recipe(columns=None if untouched else columns, fill=fill))
+
+    @cached_property
+    def covariates(self) -> Array | None:
+        """Of shape (observations, q), less their means in the fit. None if it had none."""
+        return self.fitted.covariates_in(self.table, self.adjust)
+
+    @property
+    def design(self) -> Array:
+        """Ones, and then any covariates."""
+        ones = np.ones((self.observations.size, 1))
+        return ones if self.covariates is None else np.hstack([ones, self.covariates])
+
+    @property
+    def adjusted(self) -> Store:
+        """`store` less the covariates' effects. It is for a few features, since sparse tiles become dense."""
+        if self.covariates is None:
+            return self.store
+        return self.store.apply(
+            Recipe(shift=Baseline(self.covariates, self.fitted.baseline(self.needed)[1:].T))
+        )
 
     def project(self, weights: Array, offset: Array | float = 0.0) -> Any:
         """``data @ weights + offset``, of shape (observations, m), for weights of shape (needed, m).
 
+        The data is taken less the effects of any covariates.
         It is lazy for dask data. An observation that is NaN throughout gives NaN. So does one with
         gaps if the fit dropped such observations; if it filled them in, so does this; else they raise.
         """
         describe = partial(_describe, self.fitted.features, self.needed)
         shared = weights, offset, self.fitted.missing != "drop", describe
-        return self.store.map_rows(_project_rows, shared, weights.shape[1])
+        product = self.store.map_rows(_project_rows, shared, weights.shape[1])
+        if self.covariates is None:
+            return product
+        return product - self.covariates @ (self.fitted.baseline(self.needed)[1:] @ weights)
 
     def columns(self) -> Any:
         """The needed features as they are, of shape (observations, needed).

@@ -23,12 +23,22 @@ from .new_data import NewData, on_axes
 _LAZY_CHUNK_BYTES = 2**26
 
 
-def expand(fitted: Fitted, scores: Any, loadings: Array, order: Array | slice = slice(None)) -> Any:
+def expand(
+    fitted: Fitted,
+    scores: Any,
+    loadings: Array,
+    order: Array | slice = slice(None),
+    covariates: Array | None = None,
+) -> Any:
     """``scores @ loadings`` in the data's units, for the flat features in `order`; NaN where that is -1.
 
-    It is lazy if the scores are, and where it would not fit the memory budget, as with sparse data.
+    It is lazy if the scores are, and where it would not fit the memory budget, as with sparse data. The
+    effects of `covariates`, which an adjusted fit needs, are added back.
     """
-    loadings = np.vstack([fitted.in_data_units(loadings), fitted.center])[:, order]
+    center, *slopes = fitted.baseline()
+    loadings = np.vstack([fitted.in_data_units(loadings), *slopes, center])[:, order]
+    if covariates is not None:
+        scores = np.concatenate([scores, covariates], axis=1)
     if not isinstance(order, slice):
         loadings[:, order < 0] = np.nan
     row_bytes = 8 * loadings.shape[1]
@@ -39,7 +49,7 @@ def expand(fitted: Fitted, scores: Any, loadings: Array, order: Array | slice = 
 
     rows = max(int(min(_LAZY_CHUNK_BYTES, memory_budget() / 8) // row_bytes), 1)
     scores = da.asarray(scores)
-    scores = scores.rechunk((rows, -1)) if max(scores.chunks[0]) > rows else scores
+    scores = scores.rechunk((rows, -1)) if max(scores.chunks[0]) > rows else scores.rechunk({1: -1})
     shared = da.from_array(loadings, chunks=-1, name=False)
     return da.blockwise(
         _with_centre, "ik", scores, "ij", shared, "lk", concatenate=True, meta=np.empty((0, 0))
@@ -50,10 +60,12 @@ def _with_centre(scores: Array, loadings: Array) -> Array:
     return np.hstack([scores, np.ones((len(scores), 1))]) @ loadings
 
 
-def in_fitted_form(fitted: Fitted, observations: Axis, scores: Any, loadings: Array) -> xr.DataArray:
+def in_fitted_form(
+    fitted: Fitted, observations: Axis, scores: Any, loadings: Array, covariates: Array | None = None
+) -> xr.DataArray:
     """A DataArray over these observations and the result's own feature dimensions."""
-    layout = fitted.layout
-    return on_axes(expand(fitted, scores, loadings), observations, layout.features, layout.name, layout.units)
+    layout, values = fitted.layout, expand(fitted, scores, loadings, covariates=covariates)
+    return on_axes(values, observations, layout.features, layout.name, layout.units)
 
 
 def in_own_form(new: NewData, scores: Any, loadings: Array) -> Any:
@@ -63,7 +75,7 @@ def in_own_form(new: NewData, scores: Any, loadings: Array) -> Any:
     positions = _covering(new, np.sort(new.positions[found]))
     order = np.full(features.size, -1)
     order[new.positions[found]] = found
-    values = expand(new.fitted, scores, loadings, order[positions])
+    values = expand(new.fitted, scores, loadings, order[positions], new.covariates)
     if isinstance(source, xr.Dataset):
         return _as_dataset(new, source, values, positions)
     if isinstance(data, xr.Dataset):

@@ -10,6 +10,8 @@ import numpy as np
 from ...arguments import check_choice
 from ...linalg.pairwise import Pairwise, check_pairwise_size, covariances, root_matrix
 from ...matrix import Array, Matrix
+from ...matrix.regression import without_fill
+from ...matrix.sample import has_gaps
 from ...matrix.store import Recipe
 from ..table import Table
 from .prepare import Missing, Prepared, prepare
@@ -27,6 +29,13 @@ class WithCovariances:
     prepared: Prepared
     matrix: Matrix
     pairwise: Pairwise | None = None
+
+
+def pairwise_anomalies(pairwise: Pairwise, matrix: Matrix) -> Pairwise:
+    """The same about the baseline of this adjusted matrix: the prepared one, or a `Sample`'s."""
+    fill = matrix.store.recipe.fill
+    store = without_fill(matrix.store).apply(Recipe(shift=fill))
+    return replace(pairwise, store=store, shift=np.zeros(store.shape[1]))
 
 
 def prepare_covariances(
@@ -50,12 +59,16 @@ def prepare_covariances(
     options["rank"] = 0
     prepared = prepare(table, missing="mean", center=center, standardize=standardize, **options)
     prepared = replace(prepared, missing="pairwise")
+    if prepared.adjustment is not None and not has_gaps(prepared.matrix):
+        return WithCovariances(prepared, prepared.weighted)
     rows, features = prepared.layout.observations, prepared.layout.features
     columns, everyone = features.positions, np.arange(prepared.matrix.shape[0])
     row_weights = np.ones(len(everyone)) if prepared.row_weights is None else prepared.row_weights
     multiplier = np.ones(len(columns)) if prepared.weights is None else prepared.weights[columns]
     store = table.store.apply(Recipe(rows.kept, features.kept))
     pairwise = Pairwise(store, prepared.center[columns], multiplier, center or standardize, row_weights)
+    if prepared.adjustment is not None:
+        pairwise = replace(pairwise_anomalies(pairwise, prepared.matrix), center=True)
     (sums,) = pairwise.sums([everyone])
     if np.allclose(sums[0], len(everyone), rtol=1e-12):
         return WithCovariances(prepared, prepared.weighted)

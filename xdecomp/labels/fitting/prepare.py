@@ -1,4 +1,4 @@
-"""From a table to the matrix that algorithms see: masks, missing values, centring, scaling and weights."""
+"""From a table to the matrix that algorithms see: masks, missing values, covariates, centring, scaling and weights."""
 
 from __future__ import annotations
 
@@ -11,10 +11,12 @@ import numpy as np
 import xarray as xr
 
 from ...matrix import Array, Matrix, Store, Survey, planner, survey
-from ...matrix.sample import ROUNDING, shifts
+from ...matrix.regression import LEAST_RESIDUAL, design_sums, regress
+from ...matrix.sample import ROUNDING, baseline, less_baseline, raised, shifts
 from ...matrix.store import Recipe, pick
 from ...matrix.view import Known
 from ...runtime import expect, report, reusable
+from ..matching.adjustment import Adjustment, Design, covariate_names, covariate_values
 from ..matching.feature_sets import feature_values
 from ..recording.layout import Layout, reasons
 from ..table import Table
@@ -29,7 +31,8 @@ class Prepared:
     `center`, `scale`, `weights` and `fill` (what replaced scattered NaN) run over all the features.
     `unweighted(standardized)` gives the same columns, standardised or raw, for a second survey if they differ.
     `row_weights` have mean 1, and are None if equal. `weighted`, the matrix to decompose, has each row times the
-    root of its weight.
+    root of its weight. With an `adjustment`, the covariates' effects are subtracted along with `center`, a gap
+    stands for no anomaly, and ``design_of(matrix)`` gives the covariates.
     """
 
     matrix: Matrix
@@ -42,6 +45,7 @@ class Prepared:
     unweighted: Callable[[bool], Matrix]
     row_weights: Array | None
     weighted: Matrix
+    adjustment: Adjustment | None = None
 
     def result(
         self, method: str, variables: Mapping[str, Any], coords: Mapping[str, Any], **attrs: Any
@@ -56,6 +60,11 @@ class Prepared:
             "imputed": self.fill,
         }
         adjustments = {name: everywhere.wrap(values) for name, values in stored.items() if values is not None}
+        if (adjustment := self.adjustment) is not None:
+            adjustments["adjust_coef"] = everywhere.wrap(adjustment.slopes, "covariate")
+            variables = {**variables, "adjust_mean": ("covariate", adjustment.means)}
+            coords = {**coords, "covariate": adjustment.coding.names}
+            attrs["adjust_coding"] = adjustment.coding.to_json()
         return layout.result(method, {**variables, **adjustments}, coords, {"missing": self.missing, **attrs})
 
 
@@ -72,6 +81,7 @@ def prepare(
     rank: float | Callable[[Matrix], bool] | None = 0,
     ignored: Array | None = None,
     unused: Array | None = None,
+    adjust: Any = None,
 ) -> Prepared:
     """Survey the table in one read, and leave out what is missing or can contribute nothing.
 
@@ -80,7 +90,7 @@ def prepare(
     matrix can then come from the same read; a method with its own rule for that passes the rule.
     `ignored` marks observations to leave out, whatever they hold. `unused` lists features that the
     method will not read, so their gaps and infinities do no harm. `weights` are the observations', for
-    the means and deviations.
+    the means and deviations. `adjust` is the user's argument: it centres too, and takes one more read.
     """
     if missing not in get_args(Missing):
         raise ValueError(f"missing must be one of {get_args(Missing)}, not {missing!r}.")
@@ -89,6 +99,13 @@ def prepare(
     weights = None if weights is None else np.where(np.isnan(weights), np.fmax.reduce(weights), weights)
     row_weights = None if weights is None or not np.ptp(weights) else weights / weights.max()
     weights = None if feature_weights is None else feature_values(table, feature_weights)
+    covariates = None if adjust is None else covariate_values(table, adjust)
+    if covariates is not None:
+        unknown = covariates.isna().any(axis=1).to_numpy()
+        targets = {**(targets or {}), "adjust": unknown}
+        if not unknown.all():
+            # Covariates that cannot be used are refused before the data is read.
+            design = Design.learn(covariates[~unknown], covariate_names(table, adjust), observations)
     store = table.store.settle()
     wants_gram = (
         rank if callable(rank) else lambda matrix: rank != 0 and planner.wants_exact_gram(matrix, rank)
@@ -121,8 +138,15 @@ def prepare(
         # With the effective number of rows, (Σw)² / Σw², in place of n in n − 1.
         freedom = 2 * row_weights[1:] @ np.cumsum(row_weights)[:-1] / n
         row_weights = row_weights if np.ptp(row_weights) else None
-    center = center or standardize
-    varies = _varies(facts, n)
+    center, impute = center or standardize or covariates is not None, scattered and missing == "mean"
+    varies, is_explained, mean, adjustment, fit = _varies(facts, n), None, facts.mean, None, None
+    if covariates is not None:
+        if np.any(rows == unknown):
+            design = Design.learn(covariates[rows], design.coding.sources, observations)
+        before, (facts, coef) = facts, _residuals(store, facts, present, design.values, row_weights, impute)
+        is_explained = varies & (facts.scatter <= LEAST_RESIDUAL * before.scatter)
+        varies, fit = varies & ~is_explained, (design.values, coef)
+        mean, adjustment = design.adjustment(np.where(present[:, None], coef, np.nan), row_weights)
     usable = present & (varies if center else varies | (facts.mean**2 > 0))
     deviation = np.sqrt(np.where(varies, facts.scatter / freedom, 1))
     scale = deviation if standardize else np.ones(features.size)
@@ -133,7 +157,7 @@ def prepare(
             )
         usable &= weights != 0
     if not usable.any():
-        raise ValueError(_nothing_to_use(n, center, weights is not None))
+        raise ValueError(_nothing_to_use(n, center, weights is not None, adjust is not None))
 
     layout = replace(
         table.layout,
@@ -147,28 +171,29 @@ def prepare(
                     "NaN throughout": facts.count == 0,
                     "with gaps": ~present,
                     "of weight 0": None if weights is None else weights == 0,
+                    "explained by adjust": is_explained,
                     "constant" if center else "all zeros": True,
                 },
             ),
         },
     )
     multiplier = 1 / scale if weights is None else weights / scale
-    impute = scattered and missing == "mean"
-    view = partial(_views, store, layout.features.kept, impute, row_weights)
+    view = partial(_views, store, layout.features.kept, impute, row_weights, fit)
     matrix, weighted = view(facts, center, multiplier if standardize or weights is not None else None)
     is_unweighted = weights is None and standardize == center
 
     def unweighted(standardized: bool) -> Matrix:
         if is_unweighted and standardized == standardize:
             return matrix
+        if fit is not None:
+            kept = layout.features.kept
+            return matrix.scaled(1 / pick(multiplier, kept) / (pick(deviation, kept) if standardized else 1))
         # Keeping the first survey would hold several more values for each feature throughout every fit.
         own = survey(store, weights=row_weights)
         inverse = np.sqrt(freedom / np.where(_varies(own, n), own.scatter, np.inf))
         return view(own, standardized, inverse if standardized else None)[0]
 
-    centre, scale, fill = (
-        np.where(present, values, np.nan) for values in (facts.mean * center, scale, facts.mean)
-    )
+    centre, scale, fill = (np.where(present, values, np.nan) for values in (mean * center, scale, mean))
     return Prepared(
         matrix,
         layout,
@@ -180,7 +205,24 @@ def prepare(
         unweighted,
         row_weights,
         weighted,
+        adjustment,
     )
+
+
+def _residuals(
+    store: Store, facts: Survey, present: Array, design: Array, weights: Array | None, has_gaps: bool
+) -> tuple[Survey, Array]:
+    """The survey with the scatter about each column's regression on the design, and its coefficients (p, 1 + q)."""
+    n, columns = store.shape[0], None if present.all() else np.flatnonzero(present)
+    store, mean = store.apply(Recipe(columns=columns)), pick(facts.mean, columns)
+    shift = shifts(store, mean, pick(facts.scatter, columns), n)
+    view = Matrix(store.apply(Recipe(shift=shift if shift.any() else None)))
+    weights = np.ones(n) if weights is None else weights
+    fit = regress(view, design, weights, design_sums(view, design, weights, has_gaps), mean - shift)
+    coef, explained, projections = (np.zeros((len(present), *part.shape[1:])) for part in fit)
+    coef[present], explained[present], projections[present] = raised(fit.coef, shift), *fit[1:]
+    gram = None if facts.gram is None or has_gaps else facts.gram - projections @ projections.T
+    return replace(facts, scatter=np.maximum(facts.scatter - explained, 0), gram=gram), coef
 
 
 def _survey_without(
@@ -262,10 +304,10 @@ def _resolve_missing(
     return rows, present, bool(gaps.any())
 
 
-def _nothing_to_use(n: int, center: bool, weighted: bool) -> str:
+def _nothing_to_use(n: int, center: bool, weighted: bool, adjusted: bool) -> str:
     if center and n == 1:
         return "The data has only one observation, so centring leaves every feature constant. At least two are needed."
-    cause = "constant" if center else "all zeros"
+    cause = "constant once adjusted" if adjusted else "constant" if center else "all zeros"
     return (
         f"There is nothing to decompose: every feature is {cause}{', or has weight 0' if weighted else ''}."
     )
@@ -276,12 +318,16 @@ def _views(
     kept: Array | None,
     impute: bool,
     row_weights: Array | None,
+    fit: tuple[Array, Array] | None,
     facts: Survey,
     center: bool,
     multiplier: Array | None,
 ) -> tuple[Matrix, Matrix]:
-    """The matrix, without and with its rows' weights. The survey's squares and Gram matrix are the latter's."""
-    n, stored = store.shape[0], kept
+    """The matrix, without and with its rows' weights. The survey's squares and Gram matrix are the latter's.
+
+    `fit` holds the design, and the columns' coefficients on it.
+    """
+    n, stored, (design, coef) = store.shape[0], kept, fit or (None, facts.mean[:, None])
     if (
         kept is not None
         and not impute
@@ -292,15 +338,17 @@ def _views(
         stored = None
     store, mean = store.apply(Recipe(columns=stored)), pick(facts.mean, stored)
     shift = shifts(store, mean, pick(facts.scatter, stored), n) if center else np.zeros(0)
-    store = store.apply(Recipe(fill=mean if impute else None, shift=shift if shift.any() else None))
+    coef = pick(coef, stored)
+    fill = baseline(design, coef) if impute else None
+    store = store.apply(Recipe(fill=fill, shift=shift if shift.any() else None))
     matrix = Matrix(store.settle()).select(columns=kept if stored is None else None)
-    rest = pick(mean - shift if shift.any() else mean, kept if stored is None else None)
+    rest = pick(raised(coef, -shift) if shift.any() else coef, kept if stored is None else None)
     mean, squares, multiplier = pick(facts.mean, kept), pick(facts.scatter, kept), pick(multiplier, kept)
     gram = None if impute else Known(gram=facts.gram).of_columns(kept).gram
     if not center:
         squares, gram = squares + n * mean**2, None if gram is None else gram + np.outer(n * mean, mean)
-    elif rest.any():
-        matrix = matrix.minus(np.ones(n), rest)
+    else:
+        matrix = less_baseline(matrix, design, rest)
     if multiplier is not None:
         matrix, squares = matrix.scaled(multiplier), squares * multiplier**2
         gram = None if gram is None else gram * np.outer(multiplier, multiplier)

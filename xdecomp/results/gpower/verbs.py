@@ -76,28 +76,33 @@ def summary(fit: xr.Dataset) -> Summary:
     return Summary(f"GPower sparse PCA ({method})", facts, table)
 
 
-def transform(fit: xr.Dataset, data: Any) -> xr.DataArray:
-    """The scores of `data`, which needs only the features that have a weight. Lazy for dask input."""
-    fitted = read(fit)
-    with running("transform"):
-        return components.as_scores(*project(fitted, data, by_component(fitted, "weights")))
+def transform(fit: xr.Dataset, data: Any, *, adjust: Any = None) -> xr.DataArray:
+    """The scores of `data`, which needs only the features that have a weight. Lazy for dask input.
 
-
-def score(fit: xr.Dataset, data: Any, y: Any = None) -> pd.Series:
-    """`rmse`, the root mean square error of `reconstruct` on these observations, and `null_rmse`, that of `center`.
-
-    They are in the data's units, unless it was standardised. Gaps are left out, and `y` is not used.
+    If the fit was adjusted, the covariates are found in `data` by name. Else give their values as `adjust`.
     """
     fitted = read(fit)
-    return components.score(fitted, data, by_component(fitted, "weights"))
+    with running("transform"):
+        return components.as_scores(*project(fitted, data, by_component(fitted, "weights"), adjust=adjust))
 
 
-def reconstruct(fit: xr.Dataset, data: Any) -> Any:
+def score(fit: xr.Dataset, data: Any, y: Any = None, *, adjust: Any = None) -> pd.Series:
+    """`rmse`, the root mean square error of `reconstruct` on these observations, and `null_rmse`, that of `center`.
+
+    They are in the data's units, unless it was standardised. Gaps are left out, and `y` is not used. If the fit
+    was adjusted, `null_rmse` is that of the covariates alone, and `adjust` is as in `transform`.
+    """
+    fitted = read(fit)
+    return components.score(fitted, data, by_component(fitted, "weights"), adjust=adjust)
+
+
+def reconstruct(fit: xr.Dataset, data: Any, *, adjust: Any = None) -> Any:
     """Scores times loadings, in the form, order and units of `data`. Lazy for dask input.
 
     The loadings belong to all the fitted components together, so with some of them this gives their part.
+    The effects of any covariates are added back, and `adjust` is as in `transform`.
     """
     fitted = read(fit)
     with running("reconstruct"):
-        new, scores = project(fitted, data, by_component(fitted, "weights"), whole=True)
+        new, scores = project(fitted, data, by_component(fitted, "weights"), whole=True, adjust=adjust)
         return in_own_form(new, scores, by_component(fitted, "loadings"))
