@@ -29,6 +29,7 @@ def stability(
     n_resamples: int = 100,
     fdr: float | None = None,
     groups: Any = None,
+    time: Any = None,
     random_state: int = 0,
     progress: bool | None = None,
     callback: Callback | None = None,
@@ -82,7 +83,7 @@ def stability(
             raise ValueError(
                 f"fdr needs a target to be false about, so it is only for 'fsa', not {method!r}."
             )
-    arguments["random_state"] = seed
+    arguments |= {"random_state": seed} | ({} if time is None else {"time": time})
     with running("stability", progress, callback):
         if fdr is None:
             selecting = import_module(f".{_MODULES[method]}", __package__).selecting(
@@ -130,4 +131,6 @@ def _result(
         matched = component_frequency(prepared.weighted, whole, parts)
         variables["component_frequency"] = features.wrap(matched, "component")
         coords["component"] = np.arange(1, len(whole) + 1)
-    return prepared.result("stability", variables, coords | {"n_resamples": len(samples)})
+    return prepared.result(
+        "stability", variables, coords | {"n_resamples": len(samples)}, subsamples=selecting.sampling.kind
+    )

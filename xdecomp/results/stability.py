@@ -68,6 +68,7 @@ def summary(fit: xr.Dataset) -> Summary:
     facts = {
         "data": f"{rows:,} observations × {columns:,} features",
         "subsamples": f"{int(fit['n_resamples']):,}, of {samples.sum(axis=-1).mean():,.0f} observations on average",
+        **({"drawn": fit.attrs["subsamples"]} if "subsamples" in fit.attrs else {}),
         "stability": f"{float(fit['stability']):.2f}, where 1 is always the same selection and 0 is chance",
         "selected": f"{len(table):,} feature{'s' * (len(table) != 1)}" if len(table) else "nothing",
     }

@@ -8,6 +8,9 @@ from ..matrix import Array
 
 # A weaker correlation than this, or than chance would give, counts as none.
 _LEAST_CORRELATION = 0.1
+# Neighbours in a record correlate by this much, and differ this many times less than rows a little further apart.
+_CLOSE, _FADING = 0.7, 1.5
+_FEWEST_ROWS = 20
 
 
 def autocorrelation(values: Array, time: Array) -> Array:
@@ -23,6 +26,25 @@ def autocorrelation(values: Array, time: Array) -> Array:
     if length < 2 or correlations[0] < 3 / np.sqrt(length):
         return correlations[:0]
     return correlations[: np.argmax(np.append(correlations, 0) < _LEAST_CORRELATION)]
+
+
+def follows_order(values: Array) -> bool:
+    """Whether most of these series, which have the rows last, run smoothly from each row to the next.
+
+    A high correlation of neighbours is not enough, since a table that is sorted by one column has it too. But
+    there the next row is no more alike than one a little further on, while in a record the likeness fades.
+    """
+    series = np.atleast_2d(values).astype(float)
+    series, count = series[np.ptp(series, axis=1) > 0], series.shape[1]
+    if count < _FEWEST_ROWS or not len(series):
+        return False
+    series /= np.abs(series).max(axis=1, keepdims=True)
+    lags = (1, 3, count // 40 + 2, count // 20 + 2)
+    # The ends of a sorted table hold its outliers, which do drift apart.
+    inner = series[:, count // 10 : -(count // 10)]
+    near, *far = (np.mean((inner[:, lag:] - inner[:, :-lag]) ** 2, axis=1) / 2 for lag in lags)
+    is_smooth = (near < (1 - _CLOSE) * series.var(axis=1)) & (np.max(far, axis=0) > _FADING * near)
+    return bool(is_smooth.mean() > 0.5)
 
 
 def variance_inflation(values: Array, time: Array | None, groups: Array | None = None) -> float:

@@ -19,7 +19,7 @@ from .splits import Split, Splits
 _TIME_BLOCKS = 12
 # Above this many rows or groups, subsamples are made of random blocks of them, whose sums they can share.
 _MOST_UNITS, _RANDOM_BLOCKS = 2000, 30
-_FEWEST_UNITS = 5
+FEWEST_UNITS = 5
 
 
 @dataclass(frozen=True)
@@ -78,6 +78,13 @@ class Sampling:
     def n_units(self) -> int:
         return int(self.units.max()) + 1
 
+    @property
+    def kind(self) -> str:
+        """How the rows are parted, in words."""
+        if self.groups is not None:
+            return "by groups"
+        return "random" if self.time is None else "blocks of time"
+
     def _unit_name(self) -> str:
         return "groups" if self.groups is not None else "observations" if self.time is None else "times"
 
@@ -108,7 +115,7 @@ class Sampling:
         if count > self.n_units:
             raise ValueError(
                 f"{argument}={count} is above the {self.n_units:,} {self._unit_name()}. "
-                f"Pass at most {self.n_units:,}."
+                f"Pass at most {self.n_units:,}{', or time=False' * (self._unit_name() == 'times')}."
             )
         if self._ranks_in_time() is not None:
             return self._spaced(Splits.of_folds(self.folds(count, seed)))
@@ -116,8 +123,7 @@ class Sampling:
         deals = (
             split for turn in range(repeats) for split in Splits.of_folds(self.folds(count, seed + turn))
         )
-        kind = "random" if self.groups is None else "by groups"
-        return Splits(deals, self.count, kind + f" ({repeats} repeats)" * (repeats > 1))
+        return Splits(deals, self.count, self.kind + f" ({repeats} repeats)" * (repeats > 1))
 
     def _spaced(self, blocks: Splits) -> Splits:
         time, gaps = self.time, []
@@ -202,13 +208,13 @@ class Sampling:
         turn = np.lexsort([rng.random(self.n_units), self._rarest_strata(units)])
         is_held = np.empty(self.n_units, np.intp)
         is_held[turn] = np.diff(np.linspace(0, round(share * self.n_units), self.n_units + 1).round())
-        return Splits.of_folds(is_held[units], "random" if self.groups is None else "by groups")[1:]
+        return Splits.of_folds(is_held[units], self.kind)[1:]
 
     def subsamples(self, count: int, share: float, seed: int) -> Array:
         """A mask (count, rows) of subsamples that each keep about this share of every stratum, in whole units."""
-        if self.n_units < _FEWEST_UNITS:
+        if self.n_units < FEWEST_UNITS:
             raise ValueError(
-                f"Resampling needs at least {_FEWEST_UNITS} {self._unit_name()}, but there are {self.n_units}."
+                f"Resampling needs at least {FEWEST_UNITS} {self._unit_name()}, but there are {self.n_units}."
             )
         if self.time is not None and self.groups is None:
             units = self.folds(min(_TIME_BLOCKS, self.n_units), seed)

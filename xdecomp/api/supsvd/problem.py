@@ -75,6 +75,7 @@ def open_problem(
     weights: Any,
     cv: Any,
     groups: Any,
+    time: Any,
     standardize: bool,
     max_iter: int,
     tol: float,
@@ -99,7 +100,7 @@ def open_problem(
         )
     if isinstance(cv, bool):
         raise TypeError(f"cv must be a number of folds, 0 for none, or a scikit-learn splitter, not {cv!r}.")
-    table = open_table(data, dim, variables, names_in(y, weights, groups))
+    table = open_table(data, dim, variables, names_in(y, weights, groups, time))
     if k is not None and k > min(table.store.shape):
         _check_rank(k, *table.store.shape)
     check_components_fit(k or 1, table)
@@ -137,7 +138,7 @@ def open_problem(
     else:
         triangle = factorised(covariates, coding.names)[2]
         whitening = scipy.linalg.solve_triangular(triangle, np.eye(len(triangle)))
-    sampling = sampling_of(table, observations, groups)
+    sampling = sampling_of(table, observations, groups, time)
     return Problem(prepared, sampling, coding, covariates, whitening, settings, cv, standardize)
 
 

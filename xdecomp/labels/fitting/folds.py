@@ -8,12 +8,17 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from ...matrix import Array
+from ...arguments import gives_splits
+from ...matrix import Array, Matrix
+from ...runtime import warn
 from ...validation import Sampling
+from ...validation.dependence import follows_order
 from ..axis import Axis
-from ..conventions import is_time
 from ..matching.targets import known_names, numeric_values, observation_values
 from ..table import Table
+from .clock import labelled_time, positions_along, ranks_of, sorts_in_time
+
+_PROBED_ROWS, _PROBED_COLUMNS = 2000, 41
 
 
 def single_column(table: Table, spec: Any, argument: str) -> pd.DataFrame:
@@ -53,28 +58,67 @@ def sampling_of(table: Table, observations: Axis, groups: Any = None, time: Any 
     """`observations` is the prepared axis, which knows the rows that were kept."""
     rows, codes = observations.positions, None
     if groups is not None:
-        codes = _codes(single_column(table, groups, "groups").iloc[rows, 0], observations, "groups", "group")
+        codes = pd.factorize(
+            _complete(single_column(table, groups, "groups"), observations, "groups").iloc[:, 0]
+        )[0]
     places = np.full(observations.size, -1)
     places[rows] = np.arange(len(rows))
     return Sampling(len(rows), codes, _time_ranks(table, observations, time), places=places)
 
 
 def _time_ranks(table: Table, observations: Axis, time: Any) -> Array | None:
-    rows = observations.positions
+    if time is None:
+        return labelled_time(table, observations)
     if isinstance(time, bool | np.bool_):
-        return np.arange(len(rows)) if time else None
-    if time is not None:
-        return _codes(single_column(table, time, "time").iloc[rows, 0], observations, "time", "time")
-    names = [name for dim in observations.dims for name in observations.key_names(dim)]
-    if (clock := next((name for name in names if is_time(observations.coords[name])), None)) is None:
-        return None
-    return pd.factorize(observations.flat_keys(rows)[clock], sort=True, use_na_sentinel=False)[0]
-
-
-def _codes(values: pd.Series, observations: Axis, argument: str, what: str) -> Array:
-    codes = pd.factorize(values, sort=argument == "time")[0]
-    if (gaps := observations.positions[codes < 0]).size:
+        return np.arange(len(observations.positions)) if time else None
+    if isinstance(time, str) and time in observations.dims and time not in observations.coords:
+        return ranks_of([positions_along(observations, time)])
+    values = (single_column if isinstance(time, str) else observation_values)(table, time, "time")
+    columns = [column for _, column in _complete(values, observations, "time").items()]
+    if unordered := [column for column in columns if not sorts_in_time(column)]:
         raise ValueError(
-            f"{argument} has {len(gaps):,} missing values, at {observations.describe(gaps)}. Give each a {what}."
+            f"time holds text whose order is not known, such as {unordered[0].iloc[0]!r}. Convert it to dates "
+            "(pandas.to_datetime) or to numbers, or pass time=True if the observations are in order."
         )
-    return codes
+    if not (ranks := ranks_of(columns)).any():
+        raise ValueError("time is the same for every observation, so it orders nothing. Pass time=False.")
+    return ranks
+
+
+def _complete(values: pd.DataFrame, observations: Axis, argument: str) -> pd.DataFrame:
+    """The kept rows' values."""
+    values = values.iloc[observations.positions]
+    if (gaps := observations.positions[values.isna().to_numpy().any(axis=1)]).size:
+        raise ValueError(
+            f"{argument} has {len(gaps):,} missing values, at {observations.describe(gaps)}. "
+            f"Give each a {argument.removesuffix('s')}."
+        )
+    return values
+
+
+def warn_if_ordered(
+    sampling: Sampling, time: Any, features: Matrix | Array, target: Array | None = None, cv: Any = None
+) -> None:
+    """Warn where random folds would put each held-out row's likeness among the training rows.
+
+    `target` is (rows) or (series, rows), and so is an array of `features`, such as the leading scores. A matrix
+    is read only if the target leaves a doubt, and then only a corner of it.
+    """
+    if time is not None or sampling.time is not None or sampling.groups is not None or gives_splits(cv):
+        return
+    start = max(sampling.count - _PROBED_ROWS, 0) // 2
+    rows = np.arange(start, min(start + _PROBED_ROWS, sampling.count))
+    if target is not None and not follows_order(target[..., rows]):
+        return
+    if isinstance(features, Matrix):
+        columns = np.unique(np.linspace(0, features.shape[1] - 1, _PROBED_COLUMNS).astype(np.intp))
+        series = features.select(rows, columns).to_dense().T
+    else:
+        series = features[..., rows]
+    if follows_order(series):
+        warn(
+            f"The {'features' if target is None else 'target and the features'} change smoothly from each "
+            "observation to the next, as in a record in time, but nothing names a time. So the observations are "
+            "held out at random, which can make a fit look far better than it is. Pass time=True if they are in "
+            "order, or the name of their time. Pass time=False if they are independent."
+        )

@@ -32,7 +32,7 @@ def names_in(*specs: Any) -> dict[Hashable, list[Any]]:
     names: dict[Hashable, list[Any]] = {}
     for spec in map(as_pandas, specs):
         named: Any = ()
-        if isinstance(spec, str | int):
+        if isinstance(spec, str | int) and not isinstance(spec, bool):
             named = [(spec, None)]
         elif isinstance(spec, xr.DataArray | pd.Series) and spec.name is not None:
             named = [(spec.name, spec)]
