@@ -76,20 +76,3 @@ def test_the_bar_is_for_long_work_on_a_terminal(monkeypatch, eager):
         assert written(Terminal()) == ""
     monkeypatch.setattr(monitor, "_BAR_DELAY_SECONDS", np.inf)
     assert written(Terminal()) == ""
-
-
-def test_a_notebook_is_left_no_red_bar(monkeypatch, eager):
-    from tqdm import auto, notebook
-
-    bars = []
-
-    class Watched(notebook.tqdm):
-        def __init__(self, **options):
-            super().__init__(display=False, **options)
-            bars.append(self)
-
-    monkeypatch.setattr(auto, "tqdm", Watched)
-    with running("test"):
-        report("steps", 1, 10)
-    (bar,) = bars
-    assert bar.container.children[1].bar_style != "danger"

@@ -1,10 +1,12 @@
 """The user's BLAS setting comes back, whatever happens, and no fit waits on threads that are not there."""
 
 import _thread
+import itertools
 import multiprocessing
 import subprocess
 import sys
 import threading
+import types
 
 import dask.array as da
 import numpy as np
@@ -14,7 +16,8 @@ from threadpoolctl import threadpool_info, threadpool_limits
 import xdecomp
 from tests.methods import METHODS, problem
 from xdecomp.matrix import Matrix, side_by_side
-from xdecomp.runtime import running, thread_count
+from xdecomp.matrix.scheduler import capacity, compute
+from xdecomp.runtime import limited, map_threads, memory_budget, running, thread_count, threads
 
 VALUES, TARGET = problem(300, 12)
 
@@ -55,13 +58,13 @@ def test_after_overlapping_fits(three_threads, ends_first):
             started.release()
             go[number].wait()
 
-    threads = [threading.Thread(target=fit, args=(number,)) for number in range(2)]
-    for thread in threads:
+    fitting = [threading.Thread(target=fit, args=(number,)) for number in range(2)]
+    for thread in fitting:
         thread.start()
         started.acquire()
     for number in (ends_first, 1 - ends_first):
         go[number].set()
-        threads[number].join()
+        fitting[number].join()
     assert counts == [3, 3]
     assert blas_counts() == {3}
 
@@ -92,6 +95,58 @@ def test_after_an_interrupt_of_a_batch(three_threads, steps):
         side_by_side(fit, range(4), matrix)
     assert blas_counts() == {3}
     assert "xdecomp-fit" not in [thread.name for thread in threading.enumerate()]
+
+
+@pytest.mark.parametrize(
+    ("setting", "expected"), [("3", 3), ("5,2", 5), ("1", 1), ("", 7), ("0", 7), ("all", 7)]
+)
+def test_without_a_blas_to_ask_the_environment_sets_the_threads(monkeypatch, setting, expected):
+    monkeypatch.setattr(threads, "_blas", lambda: types.SimpleNamespace(lib_controllers=[]))
+    monkeypatch.setattr("os.sched_getaffinity", lambda process: range(7), raising=False)
+    monkeypatch.delenv("VECLIB_MAXIMUM_THREADS", raising=False)
+    monkeypatch.setenv("OMP_NUM_THREADS", setting)
+    assert thread_count() == expected
+
+
+def interrupted_at(step, call):
+    """Whether the call got as far as this step. Python runs signal handlers as functions start and end."""
+    steps = itertools.count()
+
+    def interrupt(frame, event, argument):
+        # An error in a finaliser is only printed.
+        if (
+            event in ("call", "c_return")
+            and frame.f_code.co_name not in ("__del__", "_remove")
+            and next(steps) == step
+        ):
+            raise KeyboardInterrupt
+
+    try:
+        sys.setprofile(interrupt)
+        call()
+    except (KeyboardInterrupt, RuntimeError):
+        # The second is the standard library's, for a lock that the interrupt kept it from taking.
+        pass
+    finally:
+        sys.setprofile(None)
+    return next(steps) > step
+
+
+def interrupt_at_every_step():
+    for call, expected in (
+        (lambda: map_threads(abs, [-1, -2, -3]), [1, 2, 3]),
+        (lambda: compute(lambda graph: [graph.add(abs, -1), graph.add(abs, -2)], capacity()), [1, 2]),
+    ):
+        with limited(3, 10**6):
+            step = 0
+            while interrupted_at(step := step + 1, call):
+                assert (call(), thread_count(), memory_budget()) == (expected, 3, 10**6), step
+        assert step > 50
+
+
+def test_an_interrupt_at_any_step_leaves_later_work_and_the_exit_unblocked():
+    code = "from tests.runtime.test_threads import interrupt_at_every_step as run; run()"
+    subprocess.run([sys.executable, "-c", code], check=True, timeout=300)
 
 
 def fits(_=None):

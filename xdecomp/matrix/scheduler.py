@@ -2,13 +2,18 @@
 
 from __future__ import annotations
 
+import multiprocessing
+import os
+import signal
 import sys
+import threading
 import time
 import uuid
 import weakref
 from collections.abc import Callable, Sequence
-from concurrent.futures import CancelledError, ThreadPoolExecutor
+from concurrent.futures import CancelledError
 from contextlib import ExitStack, suppress
+from functools import partial
 from typing import Any, NamedTuple
 
 import dask
@@ -18,13 +23,24 @@ import numpy as np
 from dask.base import get_scheduler
 from dask.callbacks import Callback
 from dask.core import flatten
+from dask.local import get_async
 from dask.system import CPU_COUNT
 
-from ..runtime import memory_budget, on_finish, report_reading
+from ..runtime import memory_budget, on_finish, pool, report_reading
+from ..runtime.monitor import WAITING
+from ..runtime.notices import warn_in_passing
 
 # Larger operands go straight to the workers, since dask warns of a graph over 10 MB. Repeating a 512th of
 # this in every task costs less than waiting for one worker to pass it on.
 _GRAPH_OPERAND_BYTES = 2**23
+# A pass that takes longer than this asks whether the cluster has workers, and again as often.
+_PATIENCE_SECONDS = 2.0
+_NO_WORKERS = (
+    "Waiting for workers: the dask cluster has none. If none are on their way, interrupt this call, and start "
+    "a new cluster or call client.close() to run on threads."
+)
+# For each client, the workers that `_shield_from_interrupts` has seen.
+_shielded: weakref.WeakKeyDictionary[Any, set[str]] = weakref.WeakKeyDictionary()
 
 
 class Capacity(NamedTuple):
@@ -46,10 +62,29 @@ def active_client() -> Any:
 def capacity() -> Capacity:
     if (client := active_client()) is None:
         return Capacity(1, dask.config.get("num_workers", None) or CPU_COUNT, memory_budget())
-    workers = list(client.scheduler_info(n_workers=-1)["workers"].values())
+    by_address = client.scheduler_info(n_workers=-1)["workers"]
+    _shield_from_interrupts(client, set(by_address))
+    workers = list(by_address.values())
     limit = min((worker["memory_limit"] or 0 for worker in workers), default=0)
     threads = max((worker["nthreads"] for worker in workers), default=1)
     return Capacity(len(workers), threads, memory_budget(limit), client)
+
+
+def _shield_from_interrupts(client: Any, addresses: set[str]) -> None:
+    """Jupyter's Stop and Ctrl-C also reach the workers that this process started, and would end them."""
+    children, seen = (
+        {child.pid for child in multiprocessing.active_children()},
+        _shielded.setdefault(client, set()),
+    )
+
+    # Nested, so that a worker can run it at once, before it has imported xdecomp.
+    def ignore() -> None:
+        if os.getpid() in children:
+            signal.signal(signal.SIGINT, signal.SIG_IGN)
+
+    if children and addresses - seen:
+        client.run(ignore, workers=list(addresses - seen), on_error="ignore")
+        seen |= addresses
 
 
 class Parcel:
@@ -130,7 +165,7 @@ def _compute_on_cluster(build: Callable[[Graph], list[Any]], client: Any, graph:
         keys = build(graph)
         futures = client.get(graph.tasks, keys, sync=False)
         cleanup.callback(_release, futures)
-        _wait(futures)
+        _wait(futures, client)
         return list(client.gather(futures))
 
 
@@ -141,7 +176,7 @@ def keep_on_workers(build: Callable[[Graph], list[Any]], client: Any) -> list[tu
     futures = client.get(graph.tasks, keys, sync=False)
     references = [weakref.ref(future) for future in futures]
     on_finish(lambda: _release([future for reference in references if (future := reference())]))
-    _wait(futures)
+    _wait(futures, client)
     owners = client.who_has(futures)
     return [(future, min(owners.get(future.key) or [""])) for future in futures]
 
@@ -152,7 +187,7 @@ def _release(futures: list[Any]) -> None:
         future.release()
 
 
-def _wait(futures: list[Any]) -> None:
+def _wait(futures: list[Any], client: Any) -> None:
     """Polls, so that the callback can cancel in mid-pass. A timeout on `result` would race with its arrival."""
     from distributed import rejoin, secede
 
@@ -161,11 +196,16 @@ def _wait(futures: list[Any]) -> None:
         with suppress(AttributeError, ValueError):
             secede()
             stack.callback(rejoin)
-        started = time.monotonic()
+        started = asked = time.monotonic()
+        is_waiting = False
         while (done := sum(future.done() for future in futures)) < len(futures):
             if failed := [future for future in futures if future.status == "error"]:
                 failed[0].result()
-            report_reading(done, len(futures))
+            if time.monotonic() - asked > _PATIENCE_SECONDS:
+                was_waiting, is_waiting, asked = is_waiting, not client.nthreads(), time.monotonic()
+                if is_waiting and not was_waiting:
+                    warn_in_passing(_NO_WORKERS)
+            report_reading(done, len(futures), WAITING if is_waiting else "reading")
             time.sleep(min(0.0005 + (time.monotonic() - started) / 50, 0.02))
     for future in futures:
         if future.status in ("error", "cancelled"):
@@ -178,11 +218,11 @@ def _compute_locally(build: Callable[[Graph], list[Any]], threads: int) -> list[
         report_reading(done, done + sum(len(state[name]) for name in ("ready", "waiting", "running")))
 
     # Passed to this call alone: entering a Callback would attach it to every thread's work.
-    options = {"callbacks": [*Callback.active, (None, None, None, after_task, None)], "num_workers": threads}
+    callbacks = [*Callback.active, (None, None, None, after_task, None)]
     get, keys = get_scheduler() or dask.threaded.get, build(graph := Graph())
-    with ExitStack() as cleanup:
-        if get is dask.threaded.get and dask.config.get("pool", None) is None:
-            # A forked child inherits dask's own pool without its threads.
-            options["pool"] = pool = ThreadPoolExecutor(threads)
-            cleanup.callback(pool.shutdown, wait=False, cancel_futures=True)
-        return list(get(graph.tasks, keys, **options))
+    if get is dask.threaded.get and dask.config.get("pool", None) is None:
+        # Dask's own pool survives neither a fork nor every interrupt.
+        get = partial(get_async, pool.submit, threads, get_id=threading.get_ident)
+    else:
+        get = partial(get, num_workers=threads)
+    return list(get(graph.tasks, keys, callbacks=callbacks))

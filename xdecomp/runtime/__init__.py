@@ -1,29 +1,19 @@
 """What surrounds any fit: options, threads, progress, cancelling and clean-up."""
 
+from .machine import machine_memory, return_freed_memory
 from .monitor import (
     Callback,
     Cancelled,
-    ConvergenceWarning,
     State,
-    collect_warnings,
     expect,
     has_callback,
     on_finish,
     report,
     report_reading,
     running,
-    warn,
-    warn_not_converged,
 )
-from .options import (
-    check_fits,
-    format_bytes,
-    machine_memory,
-    memory_budget,
-    parse_size,
-    return_freed_memory,
-    set_options,
-)
+from .notices import ConvergenceWarning, collect_warnings, warn, warn_not_converged
+from .options import check_fits, format_bytes, memory_budget, parse_size, set_options
 from .reuse import Reuse, reusable
 from .threads import blas_threads, limited, map_threads, thread_count
 

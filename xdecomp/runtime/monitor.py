@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import inspect
 import threading
 import time
-import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from contextvars import ContextVar
@@ -13,8 +11,9 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
-from .options import OPTIONS
-from .progress import Bar, Progress
+from .bar import NotebookBar, TerminalBar, open_bar
+from .options import option
+from .progress import Progress
 from .reuse import is_reusing
 from .threads import check_stopped, hold_blas
 
@@ -23,6 +22,7 @@ _BAR_DELAY_SECONDS = 2.0
 READING_INTERVAL_SECONDS = 0.1
 # Less of the work than this says nothing of the time left.
 _ESTIMATED_FROM = 0.01
+WAITING = "waiting for workers"
 
 
 class Cancelled(Exception):
@@ -38,7 +38,8 @@ class State:
     method : str
         The function that is running, such as ``"cur"``.
     stage : str
-        What it is doing. ``"reading"`` reports on a pass over the data.
+        What it is doing. ``"reading"`` reports on a pass over the data, and ``"waiting for workers"`` on a
+        cluster that has none.
     iteration, total : int
         The steps done in this stage, and their number where it is known in advance, else None.
     values : mapping
@@ -67,7 +68,7 @@ class _Monitor:
         self.started = self.last_report = time.monotonic()
         self.progress, self.fraction, self.lock = Progress(), 0.0, threading.RLock()
         self.thread = threading.get_ident()
-        self.bar: Bar | None = None
+        self.bar: NotebookBar | TerminalBar | None = None
 
     def report(self, stage: str, iteration: int, total: int | None, values: Mapping[str, Any]) -> None:
         """The fits of a batch report one at a time, so that a callback needs no lock of its own."""
@@ -77,11 +78,13 @@ class _Monitor:
             if self.callback is None and not is_due:
                 return
             self.last_report, self.fraction = now, max(self.fraction, self.progress.fraction)
-            left = elapsed * (1 / self.fraction - 1) if self.fraction >= _ESTIMATED_FROM else None
+            has_pace = self.fraction >= _ESTIMATED_FROM and stage != WAITING
+            left = elapsed * (1 / self.fraction - 1) if has_pace else None
             if self.shown and elapsed > _BAR_DELAY_SECONDS:
                 if self.bar is None:
-                    self.bar = self.cleanup.enter_context(closing(Bar()))
-                self.bar.show(f"{self.method}: {self.progress.stage or stage}", self.fraction, left)
+                    self.bar = self.cleanup.enter_context(closing(open_bar()))
+                doing = stage if stage == WAITING else self.progress.stage or stage
+                self.bar.show(f"{self.method}: {doing}", self.fraction, left)
             if self.callback is None:
                 return
             check_stopped()
@@ -92,7 +95,6 @@ class _Monitor:
 
 
 _current: ContextVar[tuple[_Monitor, Progress] | None] = ContextVar("monitor", default=None)
-_collected: ContextVar[list[str] | None] = ContextVar("warnings", default=None)
 
 
 @contextmanager
@@ -103,7 +105,7 @@ def running(method: str, progress: bool | None = None, callback: Callback | None
     if progress not in (None, True, False):
         raise TypeError(f"progress must be True, False or None, not {progress!r}.")
     with hold_blas(), ExitStack() as cleanup:
-        monitor = _Monitor(method, OPTIONS["progress"] if progress is None else progress, callback, cleanup)
+        monitor = _Monitor(method, option("progress") if progress is None else progress, callback, cleanup)
         cleanup.callback(_current.reset, _current.set((monitor, monitor.progress)))
         yield
 
@@ -124,14 +126,14 @@ def report(stage: str, iteration: int, total: int | None = None, **values: Any) 
         current[0].report(stage, iteration, total, values)
 
 
-def report_reading(done: int, total: int) -> None:
+def report_reading(done: int, total: int, stage: str = "reading") -> None:
     """Report from inside a pass, rarely enough to cost nothing, so that a long pass can be cancelled."""
     check_stopped()
     if not (current := _current.get()) or current[0].thread != threading.get_ident():
         return
     if time.monotonic() - current[0].last_report > READING_INTERVAL_SECONDS:
         current[1].within_step(done / total)
-        current[0].report("reading", done, total, {})
+        current[0].report(stage, done, total, {})
 
 
 def as_stage(calls: Sequence[Callable[[], Any]]) -> list[Callable[[], Any]]:
@@ -164,32 +166,3 @@ def on_finish(release: Callable[[], object]) -> None:
     """
     if (current := _current.get()) and not is_reusing():
         current[0].cleanup.callback(release)
-
-
-@contextmanager
-def collect_warnings() -> Iterator[list[str]]:
-    """Gather this thread's warnings in place of issuing them. `warnings.catch_warnings` takes every thread's."""
-    messages: list[str] = []
-    token = _collected.set(messages)
-    try:
-        yield messages
-    finally:
-        _collected.reset(token)
-
-
-def warn(message: str, category: type[Warning] = UserWarning) -> None:
-    """Warn at the user's own line, however deep the call."""
-    if (messages := _collected.get()) is not None:
-        return messages.append(message)
-    level, frame = 1, inspect.currentframe()
-    while frame and frame.f_globals.get("__name__", "").partition(".")[0] == "xdecomp":
-        level, frame = level + 1, frame.f_back
-    warnings.warn(message, category, stacklevel=level)
-
-
-class ConvergenceWarning(UserWarning):
-    """An iterative method reached its limit of steps before its tolerance."""
-
-
-def warn_not_converged(method: str, n_iter: int, remedy: str) -> None:
-    warn(f"{method} did not converge in {n_iter:,} iterations. {remedy}", ConvergenceWarning)

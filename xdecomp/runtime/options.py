@@ -1,28 +1,32 @@
-"""Process-wide options, and the memory budget that follows from them."""
+"""The options, and the memory budget that follows from them."""
 
 from __future__ import annotations
 
-import ctypes
-import os
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from functools import cache
 from numbers import Real
-from pathlib import Path
 from typing import Any
 
-OPTIONS: dict[str, Any] = {"memory_budget": None, "progress": True}
+from .machine import machine_memory
 
 # Leaves room for the caller's own data and for the chunks that dask holds in flight.
 DEFAULT_BUDGET_SHARE = 0.25
-_CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+_DEFAULTS: dict[str, Any] = {"memory_budget": None, "progress": True}
+
+# For each option, the settings that have been made, by who made them. The last one holds.
+_Scope = dict[str, list[tuple[object, Any]]]
+_PROCESS: _Scope = {name: [(None, value)] for name, value in _DEFAULTS.items()}
+# A block's scope has its own lists for the options that it sets, and shares the others.
+_scopes: ContextVar[tuple[_Scope, ...]] = ContextVar("options", default=(_PROCESS,))
 _own_budget: ContextVar[int | None] = ContextVar("budget", default=None)
 
 
 class set_options:
     """Set options for the whole process, or inside a ``with`` block.
+
+    A block holds for its own thread or asyncio task, and for the work that xdecomp starts from it. Threads
+    that you start yourself follow the plain calls.
 
     Parameters
     ----------
@@ -41,23 +45,55 @@ class set_options:
     """
 
     def __init__(self, **options: Any) -> None:
-        if unknown := sorted(options.keys() - OPTIONS.keys()):
-            raise ValueError(f"Unknown option {unknown[0]!r}. The options are {', '.join(OPTIONS)}.")
+        if unknown := sorted(options.keys() - _DEFAULTS.keys()):
+            raise ValueError(f"Unknown option {unknown[0]!r}. The options are {', '.join(_DEFAULTS)}.")
         if options.get("memory_budget") is not None:
             options["memory_budget"] = parse_size("memory_budget", options["memory_budget"])
         if not isinstance(options.get("progress", True), bool):
             raise TypeError(f"progress must be True or False, not {options['progress']!r}.")
-        self._previous = {name: OPTIONS[name] for name in options}
-        OPTIONS.update(options)
+        self._options, self._made = options, [(_scopes.get()[-1][name], options[name]) for name in options]
+        for settings, value in self._made:
+            settings.append((self, value))
 
     def __enter__(self) -> None:
-        return None
+        # Only now is it known not to be a plain call. Taking back its own setting leaves other threads' alone.
+        while self._made:
+            settings, value = self._made.pop()
+            settings.remove((self, value))
+        _enter_scope(self._options)
 
     def __exit__(self, *exception: object) -> None:
-        OPTIONS.update(self._previous)
+        _leave_scope()
 
     def __repr__(self) -> str:
-        return f"xdecomp.set_options(**{OPTIONS})"
+        return f"xdecomp.set_options(**{current_options()})"
+
+
+def _enter_scope(options: dict[str, Any]) -> None:
+    scopes = _scopes.get()
+    _scopes.set((*scopes, scopes[-1] | {name: [(None, value)] for name, value in options.items()}))
+
+
+def _leave_scope() -> None:
+    _scopes.set(_scopes.get()[:-1] or (_PROCESS,))
+
+
+def option(name: str) -> Any:
+    return _scopes.get()[-1][name][-1][1]
+
+
+def current_options() -> dict[str, Any]:
+    return {name: option(name) for name in _DEFAULTS}
+
+
+@contextmanager
+def options_of(options: dict[str, Any]) -> Iterator[None]:
+    """For a task on another thread or machine: the `current_options` of the work that started it."""
+    _enter_scope(options)
+    try:
+        yield
+    finally:
+        _leave_scope()
 
 
 def parse_size(name: str, size: Any) -> int:
@@ -77,20 +113,8 @@ def parse_size(name: str, size: Any) -> int:
     return count
 
 
-@cache
-def machine_memory() -> int:
-    import psutil
-
-    # A container, such as Binder's, may have far less than its host.
-    limits = [path.read_text().strip() for path in map(Path, _CGROUP_LIMITS) if os.access(path, os.R_OK)]
-    if hasattr(psutil, "RLIMIT_AS"):
-        # As `ulimit -v` and batch schedulers set it. No limit reads as -1.
-        limits.append(str(psutil.Process().rlimit(psutil.RLIMIT_AS)[0]))
-    return min([int(psutil.virtual_memory().total), *(int(limit) for limit in limits if limit.isdigit())])
-
-
 def whole_budget(memory: int | None = None) -> int:
-    return OPTIONS["memory_budget"] or int(DEFAULT_BUDGET_SHARE * (memory or machine_memory()))
+    return option("memory_budget") or int(DEFAULT_BUDGET_SHARE * (memory or machine_memory()))
 
 
 def memory_budget(memory: int | None = None) -> int:
@@ -111,12 +135,6 @@ def budget_of(size: int) -> Iterator[None]:
         yield
     finally:
         _own_budget.reset(token)
-
-
-def return_freed_memory() -> None:
-    """glibc keeps what each thread has freed for that thread alone, which over a long read adds up."""
-    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
-        trim(0)
 
 
 def format_bytes(size: float) -> str:

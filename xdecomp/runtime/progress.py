@@ -1,8 +1,6 @@
-"""How much of a fit is done, as one fraction that only rises, and the bar that shows it."""
+"""How much of a fit is done, as one fraction that only rises."""
 
 from __future__ import annotations
-
-from typing import Any
 
 # A stage that does not say otherwise takes this share of the work left, which leaves room for any that follow.
 _DEFAULT_SHARE = 0.5
@@ -61,24 +59,3 @@ class Progress:
 
     def finish(self) -> None:
         self.start, self.width, self.parts = 1.0, 0.0, []
-
-
-class Bar:
-    """A widget in a notebook, a line on a terminal, and nothing where stderr is a file or a pipe."""
-
-    def __init__(self) -> None:
-        from tqdm import auto, notebook
-
-        hidden = False if issubclass(auto.tqdm, notebook.tqdm) else None
-        layout = "{desc} {percentage:3.0f}%|{bar}|"
-        self._bar: Any = auto.tqdm(total=1, leave=False, miniters=0, bar_format=layout, disable=hidden)
-
-    def show(self, text: str, fraction: float, seconds_left: float | None) -> None:
-        left = "" if seconds_left is None else f", about {self._bar.format_interval(seconds_left)} left"
-        self._bar.set_description_str(text + left, refresh=False)
-        self._bar.update(fraction - self._bar.n)
-
-    def close(self) -> None:
-        # A notebook keeps an unfinished bar, in red.
-        self._bar.n = 1
-        self._bar.close()

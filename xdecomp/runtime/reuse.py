@@ -12,6 +12,8 @@ from typing import Any, ParamSpec, TypeVar
 import numpy as np
 import xxhash
 
+from .notices import record_warnings, warn
+
 Arguments = ParamSpec("Arguments")
 Outcome = TypeVar("Outcome")
 
@@ -23,7 +25,8 @@ class Reuse:
     """Inside ``with reuse:``, a fit takes the statistics, Gram matrix and SVD from earlier fits in it.
 
     They are reused for the same data object with the same preprocessing arguments. Data in memory is
-    checksummed for each fit, so an edit in place is noticed. They are freed with this object.
+    checksummed for each fit, so an edit in place is noticed. Each fit gives the warnings that it would give
+    alone. What is kept is freed with this object.
 
     Examples
     --------
@@ -32,7 +35,7 @@ class Reuse:
     """
 
     def __init__(self) -> None:
-        self._calls: defaultdict[Any, deque[tuple[Any, bytes, Any]]] = defaultdict(lambda: deque(maxlen=2))
+        self._calls: defaultdict[Any, deque[tuple[Any, ...]]] = defaultdict(lambda: deque(maxlen=2))
 
     def __enter__(self) -> Reuse:
         _active.set((*_active.get(), self))
@@ -60,12 +63,15 @@ def reusable(
         key = {name: list(v) if isinstance(v, list) else v for name, v in given.items() if name not in hints}
         candidates = [entry for entry in calls if _same(entry[0], key)]
         checksum = _checksum(key) if candidates else None
-        for _, earlier, outcome in candidates:
+        for _, earlier, outcome, notices in candidates:
             if earlier == checksum:
+                for notice in notices:
+                    warn(*notice)
                 return outcome
-        outcome = function(*arguments, **options)
+        with record_warnings() as notices:
+            outcome = function(*arguments, **options)
         # Taken afterwards at first, because a call may load what was still in a file.
-        calls.append((key, checksum or _checksum(key), outcome))
+        calls.append((key, checksum or _checksum(key), outcome, notices))
         return outcome
 
     return call

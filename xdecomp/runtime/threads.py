@@ -9,18 +9,19 @@ from __future__ import annotations
 import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from contextvars import ContextVar, copy_context
-from functools import cache
+from functools import cache, partial
 from typing import Any, TypeVar
 
+from .machine import allowed_threads
 from .options import budget_of, memory_budget
+from .pool import Task
 
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
 
-# A pool starts threads only as it needs them, so this is only a ceiling.
+# Threads are started only as they are needed, so this is only a ceiling.
 MOST_THREADS = 256
 
 _threads: ContextVar[int | None] = ContextVar("threads", default=None)
@@ -47,14 +48,9 @@ def _blas() -> Any:
 
 
 @cache
-def _lock(process: int) -> threading.Lock:
-    """Keyed by process, as the pool is: a forked child inherits both, but not the threads behind them."""
-    return threading.Lock()
-
-
-@cache
-def _pool(process: int) -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(MOST_THREADS, thread_name_prefix="xdecomp")
+def _lock(process: int) -> threading.RLock:
+    """Keyed by process, since a forked child may inherit it held. An interrupted block's clean-up may re-enter."""
+    return threading.RLock()
 
 
 @contextmanager
@@ -105,7 +101,7 @@ def thread_count() -> int:
     with _lock(os.getpid()):
         counts = [count for own in _lowered.values() for _, count in own]
         counts += [library.num_threads for library in _blas().lib_controllers]
-    return min(max(counts) if counts else os.cpu_count() or 1, MOST_THREADS)
+    return min(max(counts) if counts else allowed_threads(), MOST_THREADS)
 
 
 @contextmanager
@@ -130,11 +126,13 @@ def map_threads(function: Callable[[Item], Outcome], items: Sequence[Item]) -> l
         with limited(1, budget, stop):
             return function(item)
 
-    others = []
+    others: list[Task[Outcome]] = []
     with hold_blas():
         try:
-            others += [_pool(os.getpid()).submit(copy_context().run, run, item) for item in items[1:]]
-            return [run(items[0]), *(future.result() for future in others)]
+            others.extend(Task(partial(copy_context().run, run, item)) for item in items[1:])
+            # In a copy too, so that no interrupt can leave the caller with this share and its stop.
+            return [copy_context().run(run, items[0]), *(task.result() for task in others)]
         finally:
             stop.set()
-            wait(others)
+            for task in others:
+                task.wait()
