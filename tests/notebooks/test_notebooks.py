@@ -9,18 +9,29 @@ from pathlib import Path
 import nbformat
 import pytest
 from nbclient import NotebookClient
+from nbformat.v4 import new_code_cell
 
 from tests.widgets import lab
 
 ROOT = Path(__file__).parents[2]
 NOTEBOOKS = sorted((ROOT / "notebooks").glob("*.ipynb"))
 
-# An explorer shows its errors in its status line, where they would not fail a cell.
-_CHECK_EXPLORERS = """
-import gc
-from xdecomp_widgets import Explorer
+# An explorer shows its errors in its status line, where they would not fail a cell. They are noted as they are made:
+# searching `gc.get_objects()` would lay hands on the tuples that a running fit is still building, a SystemError.
+_NOTE_EXPLORERS = """
+from xdecomp_widgets import Explorer as _Explorer
 
-for found in [one for one in gc.get_objects() if issubclass(type(one), Explorer)]:
+_explorers = []
+
+def _noting(self, *arguments, _init=_Explorer.__init__, **options):
+    _explorers.append(self)
+    _init(self, *arguments, **options)
+
+_Explorer.__init__ = _noting
+"""
+_CHECK_EXPLORERS = """
+assert bool(_explorers) == {explores}
+for found in _explorers:
     assert found.result is not None and "Done" in found.status.value, found.status.value
 """
 
@@ -30,7 +41,9 @@ def test_a_notebook_has_no_outputs_and_runs_without_a_warning(path, tmp_path):
     notebook = nbformat.read(path, as_version=4)
     assert not [cell for cell in notebook.cells if cell.get("outputs") or cell.get("execution_count")]
     assert "widgets" not in notebook.metadata
-    notebook.cells.append(nbformat.v4.new_code_cell(_CHECK_EXPLORERS))
+    explores = any(".explore(" in cell.source for cell in notebook.cells if cell.cell_type == "code")
+    notebook.cells.insert(0, new_code_cell(_NOTE_EXPLORERS))
+    notebook.cells.append(new_code_cell(_CHECK_EXPLORERS.format(explores=explores)))
     NotebookClient(notebook, timeout=300, resources={"metadata": {"path": tmp_path}}).execute()
     outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
     assert not [output.text for output in outputs if "warning" in output.get("text", "").lower()]

@@ -2,8 +2,11 @@
 
 import importlib
 import sys
+import threading
 import types
+from unittest.mock import MagicMock
 
+import array_api_strict
 import numpy as np
 import pytest
 import xarray as xr
@@ -81,11 +84,59 @@ def test_the_data_never_comes_to_the_host(method, move, monkeypatch):
     assert 0 < max(moved) <= values.size / 8
 
 
+@pytest.fixture
+def second_gpu(monkeypatch):
+    """As in CuPy, arithmetic fails unless its thread has entered the array's device."""
+    current = threading.local()
+
+    def enter(change):
+        return lambda *_: setattr(current, "depth", getattr(current, "depth", 0) + change)
+
+    def guarded(operation):
+        def run(*arguments, **options):
+            assert getattr(current, "depth", 0), f"{operation.__name__} ran outside the device"
+            return operation(*arguments, **options)
+
+        return run
+
+    array = stored(VALUES, "strict")
+    monkeypatch.setattr(type(array.device), "__enter__", enter(1), raising=False)
+    monkeypatch.setattr(type(array.device), "__exit__", enter(-1), raising=False)
+    for name in ("__matmul__", "__mul__", "__sub__", "__pow__"):
+        monkeypatch.setattr(type(array), name, guarded(getattr(type(array), name)))
+    for name in ("astype", "concat", "isnan", "reshape", "subtract", "take"):
+        monkeypatch.setattr(array_api_strict, name, guarded(getattr(array_api_strict, name)))
+
+
+@pytest.mark.parametrize("storage", ["strict", "dask_strict"])
+@pytest.mark.parametrize("method", ["cur", "gpower", "supsvd", "cv_fsa"])
+def test_every_thread_enters_the_device(method, storage, second_gpu):
+    values = VALUES.astype(np.float32)
+    with xdecomp.Reuse():
+        assert_same_answer(
+            method, METHODS[method](stored(values, storage), TARGET), METHODS[method](values, TARGET)
+        )
+
+
+@pytest.mark.parametrize("move", DEVICES.values(), ids=DEVICES)
+@pytest.mark.parametrize("edit", [1e-9, np.nan, np.inf])
+def test_a_checksum_on_the_device_sees_any_edit(move, edit):
+    values = VALUES.copy()
+    values[0, 0], values[5, 1], values[6, 2] = 1e200, np.nan, -np.inf
+    before = np.concatenate(device.checksum(move(values)))
+    assert np.array_equal(before, np.concatenate(device.checksum(move(values))))
+    assert before.size < values.size / 10
+    for row, column in ((0, 3), (9, 0), (599, 29), (5, 7)):
+        edited = values.copy()
+        edited[row, column] += edit
+        assert not np.array_equal(before, np.concatenate(device.checksum(move(edited))))
+
+
 def test_the_budget_follows_the_free_memory_of_the_device(monkeypatch):
     pool = types.SimpleNamespace(free_bytes=lambda: 10**9)
     monkeypatch.setitem(sys.modules, "cupy", types.SimpleNamespace(get_default_memory_pool=lambda: pool))
     monkeypatch.setattr(device.compat, "is_cupy_array", lambda array: True)
-    array = types.SimpleNamespace(device=types.SimpleNamespace(mem_info=(7 * 10**9, 80 * 10**9)))
+    array = types.SimpleNamespace(device=MagicMock(mem_info=(7 * 10**9, 80 * 10**9)))
     assert device.budget_beside(array) == 2 * 10**9
     with xdecomp.set_options(memory_budget=1000), limited(1, 100):
         assert device.budget_beside(array) == 100

@@ -10,7 +10,7 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.typing import NDArray
 
-from .device import beside, namespace, on_device, refuse_sparse_on_device, to_host
+from .device import beside, namespace, on_device, refuse_sparse_on_device, to_host, working_on
 
 Array: TypeAlias = NDArray[Any]
 Block: TypeAlias = Any
@@ -30,7 +30,8 @@ def as_block(chunk: Any, row_dims: int = 1) -> Block:
     shape = math.prod(chunk.shape[:row_dims]), math.prod(chunk.shape[row_dims:])
     refuse_sparse_on_device(chunk)
     if on_device(chunk):
-        return namespace(chunk).reshape(chunk, shape)
+        with working_on(chunk):
+            return namespace(chunk).reshape(chunk, shape)
     if isinstance(chunk, np.ma.MaskedArray):
         chunk = np.ma.filled(chunk.astype(np.result_type(chunk.dtype, np.float32)), np.nan)
     if not is_sparse(chunk):
@@ -130,10 +131,11 @@ def concatenate(blocks: Sequence[Block], axis: int) -> Block:
         return (sp.hstack if axis else sp.vstack)(parts, format=layout)
     if devices := [block for block in blocks if on_device(block)]:
         xp = namespace(devices[0])
-        parts = [block if on_device(block) else beside(block, devices[0]) for block in blocks]
-        if len({part.dtype for part in parts}) > 1:
-            parts = [xp.astype(part, xp.float64) for part in parts]
-        return xp.concat(parts, axis=axis)
+        with working_on(devices[0]):
+            parts = [block if on_device(block) else beside(block, devices[0]) for block in blocks]
+            if len({part.dtype for part in parts}) > 1:
+                parts = [xp.astype(part, xp.float64) for part in parts]
+            return xp.concat(parts, axis=axis)
     if axis == 1 and all(block.shape[1] == 1 for block in blocks):
         # Column-major, so that each source is one contiguous copy.
         return np.concatenate([block.T for block in blocks]).T

@@ -11,7 +11,7 @@ import numpy as np
 
 from ..runtime import format_bytes, limited, machine_memory, memory_budget, return_freed_memory
 from ..runtime.lockstep import submit
-from ..runtime.options import whole_budget
+from ..runtime.options import current_options, options_of, whole_budget
 from . import planner
 from .bands import Band, Fields, Held, assemble, in_order, restoring_order
 from .blocks import Array
@@ -114,7 +114,7 @@ class Chunked(Store):
                 # A run of positions is cut without a copy.
                 run = slice(positions[0], positions[-1] + 1) if np.all(np.diff(positions) == 1) else positions
                 own[band].append((cut, [pick(operand, run) for operand in along]))
-        setting = bands[0].plan, passes[0].axis, room.budget // room.threads, common
+        setting = bands[0].plan, passes[0].axis, current_options(), room.budget // room.threads, common
         (job,), parcels = graph.send([setting], everywhere=True), graph.send([own[band] for band in needed])
         graph.tasks |= self.source.graph([chunk for band in needed for chunk in bands[band].chunks])
         return {
@@ -224,9 +224,9 @@ def _pieces(store: Store, axis: int, bands: list[Band]) -> _Pieces:
 
 def _run_band(job: Parcel, own: Parcel, *chunks: Any) -> list[tuple[Any, list[Any]]]:
     """For each pass, its totals, and a list of the one band's stacks or block."""
-    plan, axis, budget, passes = job.content
+    plan, axis, options, budget, passes = job.content
     outcomes: list[tuple[Any, list[Any]]] = []
-    with limited(1, budget):
+    with options_of(options), limited(1, budget):
         band = in_memory(assemble(plan, chunks))
         for (recipe, step, shared, width), piece in zip(passes, own.content, strict=True):
             if piece is None:

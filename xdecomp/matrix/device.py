@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
 import array_api_compat as compat
 import numpy as np
 
 from ..runtime import memory_budget
+
+_CHECKSUM_CELLS = 2**24
 
 
 def on_device(array: Any) -> bool:
@@ -40,9 +43,9 @@ def beside(operand: Any, array: Any) -> Any:
 def to_host(array: Any) -> Any:
     if not on_device(array):
         return array
-    host = (
-        compat.to_device(array, "cpu") if compat.is_cupy_array(array) else np.from_dlpack(array, device="cpu")
-    )
+    with working_on(array):
+        is_cupy = compat.is_cupy_array(array)
+        host = compat.to_device(array, "cpu") if is_cupy else np.from_dlpack(array, device="cpu")
     return np.require(host, requirements="W")
 
 
@@ -58,13 +61,40 @@ def budget_beside(array: Any) -> int:
         return memory_budget()
     import cupy
 
-    return memory_budget(array.device.mem_info[0] + cupy.get_default_memory_pool().free_bytes())
+    with array.device:
+        return memory_budget(array.device.mem_info[0] + cupy.get_default_memory_pool().free_bytes())
+
+
+def checksum(array: Any) -> list[np.ndarray[Any, Any]]:
+    """A few numbers that change with any edit beyond rounding, found without bringing the array to the host.
+
+    They are randomly weighted sums along each row and down each column, with a code for what is not finite.
+    """
+    xp, random = namespace(array), np.random.default_rng(0)
+    with working_on(array):
+        lines = xp.reshape(array, (array.shape[0] if array.ndim else 1, math.prod(array.shape[1:])))
+        down, along = (beside(1 + random.random(size), array) for size in lines.shape)
+        step, sums = max(_CHECKSUM_CELLS // max(lines.shape[1], 1), 1), [np.array(array.shape)]
+        for start in range(0, lines.shape[0], step):
+            rows = slice(start, min(start + step, lines.shape[0]))
+            strip = xp.astype(lines[rows, :], xp.float64, copy=False)
+            if not xp.all(finite := xp.isfinite(strip)):
+                codes = xp.where(xp.isnan(strip), math.pi, math.e * xp.sign(strip))
+                strip = xp.where(finite, strip, codes)
+            sums += [to_host(down[rows] @ strip), to_host(strip @ along)]
+    return sums
+
+
+def working_on(array: Any) -> AbstractContextManager[None]:
+    """For all work on an array. CuPy computes on the thread's current GPU, which is the first until it is told."""
+    return _entered(compat.device(array)) if on_device(array) else nullcontext()
 
 
 @contextmanager
-def explaining_memory() -> Iterator[None]:
+def _entered(device: Any) -> Iterator[None]:
     try:
-        yield
+        with device if hasattr(device, "__enter__") else nullcontext():
+            yield
     except MemoryError as error:
         raise MemoryError(
             "The device that holds the data ran out of memory. Free some, lower the budget with "

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from collections.abc import Sequence
-from contextlib import nullcontext
 from itertools import pairwise
 from typing import Any
 
@@ -14,7 +13,7 @@ import scipy.sparse as sp
 from ..runtime import blas_threads, map_threads, report_reading
 from . import planner
 from .blocks import Array, Block, concatenate, cut, value_positions, with_values
-from .device import beside, dtype_of, explaining_memory, namespace, on_device
+from .device import beside, dtype_of, namespace, on_device, working_on
 from .joined import Joined
 from .store import Baseline, Partial, Step, Store, add_totals, pick, stacked_tile, window
 
@@ -78,7 +77,7 @@ class InMemory(Store):
             return totals
 
         # Where the budget has room for only one thread's totals, BLAS can still use the others.
-        with explaining_memory() if on_device(self.source) else blas_threads(threads == 1 and width > 256):
+        with working_on(self.source), blas_threads(threads == 1 and width > 256):
             if threads == 1 and thickness >= length and not isinstance(self.source, Joined):
                 return step(self._tile(axis, 0, length), *along, *shared)
             totals = map_threads(run, list(pairwise(self._edges(axis, 0, length, threads))))
@@ -91,8 +90,7 @@ class InMemory(Store):
     def _moved(self) -> InMemory:
         if not planner.is_worth_copying(self):
             return self
-        with explaining_memory() if on_device(self.source) else nullcontext():
-            block = self.block(dense=planner.is_held_dense(self))
+        block = self.block(dense=planner.is_held_dense(self))
         if planner.is_small(self) and not on_device(block) and not isinstance(block, Joined):
             block = block.astype(np.float64, copy=False)
         return in_memory(block)
@@ -155,7 +153,8 @@ class Dense(InMemory):
         if self.recipe.is_empty:
             return self.source
         if on_device(self.source):
-            return self._tile(0, 0, self.shape[0])
+            with working_on(self.source):
+                return self._tile(0, 0, self.shape[0])
         values = self.sweep(self.natural_axis, stacked_tile).stacks[0]
         return values.T if self.natural_axis else values
 
