@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from functools import cache
 
 import holoviews as hv
 import numpy as np
@@ -10,7 +11,9 @@ import pytest
 import xarray as xr
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
+from scipy.spatial.distance import cdist, pdist
 from xdecomp_widgets.plots.layer import outline, strongest
+from xdecomp_widgets.plots.marks import spread
 
 import xdecomp
 from tests.widgets.reading import elements, figures, only, panels, points, titles
@@ -244,3 +247,45 @@ def test_the_equator_in_single_precision_reads_as_zero():
     assert list(only(plot, hv.Curve)["name"]) == ["-1.1111", "-0.5556", "0", "0.5556", "1.1111"]
     plot = noise({"dose": [1e-6, 1e-3, 1, 10]}).decomp.cur(k=2).decomp.plot.leverage()
     assert only(plot, hv.Curve)["name"][0] == "1e-06"
+
+
+@cache
+def crowded():
+    """Ten picks that are all neighbours."""
+    return xdecomp.datasets.load_ostia().sst[:, :, ::4].decomp.cur(n_columns=10, method="leverage")
+
+
+def test_neighbouring_picks_get_numbers_apart_with_lines_to_their_cells():
+    plot, picks = crowded().decomp.plot.picks(), crowded().decomp.selected().reset_index()
+    (figure,), places = figures(plot), only(plot, hv.Labels).array(["x", "y"]).astype(float)
+    spans = [side.end - side.start for side in (figure.x_range, figure.y_range)]
+    pixels = np.array([figure.width - 150, figure.height - 110]) / spans
+    assert pdist(picks[["longitude", "latitude"]] * pixels).min() < 8
+    assert pdist(places * pixels).min() > 13
+    np.testing.assert_array_equal(
+        only(plot, hv.Segments).array(), np.c_[picks[["longitude", "latitude"]], places]
+    )
+
+
+@settings(max_examples=15, deadline=None, derandomize=True)
+@given(st.integers(1, 30), st.floats(0.01, 1), st.integers(0, 1000))
+def test_spread_discs_cover_no_other_disc_or_place(count, share, seed):
+    frame = np.array([20.0, 8])
+    places = np.random.default_rng(seed).random((count, 2)) * share * frame
+    discs = spread(places, frame)
+    assert pdist(discs).min(initial=1) >= 1
+    assert (cdist(discs, places) + np.eye(count)).min() > 0.75
+    alone = (cdist(places, places) + np.eye(count)).min(axis=1) >= 1
+    np.testing.assert_array_equal(discs[alone], places[alone])
+
+
+def test_rings_are_hollow_show_on_dark_and_light_cells_and_are_in_the_legend(ocean):
+    for plot in (
+        ocean.decomp.cur(k=2).decomp.plot.leverage(),
+        ocean.decomp.gpower(1, n_nonzero=4).decomp.plot.weights(),
+    ):
+        (figure,) = figures(plot)
+        rings = [one.glyph for one in figure.renderers[1:] if one.glyph.fill_alpha == 0]
+        assert [ring.line_color for ring in rings] == ["white", "#222222"]
+        assert [item.label.value for item in figure.legend.items] == ["selected"]
+        assert all(one.glyph.fill_alpha == 0 or one.glyph.fill_color.field for one in figure.renderers[1:])

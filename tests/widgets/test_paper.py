@@ -3,15 +3,19 @@
 from itertools import product
 
 import holoviews as hv
+import matplotlib
 import numpy as np
 import pytest
 import xarray as xr
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.colors import to_hex
 from PIL import Image
+from scipy.spatial.distance import pdist
+from xdecomp_widgets.plots.page import Numbers
 
 import xdecomp
-from tests.widgets.reading import figures, only, panels
-from tests.widgets.test_geometry import noise
+from tests.widgets.reading import cancer, figures, only, panels
+from tests.widgets.test_geometry import crowded, noise
 from tests.widgets.test_plots import _KINDS, fitted
 
 PAPER = {"backend": "matplotlib"}
@@ -80,7 +84,52 @@ def test_a_map_is_saved_in_each_format_at_the_width_of_a_page(tmp_path):
     for suffix, start in {"pdf": b"%PDF", "svg": b"<?xml", "png": b"\x89PNG"}.items():
         hv.save(plot, tmp_path / f"map.{suffix}", dpi=100)
         assert (tmp_path / f"map.{suffix}").read_bytes().startswith(start)
-    assert Image.open(tmp_path / "map.png").width == pytest.approx(700, abs=30)
+    assert Image.open(tmp_path / "map.png").width == pytest.approx(700, abs=3)
+
+
+def test_a_pdf_embeds_no_type_3_font(tmp_path):
+    with matplotlib.rc_context({"pdf.fonttype": 3}):
+        hv.save(xdecomp.plot_losses(**PAPER), tmp_path / "plot.pdf")
+    written = (tmp_path / "plot.pdf").read_bytes()
+    assert b"/FontFile2" in written
+    assert b"/Type3" not in written
+
+
+@pytest.mark.parametrize("name", ["cur", "cv_fsa"])
+def test_a_figure_for_one_column_stacks_its_panels_and_stays_readable(name):
+    fit = fitted(name) if name != "cur" else crowded()
+    figure = hv.render(fit.decomp.plot(**PAPER).opts(title="One column", fig_inches=(3.5, 2)))
+    figure.draw_without_rendering()
+    upper, lower = (axes for axes in figure.axes if axes.get_title())
+    assert figure.get_figwidth() == 3.5
+    assert upper.get_tightbbox().y0 >= lower.get_tightbbox().y1
+    assert min(*upper.bbox.size, *lower.bbox.size) > 0.75 * figure.dpi
+    (heading,) = figure.texts
+    assert heading.get_size() <= 9
+    assert heading.get_window_extent().y0 >= upper.get_tightbbox().y1
+    for artist in upper.artists:
+        assert isinstance(artist, Numbers)
+        assert pdist(artist.centres()).min() >= artist.points * figure.dpi / 72
+    assert len(upper.artists) == (name == "cur")
+
+
+def test_a_size_that_has_room_is_kept():
+    for plot, inches in ((fitted("fsa").decomp.plot.coef, (3.5, 2)), (fitted("fsa").decomp.plot, (6.5, 3.5))):
+        assert tuple(hv.render(plot(**PAPER).opts(fig_inches=inches)).get_size_inches()) == inches
+
+
+def test_one_bar_or_cell_does_not_fill_its_frame():
+    fits = [
+        cancer().decomp.fsa("mean area", k=1),
+        cancer().decomp.fsa("diagnosis", "multinomial", k=1, s=0.01),
+        cancer().decomp.cur(n_columns=1),
+        cancer().decomp.var_exp(1),
+    ]
+    for fit in fits:
+        axes = frames(fit.decomp.plot(**PAPER))[0][0]
+        (canvas := FigureCanvasAgg(axes.figure)).draw()
+        middle = np.asarray(canvas.copy_from_bbox(axes.bbox))
+        assert 0.02 < (np.ptp(middle[..., :3], axis=2) > 60).mean() < 0.3
 
 
 @pytest.mark.parametrize(

@@ -14,9 +14,10 @@ from numpy.typing import NDArray as Array
 from .coordinates import texts, ticks
 from .layer import outline
 from .maps import colours
-from .style import BLUE, CYCLE, HEIGHT, INK, ORANGE, Panel, counted, height_for, panel, styled
+from .marks import haloed
+from .style import BLUE, CYCLE, HEIGHT, INK, ORANGE, Panel, bar_width, counted, height_for, panel, styled
 
-_MOST_DOTS = 60
+_MOST_DOTS, _FEWEST_ROWS = 60, 4
 _MOST_LINEAR_COUNTS, _PLACE_OF_ZERO = 30, 0.5
 
 
@@ -89,12 +90,11 @@ def curves(
 
 def star(x: Any, y: Any, label: str) -> Any:
     points = hv.Scatter(([x], [y]), "x", "y", label=label)
-    return styled(points, marker="star", size=15, color=ORANGE)
+    return styled(points, marker="star", size=15, fill_color=ORANGE, line_color="white")
 
 
 def ring(x: Any, y: Any, label: str) -> Any:
-    points = hv.Scatter(([x], [y]), "x", "y", label=label)
-    return styled(points, size=19, fill_alpha=0, line_color=INK, line_width=2)
+    return hv.Overlay(haloed(hv.Scatter(([x], [y]), "x", "y", label=label), 19, width=2))
 
 
 def rule(x: float, low: float, high: float, label: str, colour: str = INK, dash: str = "dashed") -> Any:
@@ -118,8 +118,8 @@ def band(x: Array, middle: Array, spread: Array) -> Any:
 def upright_bars(x: Array, y: Array, names: Sequence[str], label: str = "") -> Any:
     """Bars on a numeric axis, which curves can share."""
     kept = outline(y)
-    x, y = x[kept], y[kept]
-    bars = hv.Rectangles((x - 0.4, 0 * y, x + 0.4, y, x), ["x", "y", "right", "top"], "place", label=label)
+    x, y, half = x[kept], y[kept], bar_width(2 * len(kept)) / 2
+    bars = hv.Rectangles((x - half, 0 * y, x + half, y, x), ["x", "y", "right", "top"], "place", label=label)
     hover = [(names[0], "@place"), (names[1], "@top")]
     return styled(bars, hover, color=BLUE, line_color=None, show_legend=bool(label))
 
@@ -140,9 +140,10 @@ def component_places(fit: xr.Dataset) -> tuple[Array, dict[str, Any]]:
     """Where the components lie across a panel, and its options. A user may have given them names."""
     components = np.atleast_1d(fit["component"])
     if components.dtype.kind in "iuf":
-        return components, {"whole": True}
+        return components, {"whole": True, "xlim": (components.min() - 0.6, components.max() + 0.6)}
     places = np.arange(1, len(components) + 1)
-    return places, {"xticks": ticks(places, texts(components), 12, 12, side_by_side=True)}
+    names = ticks(places, texts(components), 12, 12, side_by_side=True)
+    return places, {"xticks": names, "xlim": (0.4, len(places) + 0.6)}
 
 
 def heat_map(
@@ -175,6 +176,8 @@ def heat_map(
         written = [f"{value:z.{decimals}f}" if 0 <= decimals <= 4 else f"{value:.3g}" for value in flat]
         figures = hv.Labels((x, y, written, ink), ["x", "y"], ["text", "ink"])
         layers.append(styled(figures, text_color="ink", text_font_size="8pt"))
+    # A row or two would otherwise fill the frame.
+    margin = 0.5 + signed * max(_FEWEST_ROWS - len(values), 0) / 2
     return panel(
         layers,
         title,
@@ -183,7 +186,7 @@ def heat_map(
         xticks=ticks(np.arange(values.shape[1]), across[1], 12, 12, side_by_side=True),
         yticks=ticks(np.arange(values.shape[0]), up[1], len(values) if signed else 10, 28),
         xlim=(-0.5, values.shape[1] - 0.5),
-        ylim=(-0.5, values.shape[0] - 0.5),
+        ylim=(-margin, len(values) - 1 + margin),
         invert_yaxis=signed,
         height=height_for(len(values)) if signed else HEIGHT,
         show_grid=False,

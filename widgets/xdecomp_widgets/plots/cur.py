@@ -19,7 +19,7 @@ from . import charts
 from .coordinates import distinct, labels
 from .kinds import values_of
 from .layer import Layer
-from .style import BLUE, GREY, INK, ORANGE, Panel, counted, height_for, panel, styled
+from .style import BLUE, GREY, INK, ORANGE, Panel, bar_width, counted, height_for, panel, styled
 from .var_exp import variance
 from .views import draw, is_table, top_of
 
@@ -72,6 +72,9 @@ def picks(fit: xr.Dataset, top: int | None = None) -> list[Panel]:
     if is_table(layer) and not layer.axis.is_flat:
         return [_ordered_names(fit, layer, layer.marks[: top_of(layer, top)])]
     errors = layer.axis.flatten(fitted.single("prediction_sd"))
+    if fit["standardize"] and fit["prediction_sd"].attrs.get("scale") == "data":
+        # Fields in different units share one colour scale, which is that of the curve beside them.
+        errors = errors * fitted.multiplier
     return draw(replace(layer, values=errors, quantity=_error_name(fit)), top)
 
 
@@ -88,7 +91,11 @@ def _ordered_names(fit: xr.Dataset, layer: Layer, shown: Array) -> Panel:
     numbered = [f"{number}. {name}" for number, name in enumerate(distinct(names, 24), 1)]
     bars = hv.Bars((numbered, left, names), "label", ["value", "name"])
     bars = styled(
-        bars, [("pick", "@name"), (quantity, "@value")], color=ORANGE, line_color=None, bar_width=0.75
+        bars,
+        [("pick", "@name"), (quantity, "@value")],
+        color=ORANGE,
+        line_color=None,
+        bar_width=bar_width(len(shown)),
     )
     title = layer.title + (f" · first {len(shown)}" if len(shown) < len(layer.marked) else "")
     sides: dict[str, Any] = {

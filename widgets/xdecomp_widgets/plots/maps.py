@@ -14,12 +14,11 @@ from xdecomp.labels import Axis
 
 from .coordinates import Ruler, caption, geographic, labels, rounded, ruler, texts, ticks, unwrapped
 from .layer import Layer, magnitude, thinned
+from .marks import haloed, is_numbered, numbers
 from .style import (
     DIVERGING,
     GREY,
-    INK,
     MASK,
-    ORANGE,
     SEQUENTIAL,
     WIDE,
     WIDTH,
@@ -35,8 +34,6 @@ _MOST_PIXELS, _MOST_CELLS, _MOST_POINTS = 120_000, 12_000, 5000
 _MOST_SHEETS = 4
 _WIDE_ASPECT = 2.6
 _MOST_SIGNED_MARKS = 60
-_MOST_NUMBERED = 30
-NUMBERED_SIZE = 15
 
 
 def colours(values: Array, signed: bool, quantity: str) -> dict[str, Any]:
@@ -57,14 +54,6 @@ def colours(values: Array, signed: bool, quantity: str) -> dict[str, Any]:
             "major_label_text_font_size": "8pt",
         },
     }
-
-
-def rank_labels(layer: Layer, x: Array, y: Array) -> list[Any]:
-    """The numbers to write on the marks at these places, while they are few enough to read."""
-    if layer.ranks is None or not 0 < layer.ranks.max() <= _MOST_NUMBERED:
-        return []
-    numbers = hv.Labels((x, y, layer.ranks[layer.marks].astype(int).astype(str)), ["x", "y"], "text")
-    return [styled(numbers, text_color="white", text_font_size="7pt", show_legend=False)]
 
 
 def grid_maps(layer: Layer) -> list[Panel]:
@@ -265,28 +254,31 @@ def _framed(
     **options: Any,
 ) -> Panel:
     """A map with its selection marked, in a frame as near to its true shape as stays readable."""
-    layers = list(base)
-    if layer.marked is not None:
-        # Where colour already tells zero from non-zero, many rings would only hide it.
-        count = 0 if layer.signed and len(layer.marked) > _MOST_SIGNED_MARKS else len(layer.marks)
-        # Where coloured marks overlap, the strongest goes on top.
-        drawn = np.arange(count)[:: -1 if layer.signed else 1]
-        points = _points(layer, (marks[0][drawn], marks[1][drawn]), layer.marks[drawn], layer.mark_name())
-        look: dict[str, Any] = {"fill_color": ORANGE, "line_color": "white"}
-        if layer.signed:
-            # A cell may be smaller than a pixel, so its mark repeats its colour.
-            look = colours(layer.values, True, layer.quantity) | {"fill_color": "value", "line_color": INK}
-            look["colorbar"] = False
-        numbers = rank_labels(layer, *marks)
-        size = NUMBERED_SIZE if numbers else 9 if count <= _MOST_SIGNED_MARKS else 5
-        layers += [styled(points, _hover(layer), size=size, **look), *numbers]
-        if numbers:
-            # Picks often lie on the edge, where the frame would cut their numbers.
-            options = {"padding": (0.015, 0.09 if aspect > _WIDE_ASPECT else 0.04)} | options
     width = WIDE if aspect > _WIDE_ASPECT else WIDTH
-    height = int(np.clip((width - 150) / aspect, 110, 300)) + 105
-    options = {"show_legend": not layer.signed, "padding": 0, "show_grid": False} | options
-    return panel(layers, layer.title, *titles, width=width, height=height, **options)
+    frame = width - 150, int(np.clip((width - 150) / aspect, 110, 300))
+    # Where colour already tells zero from non-zero, many rings would only hide it.
+    is_marked = layer.marked is not None and not (layer.signed and len(layer.marked) > _MOST_SIGNED_MARKS)
+    layers = list(base)
+    if is_marked and is_numbered(layer):
+        points = _points(layer, marks, layer.marks, layer.mark_name())
+        layers += numbers(layer, points, _hover(layer), base[0], frame)
+        # Picks often lie on the edge, where the frame would cut their numbers.
+        options = {"padding": (0.015, 0.09 if aspect > _WIDE_ASPECT else 0.04)} | options
+    elif is_marked:
+        layers += _rings(layer, marks)
+    options = {"show_legend": is_marked, "padding": 0, "show_grid": False} | options
+    return panel(layers, layer.title, *titles, width=width, height=frame[1] + 105 + 20 * is_marked, **options)
+
+
+def _rings(layer: Layer, places: tuple[Array, Array]) -> list[Any]:
+    size = 9 if layer.signed else 11 if len(layer.marks) <= _MOST_SIGNED_MARKS else 6
+    rings = haloed(_points(layer, places, layer.marks, layer.mark_name()), size, _hover(layer))
+    if not layer.signed:
+        return rings
+    # A cell may be smaller than a pixel, so its mark repeats its colour. The strongest goes on top.
+    fills = hv.Scatter(np.c_[*places, layer.values[layer.marks]][::-1], "x", ["y", "value"])
+    look = colours(layer.values, True, layer.quantity) | {"colorbar": False, "show_legend": False}
+    return [rings[0], styled(fills, size=size, fill_color="value", line_alpha=0, **look), rings[1]]
 
 
 def point_map(layer: Layer) -> Panel:

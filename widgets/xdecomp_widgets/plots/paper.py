@@ -7,6 +7,8 @@ from functools import partial
 from typing import Any
 
 import holoviews as hv
+import matplotlib
+import numpy as np
 from matplotlib.colors import ListedColormap
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.lines import Line2D
@@ -14,13 +16,15 @@ from matplotlib.patches import Patch
 from matplotlib.text import Text
 from matplotlib.ticker import Formatter, FuncFormatter, MaxNLocator, NullLocator
 
+from . import page
+from .marks import DISC, NUMBERS
 from .style import GRID, WIDE, Panel, apart, columns_for, has_whole_ticks, options_of, width_of
 
 # Two panels side by side then fill the seven inches of a journal's page.
 _PIXELS_PER_INCH = WIDE / 7
 _POINTS_PER_PIXEL = 0.65
 _PIXELS_PER_LETTER = 7.5
-_SMALL, _LARGE = 7, 8
+_SMALL, _LARGE, _HEADING = 7, 8, 9
 # Stands for the aspect "auto", with which HoloViews cannot size a layout.
 _FILL = 1.001
 
@@ -32,21 +36,30 @@ _SAME_IN_BOTH = (
 
 def figure(panels: Sequence[Panel]) -> Any:
     """The counterpart of `style.arrange`."""
+    # Journals refuse Matplotlib's default, Type 3. It reads this as a file is written, so no figure can hold it.
+    matplotlib.rcParams.update({"pdf.fonttype": 42, "ps.fonttype": 42})
     columns = min(columns_for(panels), len(panels))
     heights = [options_of(one)["height"] for one in panels]
     rows = [max(heights[first : first + columns]) for first in range(0, len(panels), columns)]
     inches = columns * max(map(width_of, panels)) / _PIXELS_PER_INCH, sum(rows) / _PIXELS_PER_INCH
-    styled = [_restyled(apart(one), rows) for one in panels]
+    styled = [_restyled(apart(one), heights) for one in panels]
     if len(styled) == 1:
         return styled[0].opts(backend="matplotlib", fig_inches=inches)
     layout = hv.Layout(styled).cols(columns)
     return layout.opts(
-        backend="matplotlib", fig_inches=inches, shared_axes=False, sublabel_format="", title=""
+        backend="matplotlib",
+        fig_inches=inches,
+        shared_axes=False,
+        sublabel_format="",
+        title="",
+        fontsize={"title": _HEADING},
     )
 
 
-def _restyled(panel: Panel, rows: Sequence[int]) -> Panel:
+def _restyled(panel: Panel, heights: Sequence[int]) -> Panel:
     options = options_of(panel)
+    numbers = [layer for layer in panel if layer.group == NUMBERS and isinstance(layer, hv.Labels)]
+    panel = panel.clone([layer for layer in panel if layer.group != NUMBERS])
     for layer in panel:
         layer.opts(backend="matplotlib", framewise=True, axiswise=True, show_legend=False, **_look(layer))
     shared = {name: options[name] for name in _SAME_IN_BOTH if options.get(name) is not None}
@@ -58,7 +71,9 @@ def _restyled(panel: Panel, rows: Sequence[int]) -> Panel:
         options=options,
         whole=has_whole_ticks(panel),
         width=width_of(panel),
-        rows=rows,
+        heights=heights,
+        numbers=numbers,
+        dates=panel.get(0).dimension_values(0, expanded=False).dtype.kind == "M",
         keys=[key for layer in panel for key in _legend_keys(layer)]
         if options.get("show_legend", True)
         else [],
@@ -162,24 +177,33 @@ def _finish(
     options: dict[str, Any],
     whole: bool,
     width: int,
-    rows: Sequence[int],
+    heights: Sequence[int],
+    numbers: Sequence[Any],
+    dates: bool,
     keys: list[tuple[str, Any]],
     bar: tuple[int, str] | None,
 ) -> None:
     """What HoloViews has no option for, or places where Matplotlib's layout cannot make room for it."""
     axes, canvas = plot.handles["axis"], plot.handles["fig"]
-    canvas.set_layout_engine("constrained", h_pad=0.06)
+    canvas.set_layout_engine("constrained")
+    page.regrid(axes, heights)
     grid = axes.get_gridspec()
-    grid.figure, grid.wspace, grid.hspace = canvas, None, None
-    if grid.nrows == len(rows):
-        grid.set_height_ratios(rows)
-        if rows[axes.get_subplotspec().rowspan.start] > 1.4 * options["height"]:
-            # Beside a long list of names, a curve would be stretched to its length.
-            axes.set(box_aspect=options["height"] / width, anchor="N")
+    if (
+        grid.ncols > 1
+        and grid.get_height_ratios()[axes.get_subplotspec().rowspan.start] > 1.4 * options["height"]
+    ):
+        # Beside a long list of names, a curve would be stretched to its length.
+        axes.set(box_aspect=options["height"] / width, anchor="N")
     if plot.aspect == _FILL:
         axes.set_aspect("auto")
+    if options.get("invert_axes"):
+        # HoloViews ends the axis at the outer bars, so that one alone would fill the frame.
+        axes.set_ylim(axes.get_yticks().min() - 0.6, axes.get_yticks().max() + 0.6)
     axes.yaxis.set_inverted(options.get("invert_yaxis", False))
-    _set_ticks(axes, options, whole)
+    _set_ticks(axes, options, whole, dates)
+    for words in numbers:
+        places = np.c_[axes.convert_xunits(words["at_x"]), words["at_y"]]
+        axes.add_artist(page.Numbers(places, words["text"], _POINTS_PER_PIXEL * DISC))
     axes.spines[["top", "right"]].set_visible(bar is not None)
     axes.spines[:].set_linewidth(0.5)
     axes.grid(False)
@@ -200,7 +224,8 @@ def _finish(
     if keys:
         # A curve and its dots have one label, and the curve stands for both.
         symbols = {label: next(one for other, one in keys if other == label) for label, _ in keys}
-        lengths, room = [len(label) + 6 for label in symbols], width / _PIXELS_PER_LETTER
+        lengths = [len(label) + 6 for label in symbols]
+        room = canvas.get_figwidth() / grid.ncols * _PIXELS_PER_INCH / _PIXELS_PER_LETTER
         per_row = len(symbols) if sum(lengths) <= 1.1 * room else max(int(room // max(lengths)), 1)
         place = {"loc": "upper center", "bbox_to_anchor": (0.5, 0), "borderaxespad": 3.9, "borderpad": 0}
         look = {
@@ -214,11 +239,13 @@ def _finish(
     # Labels are the user's, so a dollar sign in them is no formula.
     for text in canvas.findobj(Text):
         text.set_parse_math(False)
+    if axes is page.panels_beside(axes)[-1]:
+        page.make_room(axes, plot.subplot)
     # HoloViews remembers each figure's crop by its address, which a later figure may have too.
     plot.renderer.drawn.pop(id(canvas), None)
 
 
-def _set_ticks(axes: Any, options: dict[str, Any], whole: bool) -> None:
+def _set_ticks(axes: Any, options: dict[str, Any], whole: bool, dates: bool) -> None:
     axes.tick_params(labelsize=_SMALL, width=0.5, length=2)
     for side, axis in (("x", axes.xaxis), ("y", axes.yaxis)):
         given = options.get(f"{side}ticks")
@@ -229,7 +256,7 @@ def _set_ticks(axes: Any, options: dict[str, Any], whole: bool) -> None:
             axis.set_view_interval(*limits, ignore=True)
         elif axis.get_scale() == "log":
             axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
-        elif axis.get_converter() is not None:
+        elif dates and side == "x":
             axis.set_major_formatter(ConciseDateFormatter(locator := AutoDateLocator(minticks=3, maxticks=7)))
             axis.set_major_locator(locator)
         elif not (side == "y" and options.get("invert_axes")):
@@ -238,6 +265,7 @@ def _set_ticks(axes: Any, options: dict[str, Any], whole: bool) -> None:
                     given or (7 if side == "x" else "auto"),
                     steps=[1, 2, 5, 10],
                     integer=whole and side == "x",
+                    min_n_ticks=1 if whole and side == "x" else 2,
                 )
             )
             axis.set_major_formatter(FuncFormatter(lambda value, _: Formatter.fix_minus(f"{value:.9g}")))

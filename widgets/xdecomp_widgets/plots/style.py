@@ -57,6 +57,11 @@ def height_for(rows: int) -> int:
     return max(HEIGHT, 14 * rows + 110)
 
 
+def bar_width(count: int) -> float:
+    """The share of its row that each of this many bars fills. A few stay as thin as eight would be."""
+    return 0.75 * min(count / 8, 1)
+
+
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 

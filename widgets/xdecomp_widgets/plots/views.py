@@ -11,8 +11,9 @@ from numpy.typing import NDArray as Array
 
 from .coordinates import Ruler, distinct, fields, geographic, labels, ruler
 from .layer import Layer, magnitude, outline, strongest
-from .maps import NUMBERED_SIZE, grid_maps, point_map, rank_labels
-from .style import BLUE, GREY, ORANGE, PALE, Panel, height_for, panel, styled
+from .maps import grid_maps, point_map
+from .marks import is_numbered, numbers
+from .style import BLUE, GREY, HEIGHT, ORANGE, PALE, WIDTH, Panel, bar_width, height_for, panel, styled
 
 TOP = 20
 _MOST_BARS, _MOST_DEFAULT_BARS = 500, 100
@@ -89,7 +90,7 @@ def bars(layer: Layer, top: int) -> Panel:
     also = {f"also{number}": caption for number, caption in enumerate(layer.also)}
     hover += [(caption, f"@{name}") for name, caption in also.items()]
     columns = distinct(names), values, names, groups, *(other[shown] for other in layer.also.values())
-    thickness = 0.75 * min(len(shown) / 8, 1)
+    thickness = bar_width(len(shown))
     low, high = np.nanmin([0, *values]), np.nanmax([0, *values])
     element = hv.Bars(columns, "label", ["value", "name", "status", *also])
     element = styled(element, hover, color="status", cmap=palette, line_color=None, bar_width=thickness)
@@ -137,9 +138,10 @@ def along(layer: Layer) -> Panel:
         layers = [styled(series(layer, hv.Spikes), hover, color=colour, line_width=1.5)]
     if layer.marked is not None:
         marks = _at(layer, hv.Scatter, line.places, layer.marks, layer.mark_name())
-        numbers = rank_labels(layer, line.places[layer.marks], layer.values[layer.marks])
-        size = NUMBERED_SIZE if numbers else 6 if len(layer.marks) < 200 else 3
-        layers += [styled(marks, hover, color=ORANGE, size=size), *numbers]
+        if is_numbered(layer):
+            layers += numbers(layer, marks, hover, layers[0], (WIDTH - 90, HEIGHT - 120))
+        else:
+            layers.append(styled(marks, hover, color=ORANGE, size=6 if len(layer.marks) < 200 else 3))
     keys = layer.axis.flat_keys(np.array([0, layer.axis.size - 1]))
     numbered = len(keys) == 1 and np.array_equal(keys.popitem()[1], line.places[[0, -1]])
     xlabel = line.title if line.is_scale or numbered else f"{line.title}, by position"
