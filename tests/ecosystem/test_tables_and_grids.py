@@ -20,7 +20,7 @@ PLAIN = pd.DataFrame(VALUES, columns=list("abcdefgh"))
 PAIRS = pd.MultiIndex.from_product([["north", "south"], range(24)], names=["site", "visit"])
 
 # Folds along time are blocks, where other folds are random.
-SAME_FOLDS = {"cv_fsa": {"cv": KFold(3)}, "fsa": {"cv": KFold(3)}}
+SAME_FOLDS = {name: {"cv": list(KFold(3).split(range(48)))} for name in ("fsa", "cv_fsa")}
 
 TABLES = {
     "nullable": PLAIN.astype({"a": "Int64", "b": "Float64", "c": "boolean"}),

@@ -112,8 +112,8 @@ def _dates(table: Table, observations: Axis) -> Iterator[tuple[Any, Array]]:
 
 
 def _holds_dates(values: Any) -> bool:
-    first = next((value for value in values[:_PROBED] if not pd.isna(value)), None)
+    first = next(iter(pd.Series(values[:_PROBED]).dropna()), None)
     if isinstance(first, str):
         return bool(_ISO_DATE.fullmatch(first)) and pd.api.types.infer_dtype(np.asarray(values)) == "string"
     is_date = isinstance(first, date | pd.Period) or hasattr(first, "calendar")
-    return is_date and all(type(value) is type(first) or pd.isna(value) for value in values)
+    return is_date and len(set(map(type, pd.Series(values).dropna()))) == 1
