@@ -14,12 +14,21 @@ from sklearn.utils import estimator_checks, get_tags
 
 import xdecomp
 from tests.methods import problem
-from xdecomp.sklearn import CURSelector, FSAClassifier, FSARegressor, GPowerPCA, StabilitySelector, SupSVD
+from xdecomp.sklearn import (
+    CURSelector,
+    FSAClassifier,
+    FSARegressor,
+    FSASelector,
+    GPowerPCA,
+    StabilitySelector,
+    SupSVD,
+)
 
 VALUES, TARGET = problem(200, 12, density=0.8)
 TABLE = pd.DataFrame(VALUES, columns=list("abcdefghijkl"))
 CLASSES = np.array(["low", "middle", "high"])[np.digitize(TARGET, np.quantile(TARGET, [0.3, 0.7]))]
-ESTIMATORS = [CURSelector(), GPowerPCA(), SupSVD(), FSARegressor(), FSAClassifier()]
+# The checks fit hundreds of times, so only the cheapest of FSA's estimators uses all ten folds.
+ESTIMATORS = [CURSelector(), GPowerPCA(), SupSVD(), FSARegressor(), FSAClassifier(cv=2), FSASelector(1)]
 
 
 def expected_failures(estimator):

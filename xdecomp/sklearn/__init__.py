@@ -4,7 +4,16 @@ Each keeps the function's whole result as `result_`, for ``.decomp.summary()`` a
 """
 
 from .components import GPowerPCA, SupSVD
-from .models import FSAClassifier, FSARegressor
-from .selectors import CURSelector, StabilitySelector
+from .models import FSAClassifier, FSARegressor, FSASurvival
+from .selectors import CURSelector, FSASelector, StabilitySelector
 
-__all__ = ["CURSelector", "FSAClassifier", "FSARegressor", "GPowerPCA", "StabilitySelector", "SupSVD"]
+__all__ = [
+    "CURSelector",
+    "FSAClassifier",
+    "FSARegressor",
+    "FSASelector",
+    "FSASurvival",
+    "GPowerPCA",
+    "StabilitySelector",
+    "SupSVD",
+]

@@ -15,6 +15,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from ..arguments import check_number
+from ..labels import listing
 from ..labels.reading.dataframes import all_sparse, as_pandas
 from ..labels.reading.frame import Frame, Labelled
 from ..labels.reading.values import plain_values, units_of
@@ -40,7 +41,7 @@ class Estimator(BaseEstimator):
     def _training_data(self, X: Any, y: Any = "no_validation", **checks: Any) -> tuple[Labelled, Any]:
         """X with its feature names as labels, and y. As everywhere in scikit-learn, rows match by position."""
         self._units = units_of(X, {})
-        X, y = self._plain(X), _checked_gaps(y, "y")
+        X, y = self._plain(X), checked_gaps(y, "y")
         checked = self._validated(X, y, ensure_min_samples=2, **checks)
         X, y = checked if isinstance(checked, tuple) else (checked, None)
         names = getattr(self, "feature_names_in_", None)
@@ -60,9 +61,20 @@ class Estimator(BaseEstimator):
 
     def _plain(self, X: Any) -> Any:
         """scikit-learn would drop a mask, units or a Polars table's names without a word."""
-        if (table := as_pandas(X)) is not X:
+        if isinstance(table := as_pandas(X), pd.DataFrame):
+            _refuse_categories(table)
+        if table is not X:
             return table.reset_index(drop=True)
         return all_sparse(plain_values(X, getattr(self, "_units", None)))
+
+
+def _refuse_categories(table: pd.DataFrame) -> None:
+    unordered = [isinstance(dtype, pd.CategoricalDtype) and not dtype.ordered for dtype in table.dtypes]
+    if any(unordered):
+        raise TypeError(
+            f"X has the categorical columns {listing(table.columns[unordered])}, but this estimator needs numbers "
+            "there. Convert them if they are measurements, and otherwise encode them or leave them out."
+        )
 
 
 def checked_weights(weights: Any) -> Array | None:
@@ -70,7 +82,7 @@ def checked_weights(weights: Any) -> Array | None:
     if weights is None:
         return None
     if (
-        isinstance(weights := _checked_gaps(weights, "sample_weight"), Real)
+        isinstance(weights := checked_gaps(weights, "sample_weight"), Real)
         or getattr(weights, "ndim", 1) == 0
     ):
         check_number("sample_weight", weights, "(0, inf)")
@@ -78,7 +90,7 @@ def checked_weights(weights: Any) -> Array | None:
     return check_array(weights, ensure_2d=False, input_name="sample_weight")
 
 
-def _checked_gaps(values: Any, name: str) -> Any:
+def checked_gaps(values: Any, name: str) -> Any:
     if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
         raise ValueError(
             f"{name} has {np.ma.count_masked(values):,} masked entries. Drop those observations."
@@ -86,5 +98,11 @@ def _checked_gaps(values: Any, name: str) -> Any:
     return plain_values(values)
 
 
-def by_position(groups: Any) -> Array | None:
-    return None if groups is None else np.asarray(_checked_gaps(groups, "groups"))
+def by_position(values: Any, name: str = "groups") -> Any:
+    """Without the labels by which the functions would match rows. None and flags pass through."""
+    return values if isinstance(values, bool | None) else np.asarray(checked_gaps(values, name))
+
+
+def check_given(estimator: BaseEstimator, y: Any) -> None:
+    if y is None:
+        raise ValueError(f"{type(estimator).__name__} requires y to be passed, but the target y is None.")

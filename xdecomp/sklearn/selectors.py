@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
+import numpy as np
 import pandas as pd
 from sklearn.feature_selection import SelectorMixin
 from sklearn.utils import Tags
@@ -14,7 +15,13 @@ from ..api.cur.fit import cur
 from ..api.stability import stability
 from ..arguments import check_number
 from ..matrix import Array
-from .base import Estimator, by_position, checked_weights
+from ..runtime import warn
+from .base import Estimator, by_position, check_given, checked_weights
+from .fsa import FSAEstimator
+from .tables import TableEstimator
+from .targets import any_target
+
+_MOST_CLASSES = 20
 
 
 class _Selector(SelectorMixin, Estimator):
@@ -26,6 +33,71 @@ class _Selector(SelectorMixin, Estimator):
     def transform(self, X: Any) -> Any:
         """The selected features."""
         return super().transform(self._plain(X))
+
+
+class _TestingSelector(_Selector, TableEstimator):
+    """Its selection may be empty. A later step would refuse no columns, so it then passes on one of zeros."""
+
+    support_: Array
+
+    def _get_support_mask(self) -> Array:
+        check_is_fitted(self)
+        return self.support_
+
+    def transform(self, X: Any) -> Any:
+        """The selected features. A table with categories stays a table."""
+        if not self.get_support().any():
+            warn(
+                f"{type(self).__name__} selected no feature, since chance could explain them all. It passes on one "
+                "column of zeros, with which a later step fits the model with no feature."
+            )
+            values = self._new_data(X)
+            is_single = self._columns is None and values.dtype == np.float32
+            return np.zeros((values.shape[0], 1), np.float32 if is_single else float)
+        if self._columns is None:
+            return super().transform(X)
+        table = self._new_data(X).loc[:, self.support_]
+        return table.set_axis(X.index) if isinstance(X, pd.DataFrame) else table
+
+    def inverse_transform(self, X: Any) -> Any:
+        """X with columns of zeros in the places of the features that were not selected."""
+        if self.get_support().any():
+            return super().inverse_transform(X)
+        return np.zeros((np.shape(X)[0], self.n_features_in_))
+
+    def get_feature_names_out(self, input_features: Any = None) -> Array:
+        names = super().get_feature_names_out(input_features)
+        return names if len(names) else np.array(["no_feature"], object)
+
+
+@dataclass(repr=False, eq=False)
+class FSASelector(_TestingSelector, FSAEstimator):
+    """Keep the k features that `xdecomp.fsa` selects, and those in `adjust`. The parameters are described there.
+
+    Without `k`, `xdecomp.cv_fsa` chooses it, and it may be 0. Without `family`, that follows from y: two values are
+    two classes; floats, and integers with over 20 values, are measurements; a structured array is survival, as in
+    `FSASurvival`; and anything else is classes.
+
+    Attributes
+    ----------
+    k_, support_, feature_importances_
+        As in `FSARegressor`.
+    """
+
+    _: KW_ONLY
+    family: str | None = None
+    loss: str | None = None
+    balance: bool = True
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = True
+        return tags
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, time: Any = None) -> Self:
+        check_given(self, y)
+        self._fit(X, any_target(y, self.family, _MOST_CLASSES), sample_weight, groups, time)
+        return self
 
 
 @dataclass(repr=False, eq=False)
@@ -87,7 +159,7 @@ class CURSelector(_Selector):
 
 
 @dataclass(repr=False, eq=False)
-class StabilitySelector(_Selector):
+class StabilitySelector(_TestingSelector):
     """Keep the features that `xdecomp.stability` can defend, or that recur. The parameters are described there.
 
     For FSA with no `k` in `arguments`, the selection is the one at the false discovery rate `fdr`, and may be
@@ -112,18 +184,24 @@ class StabilitySelector(_Selector):
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.target_tags.required = self.method in ("fsa", "supsvd")
+        tags.input_tags.allow_nan = (self.arguments or {}).get("missing", "raise") != "raise"
         return tags
 
     def fit(self, X: Any, y: Any = None, groups: Any = None) -> Self:
         arguments, threshold = dict(self.arguments or {}), check_number("threshold", self.threshold, "(0, 1]")
-        if self.method in ("fsa", "supsvd"):
-            data, arguments["y"] = self._training_data(X, y, multi_output=True)
+        self._columns = None
+        if self.method == "fsa":
+            check_given(self, y)
+            arguments |= (
+                {"y": by_position(y, "y")} if "event" in arguments else any_target(y, arguments.get("family"))
+            )
+            data = self._features(X, arguments["y"])
+            arguments = {"variables": self._columns} | arguments
+        elif self.method == "supsvd":
+            data, checked = self._training_data(X, y, multi_output=True)
+            arguments |= self._covariates(y, checked)
         else:
             data, _ = self._training_data(X)
-        if self.method == "supsvd":
-            arguments |= self._covariates(y, arguments["y"])
-        if self.method == "fsa":
-            arguments.setdefault("family", _family_of(arguments["y"]))
         fdr = self.fdr if self.method == "fsa" and "k" not in arguments else None
         shared: dict[str, Any] = {
             "n_resamples": self.n_resamples,
@@ -131,17 +209,6 @@ class StabilitySelector(_Selector):
             "fdr": fdr,
         }
         self.result_ = stability(data, self.method, groups=by_position(groups), **shared, **arguments)
-        self.frequency_ = self.result_["frequency"].values
-        self.support_ = self.result_["support"].values if fdr else self.frequency_ >= threshold
+        self.frequency_ = self._by_column(self.result_["frequency"])
+        self.support_ = self._by_column(self.result_["support"]) if fdr else self.frequency_ >= threshold
         return self
-
-    def _get_support_mask(self) -> Array:
-        check_is_fitted(self)
-        return self.support_
-
-
-def _family_of(y: Array) -> str:
-    if y.ndim > 1:
-        return "mgaussian"
-    n_values = len(pd.unique(y))
-    return "binomial" if n_values == 2 else "gaussian" if y.dtype.kind == "f" else "multinomial"
