@@ -20,6 +20,7 @@ from xdecomp_widgets.explorers.slider import Slider
 
 import xdecomp
 from tests.widgets.reading import cancer, elements, ocean, only, pasted
+from xdecomp.runtime.options import option
 
 PATIENCE = 120
 
@@ -233,6 +234,37 @@ def test_the_page_learns_a_sliders_new_end_before_its_value(monkeypatch):
     assert sent == [{"max": 299}, {"value": 299}]
 
 
+def test_a_slider_shrinks_back_unless_it_is_being_dragged():
+    slider = Slider("count", 5, range(1, 31), {"auto": None})
+    slider.box.value = "9999"
+    slider.handle.value = 500
+    assert (slider.value, slider.handle.max) == (500, 9999)
+    slider.box.value = "12"
+    assert (slider.value, slider.handle.value, slider.handle.max) == (12, 12, 30)
+
+
+def test_a_ladder_of_stages_starts_at_the_included_features(explore):
+    explorer = explore("dcur", include=["mean radius", "mean area", "worst area"], k=2)
+    assert explorer.result["n_columns"].values[[0, -1]].tolist() == [3, 15]
+
+
+@pytest.mark.parametrize("step", ["call", "tapped", "hint", "part_code"])
+def test_an_error_in_the_explorer_itself_reaches_the_status_line(explore, monkeypatch, step):
+    explorer = explore("fsa", y="mean area", k=[1, 2])
+    assert explorer.result is not None
+    monkeypatch.setattr(explorer, step, lambda *arguments: 1 / 0)
+    if step == "tapped":
+        explorer.plots["path"].tap(1, 0)
+    else:
+        explorer.controls["s"].value = 0.1
+    assert explorer.result is not None
+    assert "ZeroDivisionError" in explorer.status.value
+    monkeypatch.undo()
+    explorer.run_button.click()
+    assert explorer.result is not None
+    assert "Done" in explorer.status.value
+
+
 def test_a_value_between_the_sliders_stops_stays_exact(explore):
     explorer = explore("gpower", rho=0.004, k=1)
     assert explorer.result["rho"] == 0.004
@@ -356,6 +388,27 @@ def test_warnings_show_in_the_widget_and_labels_stay_text(explore):
     assert not caught
     assert "&lt;i&gt;note&lt;/i&gt;" in explorer.status.value
     assert "&lt;b&gt;x&lt;/b&gt;" in explorer.table.value
+
+
+@pytest.mark.parametrize(("method", "start"), [("fsa", {"y": "mean area", "k": 2}), ("gpower", {"k": 2})])
+def test_the_warning_of_the_call_shows_at_every_fit(explore, method, start):
+    data = cancer().assign(seen=("observation", np.random.default_rng(0).permutation(569).astype("M8[D]")))
+    explorer = explore(method, data=data, **start)
+    with pytest.warns(UserWarning, match="seen") as caught:
+        getattr(xdecomp, method)(data, **start, **({"n_nonzero": 3} if method == "gpower" else {}))
+    for k in (2, 3, 1):
+        explorer.controls["k"].value = k
+        assert explorer.result is not None
+        assert explorer.status.value.count(escape(str(caught[0].message))) == 1
+
+
+def test_fits_keep_the_options_that_the_explorer_was_made_under(explore):
+    budgets = set()
+    with xdecomp.set_options(memory_budget=123_456_789):
+        explorer = explore("cur", callback=lambda state: budgets.add(option("memory_budget")))
+    explorer.controls["n_columns"].value = 2
+    assert explorer.result is not None
+    assert budgets == {123_456_789}
 
 
 @pytest.mark.parametrize(("method", "y"), [("fsa", "mean area"), ("supsvd", ("diagnosis",))])

@@ -1,13 +1,17 @@
 """Keeping and barring features from an explorer's map."""
 
+import json
+
 import numpy as np
 import pytest
 import xarray as xr
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from xdecomp_widgets.explorers.code import Expression
-from xdecomp_widgets.explorers.regions import MapTool, sides_of
+from xdecomp_widgets.explorers.regions import MapTool
+from xdecomp_widgets.explorers.sides import sides_of
 
+import xdecomp
 from tests.widgets.reading import ocean, pasted
 from xdecomp.labels import open_table
 from xdecomp.labels.matching.feature_sets import feature_positions
@@ -28,20 +32,27 @@ GRIDS = {
     "across 0": grid([0, 4, 8, 12, 340, 344, 348, 352, 356]),
     "signed": grid(np.linspace(-20, 20, 13), np.float32),
     "curvilinear": curvilinear(),
+    "two fields": xr.Dataset(dict.fromkeys(("sst", "salt"), grid(np.linspace(-20, 20, 13), np.float32))),
 }
 _LON, _LAT = st.floats(-21, 21), st.floats(-6, 6)
 _BOXES = st.tuples(st.sampled_from(["include", "exclude", "exclude"]), _LON, _LON, _LAT, _LAT)
 
 
 @pytest.mark.parametrize("name", GRIDS)
-@settings(max_examples=30, deadline=None, derandomize=True)
-@given(boxes=st.lists(_BOXES, min_size=1, max_size=4), turn=st.sampled_from([0, 360]))
-def test_boxes_choose_the_cells_inside_them_and_their_code_agrees(name, boxes, turn):
+@settings(max_examples=20, deadline=None, derandomize=True)
+@given(
+    boxes=st.lists(_BOXES, min_size=1, max_size=4),
+    turn=st.sampled_from([0, 360]),
+    share=st.sampled_from([0, 0.1, 1]),
+)
+def test_boxes_choose_the_cells_inside_them_and_their_code_agrees(name, boxes, turn, share):
     data = GRIDS[name]
     features = open_table(data).layout.features
-    tool = MapTool(features, sides_of(features), {"include": None, "exclude": None})
-    lat, lon = (one.values.ravel() for one in xr.broadcast(data["lat"], data["lon"]))
-    lon, roles = np.where(lon > 180, lon - 360, lon), np.full(features.size, "", object)
+    lat, lon = (features.flat_coord(side) for side in ("lat", "lon"))
+    # No starting mask, a ragged one, or a band.
+    start = (np.random.default_rng(0).random(features.size) < share) & (lat > 0)
+    tool = MapTool(features, sides_of(features), {"include": None, "exclude": start if share else None})
+    lon, roles = np.where(lon > 180, lon - 360, lon), np.where(start, "exclude", "")
     for role, *corners in boxes:
         # No edge lies on a cell, where rounding would decide.
         west, east, south, north = np.sort(np.round(corners).reshape(2, 2)).ravel() + [-0.013, 0.013] * 2
@@ -105,3 +116,42 @@ def test_named_features_are_kept_and_barred_by_name(explore):
     explorer.controls["exclude"].value = [other]
     assert other not in cells(explorer)
     assert "mean symmetry" in cells(explorer)
+
+
+def test_every_longitude_of_ostia_can_be_kept_inside_a_barred_box():
+    sst = xdecomp.datasets.load_ostia().sst[:2, :3]
+    features = open_table(sst).layout.features
+    tool, usable = (
+        MapTool(features, sides_of(features), {"include": None, "exclude": None}),
+        np.ones(1296, bool),
+    )
+    for column in range(0, 432, 5):
+        tool.value, place = (), (float(sst.longitude[column]) + 0.1, float(sst.latitude[1]))
+        tool.tool.value = "exclude"
+        tool.pick(((place[0] - 9, place[0] + 9), (-9, 9)), usable)
+        tool.tool.value = "include"
+        tool.pick([(at, at) for at in place], usable)
+        barred = tool.arguments()["exclude"]
+        written = feature_positions(features, "exclude", eval(barred.text("sst")))
+        np.testing.assert_array_equal(written, np.flatnonzero(barred.value))
+        assert list(feature_positions(features, "include", tool.arguments()["include"])) == [432 + column]
+
+
+@pytest.mark.parametrize("start", ["none", "named", "nameless", "field"])
+def test_a_box_on_two_fields_or_over_a_mask_gives_short_code_that_runs(explore, variables, start):
+    sst = ocean()["sst"].reset_coords(drop=True)
+    variables["both"] = both = xr.Dataset({"sst": sst, "salt": sst**2})
+    variables["north"] = sst["lat"] > 30
+    given = {"none": None, "named": variables["north"], "nameless": sst["lat"] > 30, "field": "salt"}[start]
+    explorer = explore("cur", data=both, n_columns=3, exclude=given, cv=0)
+    assert "<your" not in explorer.code
+    explorer.controls["map"].tool.value = "include"
+    explorer.plots["columns 1"].tap(*cells(explorer)[0][:0:-1])
+    explorer.controls["map"].tool.value = "exclude"
+    explorer.plots["columns 1"].box((190, 270), (-30, 30))
+    xr.testing.assert_allclose(pasted(explorer.code), explorer.result)
+    assert len(explorer.code) < 500
+    assert ("north" in explorer.code) == (start == "named")
+    assert not any(190 <= lon <= 270 and abs(lat) <= 30 for _, lat, lon in cells(explorer))
+    drawn = explorer.plots["columns 1"].children[0].figure.value
+    assert json.dumps("barred") in drawn

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import inspect
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
+from functools import wraps
 from typing import Any, ClassVar
 
 import numpy as np
@@ -28,6 +29,21 @@ from .views import Callback, Fit, StabilityView, View
 # The kinds of plot that show the features, and so take the map tool.
 _FEATURE_PLOTS = ("columns", "leverage", "weights", "coef", "frequency", "component")
 _NO_Y = "The data has no variable that could be y. Pass its values, as in explore(..., y=values)."
+
+
+def _reporting(method: Callable[..., None]) -> Callable[..., None]:
+    """For what a widget or the event loop calls. They would send its error to a log that nobody reads."""
+
+    @wraps(method)
+    def call(explorer: Explorer, *arguments: Any) -> None:
+        with DRAWING:
+            try:
+                method(explorer, *arguments)
+            except Exception as error:
+                explorer._runner.cancel()
+                explorer._give_up(_sentence(error))
+
+    return call
 
 
 class Explorer(Screen, View):
@@ -93,20 +109,18 @@ class Explorer(Screen, View):
         self._runner.wait()
         return "".join(self._calls()[-1:])
 
+    @_reporting
     def run(self) -> None:
         """Fit with the controls as they stand."""
-        with DRAWING:
-            self._requests += 1
-            function, arguments = self.call()
-            arguments, note = self._roles.assign(arguments)
-            self.show_note(note)
-            if self._lacks_y(arguments):
-                self._runner.cancel()
-                self._give_up("Choose y to start." if "y" in self.controls else _NO_Y)
-                return
-            key = call_key(function, arguments)
-            fit = self._fit if key == self._fit.key else Fit(function, arguments, key)
-            self._start(replace(fit, focus={}, settings=self.controls.settings(), request=self._requests))
+        self._requests += 1
+        function, arguments = self.call()
+        arguments, note = self._roles.assign(arguments)
+        self.show_note(note)
+        if self._lacks_y(arguments):
+            raise ValueError("Choose y to start." if "y" in self.controls else _NO_Y)
+        key = call_key(function, arguments)
+        fit = self._fit if key == self._fit.key else Fit(function, arguments, key)
+        self._start(replace(fit, focus={}, settings=self.controls.settings(), request=self._requests))
 
     def cancel(self) -> None:
         """Stop the running fit, as the Cancel button does."""
@@ -142,6 +156,14 @@ class Explorer(Screen, View):
     def add_stability(self, controls: Controls) -> None:
         controls.flag("stability", controls.is_given("n_resamples") or controls.is_given("fdr"))
         controls.steps("n_resamples", 100, [20, 50, 100, 200, 500, 1000])
+
+    def n_included(self, arguments: Mapping[str, Any]) -> int:
+        """How much of the size `include` takes up."""
+        try:
+            return self._roles.count(values_of(arguments))
+        except (KeyError, TypeError, ValueError):
+            # The fit refuses the same labels, in the status line.
+            return 0
 
     def add_observation_controls(self, controls: Controls, *ways: str) -> None:
         """`weights` and `missing`. `ways` are the method's own ways of dealing with gaps."""
@@ -186,16 +208,16 @@ class Explorer(Screen, View):
         self._stop("Cancelled, since its cell was run again or deleted.")
         self._runner.forget()
 
+    @_reporting
     def _picked(self, name: str, x: Span, y: Span) -> None:
-        with DRAWING:
-            if self._is_map(name):
-                self.controls["map"].pick((x, y), self._usable())
-            # While a new fit is running, the plot that was tapped is on its way out.
-            fit = self._wanted if self._runner.is_busy else self._fit
-            if name in self.plots and fit.result is not None and fit.result is self._fit.result:
-                focus = self._view(fit).tapped(fit, name, x[0], y[0])
-                if focus is not None:
-                    self._start(replace(fit, focus=focus))
+        if self._is_map(name):
+            self.controls["map"].pick((x, y), self._usable())
+        # While a new fit is running, the plot that was tapped is on its way out.
+        fit = self._wanted if self._runner.is_busy else self._fit
+        if name in self.plots and fit.result is not None and fit.result is self._fit.result:
+            focus = self._view(fit).tapped(fit, name, x[0], y[0])
+            if focus is not None:
+                self._start(replace(fit, focus=focus))
 
     def _is_map(self, name: str) -> bool:
         """A target that was a feature changes the features, and then the tool no longer knows their places."""
@@ -207,6 +229,7 @@ class Explorer(Screen, View):
         """The flat features that hold data."""
         return ~np.isnan(Fitted(self._fit.shown).center)
 
+    @_reporting
     def _progressed(self, state: xdecomp.State) -> None:
         left = "" if state.seconds_left is None else f", about {_duration(state.seconds_left)} left"
         # The refit of a tapped stage is a second call, whose estimate starts again.
@@ -214,6 +237,7 @@ class Explorer(Screen, View):
         self.say(f"Fitting ({state.stage}): {self.progress.value:.0%}{left}", running=True)
         self.draw(self._view(self._wanted).while_running(self._wanted), {}, only=False)
 
+    @_reporting
     def _ended(self, job: Job) -> None:
         if job.error is not None:
             self._give_up("Cancelled." if isinstance(job.error, xdecomp.Cancelled) else _sentence(job.error))
@@ -223,7 +247,7 @@ class Explorer(Screen, View):
         if not self._show():
             return
         if fit.request == self._requests:
-            self.say(" ".join(filter(None, [_done(fit.seconds), self._view(fit).hint(fit), *warnings])))
+            self.say(f"{_done(fit.seconds)} {self._view(fit).hint(fit)}".strip(), warnings=warnings)
             self.progress.value = 1
         else:
             self.say(self._notice, trouble=True)
@@ -238,8 +262,8 @@ class Explorer(Screen, View):
         """Put the last finished fit on the screen. If that fails, nothing of an earlier one stays."""
         with DRAWING:
             fit = self._fit
-            self._show_calls()
             try:
+                self.show_calls(self._calls())
                 panels = {} if fit.result is None else self._view(fit).panels(fit)
                 maps = filter(self._is_map, panels)
                 self.draw(
@@ -251,7 +275,7 @@ class Explorer(Screen, View):
                     self.show_table(self._view(fit).selection(fit), Fitted(fit.shown).features)
             except Exception as error:
                 self.draw({}, {})
-                self.facts.value = self.table.value = ""
+                self.facts.value = self.table.value = self.calls.value = ""
                 self.say(f"The fit ended, but cannot be shown. {_sentence(error)}", trouble=True)
                 return False
             return True
@@ -262,9 +286,9 @@ class Explorer(Screen, View):
         code = call_text(self._data, fit.function, fit.arguments)
         return list(dict.fromkeys([code, self._view(fit).part_code(fit, code)]))
 
+    @_reporting
     def _show_calls(self) -> None:
-        with DRAWING:
-            self.show_calls(self._calls())
+        self.show_calls(self._calls())
 
 
 def _done(seconds: float) -> str:

@@ -23,10 +23,14 @@ Namer = Callable[[Any, str], str]
 
 @dataclass(frozen=True, eq=False)
 class Expression:
-    """An argument that an explorer computed, and `text`, which writes it in terms of the data's name."""
+    """An argument that an explorer computed, and `text`, which writes it in terms of the data's name.
+
+    `content` tells it from others, whatever the user's objects are called.
+    """
 
     value: Any
     text: Callable[[str], str]
+    content: bytes
 
 
 def values_of(arguments: Mapping[str, Any]) -> dict[str, Any]:
@@ -34,7 +38,12 @@ def values_of(arguments: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def name_of(value: Any, role: str) -> str:
-    """What the user's code calls this very object. With no such name, a placeholder that cannot run."""
+    """An object's name. With none, a placeholder that cannot run."""
+    return name_in_use(value) or f"<your {role}>"
+
+
+def name_in_use(value: Any) -> str | None:
+    """What the user's code calls this very object."""
     namespace = shell().user_ns if shell() else vars(sys.modules["__main__"])
     # IPython's own names, such as `_` and `_7`, soon mean something else.
     variables = {name: held for name, held in namespace.copy().items() if not name.startswith("_")}
@@ -44,7 +53,7 @@ def name_of(value: Any, role: str) -> str:
     for name, held in variables.items():
         if _is_member(value, held):
             return f"{name}[{value.name!r}]"
-    return f"<your {role}>"
+    return None
 
 
 def _is_member(array: Any, holder: Any) -> bool:
@@ -68,8 +77,8 @@ def call_text(data: Any, function: str, arguments: Mapping[str, Any], namer: Nam
     parameters = {name: parameter for one in signatures for name, parameter in one.parameters.items()}
     source, written = namer(data, "data"), [repr(method)] if method else []
     for name, value in arguments.items():
-        text = value.text(source) if isinstance(value, Expression) else _literal(value)
-        if name not in parameters or text is None or text != _literal(parameters[name].default):
+        text = value.text(source) if isinstance(value, Expression) else literal(value)
+        if name not in parameters or text is None or text != literal(parameters[name].default):
             written.append(f"{name}={text or namer(value, name)}")
     return f"{source}.decomp.{outer}({', '.join(written)})"
 
@@ -80,17 +89,20 @@ def _method_of(function: str) -> str:
 
 def call_key(function: str, arguments: Mapping[str, Any]) -> str:
     """Text that is the same for the same call, whatever the user's objects are called by now."""
-    return call_text(None, function, arguments, lambda value, role: f"<{id(value)}>")
+    plain = {
+        name: hash(one.content) if isinstance(one, Expression) else one for name, one in arguments.items()
+    }
+    return call_text(None, function, plain, lambda value, role: f"<{id(value)}>")
 
 
-def _literal(value: Any) -> str | None:
+def literal(value: Any) -> str | None:
     value = value.item() if isinstance(value, np.number | np.str_ | np.bool_) else value
     if isinstance(value, float) and not math.isfinite(value):
         return f"float('{value}')"
     if value is None or isinstance(value, str | int | float | range):
         return repr(value)
     if isinstance(value, np.ndarray) and value.ndim == 1 and value.size <= 20 and value.dtype.kind in "iufU":
-        return _literal(value.tolist())
+        return literal(value.tolist())
     if isinstance(value, slice):
         opening, closing = "slice(", ")"
         items = [value.start, value.stop, *([value.step] if value.step else [])]
@@ -100,5 +112,5 @@ def _literal(value: Any) -> str | None:
         opening, closing, items = "(", ",)" if len(value) == 1 else ")", list(value)
     else:
         return None
-    parts = [_literal(item) for item in items]
+    parts = [literal(item) for item in items]
     return None if None in parts else opening + ", ".join(map(str, parts)) + closing

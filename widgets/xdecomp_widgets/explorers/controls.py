@@ -12,7 +12,8 @@ import numpy as np
 
 from xdecomp.labels import Axis
 
-from .regions import MapTool, sides_of
+from .regions import MapTool
+from .sides import sides_of
 from .slider import Slider
 
 _MOST_TAGS = 5000

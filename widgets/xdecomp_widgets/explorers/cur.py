@@ -84,7 +84,8 @@ class DynamicCurExplorer(Explorer):
 
     def add_controls(self, controls: Controls, n_observations: int, n_features: int) -> None:
         self._ladders = []
-        sides = {"columns": min(40, n_features // 2), "rows": min(80, n_observations // 2)}
+        least = min(2 * self.n_included(controls.fixed), n_features)
+        sides = {"columns": max(min(40, n_features // 2), least), "rows": min(80, n_observations // 2)}
         for name, top in sides.items():
             if not (controls.is_given(name) or controls.is_given(f"n_{name}")):
                 controls.fixed[f"n_{name}"] = max(top, 1)
@@ -107,7 +108,9 @@ class DynamicCurExplorer(Explorer):
     def call(self) -> tuple[str, dict[str, Any]]:
         function, arguments = super().call()
         for name in self._ladders:
-            rungs = np.ceil(arguments[name] * np.arange(1, _RUNGS + 1) / _RUNGS)
+            top = arguments[name]
+            least = min(self.n_included(arguments), top) if name == "n_columns" else 0
+            rungs = np.ceil(np.linspace(least or top / _RUNGS, top, _RUNGS).round(9))
             arguments[name] = np.unique(rungs.astype(int)).tolist()
         return function, arguments
 

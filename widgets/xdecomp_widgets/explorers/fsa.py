@@ -11,14 +11,12 @@ import numpy as np
 import xarray as xr
 
 import xdecomp
-from xdecomp.labels.matching.feature_sets import feature_positions
 
 from ..plots import fsa
 from ..plots.charts import count_axis
 from ..plots.strands import MOST_NAMED
 from ..plots.style import Panel
 from .base import Explorer
-from .code import values_of
 from .controls import Controls, decades, starting_rank
 from .recording import Recording
 from .views import Callback, Fit, numbered
@@ -40,7 +38,8 @@ class FsaExplorer(Explorer):
         is_folds = not isinstance(controls.fixed.get("cv"), bool)
         self._folds = {"cv": controls.fixed.pop("cv")} if is_folds and "cv" in controls.fixed else {}
         one_size, columns = controls.is_given("k"), [None, *self._roles.targets()]
-        size = controls.start("k", starting_rank(n_observations, n_features, 20), Integral)
+        size = max(starting_rank(n_observations, n_features, 20), self.n_included(controls.fixed))
+        size = controls.start("k", size, Integral)
         controls.choice("y", [None, *self._roles.targets(wide=True)])
         controls.choice("family", _FAMILIES)
         controls.choice("event", columns)
@@ -82,25 +81,16 @@ class FsaExplorer(Explorer):
         if is_stability:
             return function, arguments | {"fdr": settings["fdr"]}
         if settings.get("path") and "k" in controls and arguments["k"] >= 1:
-            least = min(max(self._n_included(arguments), 1), arguments["k"])
+            least = min(max(included := self.n_included(arguments), 1), arguments["k"])
             sizes = np.geomspace(arguments["k"], least, arguments.pop("nk", 10)).round().astype(int)
             # Cross-validation must be able to answer that no feature helps.
-            nothing = [0] if settings["cv"] and not self._n_included(arguments) else []
+            nothing = [0] if settings["cv"] and not included else []
             arguments["k"] = nothing + np.unique(sizes).tolist()
         if settings["cv"]:
             return "cv_fsa", arguments | self._folds | {
                 name: settings[name] for name in _CV_ONLY if name in settings
             }
         return function, arguments | self._folds
-
-    def _n_included(self, arguments: Mapping[str, Any]) -> int:
-        try:
-            return len(
-                feature_positions(self._roles.features, "include", values_of(arguments).get("include"))
-            )
-        except (KeyError, ValueError):
-            # The fit refuses the same labels, in the status line.
-            return 0
 
     def compute(self, fit: Fit, callback: Callback) -> xr.Dataset:
         if fit.function.startswith("stability"):

@@ -57,14 +57,14 @@ class LivePlot(ipywidgets.Box):
         self._figure.close()
 
     def show(self, panel: Panel, marks: Any = None) -> None:
-        """`marks.draw(figure)` adds to the panel's Bokeh figure."""
+        """`marks.draw(figure, width)` adds to the panel's Bokeh figure."""
         # Only a fingerprint, to skip a plot that has not changed. It is never loaded.
         content = pickle.dumps((panel.traverse(_looks), panel.traverse(_data, [hv.Element]), marks))
         if content == self._content:
             return
         figure, width = embedding.stretched(panel)
         if marks is not None:
-            marks.draw(figure)
+            marks.draw(figure, width)
         self.panel, self._content, self._figure.value = panel, content, embedding.as_json(figure)
         self.layout.flex = "1 1 100%" if width >= 2 * WIDTH else "1 1 340px"
         self.layout.max_width = f"{max(width, WIDTH + 100)}px"

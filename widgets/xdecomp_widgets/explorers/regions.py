@@ -3,110 +3,85 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import ipywidgets
 import numpy as np
 import traitlets
+import xarray as xr
 from numpy.typing import NDArray as Array
 
 from xdecomp.labels import Axis
 from xdecomp.labels.matching.feature_sets import feature_positions
 
-from ..plots.coordinates import geographic, ruler
 from ..plots.style import INK
-from .code import Expression
+from .code import Expression, literal, name_in_use
 from .live import Span
+from .sides import Side, box_text, boxes_text, runs_text
 
 _TOOLS = {"include": "keep", "exclude": "bar"}
-_MOST_MARKS = 4000
+_LOOKS: dict[str, dict[str, Any]] = {
+    "barred": {"marker": "x", "size": 4},
+    "kept": {"marker": "square", "size": 21, "fill_color": None},
+}
+_PIXELS_PER_MARK = 11
 # Up to this many features are written as a list of labels, which reads better than a mask.
-_MOST_LISTED = 6
+_MOST_LISTED = {"include": 30, "exclude": 6}
 
 
-@dataclass(frozen=True)
-class Side:
-    """One direction of the map: a coordinate, with its value at each flat feature."""
-
-    name: str
-    values: Array
-    is_longitude: bool
-
-    def beside(self, middle: float) -> Array:
-        """The values as a map around `middle` draws them: longitudes within half a turn of it."""
-        return (self.values - middle + 180) % 360 + middle - 180 if self.is_longitude else self.values
-
-    def within(self, span: Span) -> Array:
-        places = self.beside(sum(span) / 2)
-        return (span[0] <= places) & (places <= span[1])
-
-    def text(self, span: Span, data: str) -> str:
-        """`within`, written with values of the coordinate itself."""
-        coord, inside = f"{data}[{self.name!r}]", self.within(span)
-        low, high = self.values[inside].min(), self.values[inside].max()
-        # A region that crosses the end of the longitudes leaves a gap between its two parts.
-        if (gap := self.values[~inside & (low < self.values) & (self.values < high)]).size:
-            return f"(({coord} < {gap.min()!s}) | ({coord} > {gap.max()!s}))"
-        return f"({coord} == {low!s})" if low == high else f"({coord} >= {low!s}) & ({coord} <= {high!s})"
-
-
-def sides_of(axis: Axis) -> list[Side]:
-    """Across and up, where the features are drawn at their coordinates. A curve has only the first."""
-    long = [dim for dim, size in zip(axis.dims, axis.shape, strict=True) if size > 1]
-    if axis.is_flat:
-        return []
-    if place := geographic(axis):
-        names = list(place)
-    else:
-        names = long[::-1] if len(long) == 2 or (len(long) == 1 and ruler(axis, long[0]).is_scale) else []
-        for name in names:
-            coord = axis.coords.get(name)
-            if (
-                coord is None
-                or coord.dtype.kind not in "iuf"
-                or any(ruler(axis, name).places != coord.values)
-            ):
-                return []
-    sizes = dict(zip(axis.dims, axis.shape, strict=True))
-    return [
-        Side(name, axis.flatten(axis.coords[name].set_dims(sizes)), bool(place) and name == names[0])
-        for name in names
-    ]
-
-
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Region:
-    """What one tap or box chose for `argument`. A tap has no `spans`; one that undoes a choice has no argument."""
+    """What one tap or box chose for `argument`; a tap that undoes a choice has none.
+
+    `insides` holds a mask of the flat features for each side, and `cells` is what they share. Those of its
+    features that hold no data are `idle`, and cannot be kept.
+    """
 
     argument: str | None
-    positions: tuple[int, ...]
-    spans: tuple[Span, ...] = ()
+    insides: tuple[Array, ...]
+    idle: Array
+
+    @property
+    def cells(self) -> Array:
+        return np.logical_and.reduce(self.insides)
+
+    def chosen(self, argument: str) -> Array:
+        """Which of its cells it gives to this argument."""
+        return self.cells & (argument == self.argument) & ~(self.idle & (argument == "include"))
 
 
 @dataclass(frozen=True)
 class Marks:
-    """The kept and barred features, as (x, y) places, and whether dragging draws a box in place of zooming."""
+    """The places of the "kept" and "barred" features, and whether dragging draws a box in place of zooming."""
 
-    kept: list[Side]
-    barred: list[Side]
+    places: Mapping[str, list[Side]]
     is_boxing: bool
 
-    def draw(self, figure: Any) -> None:
-        from bokeh.models import BoxSelectTool
+    def draw(self, figure: Any, width: int) -> None:
+        from bokeh.models import BoxSelectTool, Legend, LegendItem
 
-        across, up = figure.x_range, figure.y_range
-        for sides, look in (
-            (self.barred, {"marker": "x", "size": 4, "line_alpha": 0.3}),
-            (self.kept, {"marker": "square", "size": 21, "line_width": 2, "fill_color": None}),
-        ):
-            if sides[0].values.size:
-                x = sides[0].beside((across.start + across.end) / 2)
-                y = sides[1].values if len(sides) > 1 else np.full(len(x), (up.start + up.end) / 2)
-                figure.scatter(x, y, line_color=INK, **look)
+        if not figure.legend:
+            figure.add_layout(Legend(orientation="horizontal", border_line_color=None, padding=0), "below")
+        for label, look in _LOOKS.items():
+            if self.places[label][0].values.size:
+                x, y = _spaced(self.places[label], figure, width)
+                halo = figure.scatter(x, y, line_color="white", line_width=3, **look)
+                mark = figure.scatter(x, y, line_color=INK, line_width=1.25, **look)
+                figure.legend[0].items.append(LegendItem(label=label, renderers=[halo, mark]))
         if self.is_boxing:
             figure.add_tools(tool := BoxSelectTool(renderers=[], dimensions="both"))
             figure.toolbar.active_drag = tool
+
+
+def _spaced(sides: list[Side], figure: Any, width: int) -> Array:
+    """One place (2, n) for each patch of the screen, since marks on every cell of a fine grid would blot it out."""
+    (left, right), (low, high) = ((side.start, side.end) for side in (figure.x_range, figure.y_range))
+    x = sides[0].beside((left + right) / 2)
+    places = np.array([x, sides[1].values if len(sides) > 1 else np.full(len(x), (low + high) / 2)])
+    pixels = places.T * [(width - 150) / (right - left), (figure.height - 120) / (high - low)]
+    return places[:, np.unique((pixels // _PIXELS_PER_MARK) @ [1, 1j], return_index=True)[1]]
 
 
 class MapTool(ipywidgets.HBox, ipywidgets.ValueWidget):
@@ -131,65 +106,61 @@ class MapTool(ipywidgets.HBox, ipywidgets.ValueWidget):
         """Apply the tool to a tap or a box. Features that are not `usable`, such as land, are passed over."""
         if not (argument := self.tool.value):
             return
-        spans = spans[: len(self._sides)]
-        pairs = list(zip(self._sides, spans, strict=True))
-        if all(low == high for low, high in spans):
-            distance = sum((side.beside(low) - low) ** 2 for side, (low, _) in pairs)
-            chosen, spans = distance == np.nanmin(distance), ()
+        pairs = list(zip(self._sides, spans, strict=False))
+        if is_tap := all(low == high for _, (low, high) in pairs):
+            nearest = np.nanargmin(sum((side.beside(low) - low) ** 2 for side, (low, _) in pairs))
+            insides = tuple(side.values == side.values[nearest] for side in self._sides)
         else:
-            chosen = np.logical_and.reduce([side.within(span) for side, span in pairs])
-        positions = np.flatnonzero(chosen if spans and argument == "exclude" else chosen & usable)
-        if usable[positions].any():
-            is_repeated = not spans and self._masks(self.value)[argument][positions].all()
-            self.value = (*self.value, Region(None if is_repeated else argument, tuple(positions), spans))
+            insides = tuple(side.within(span) for side, span in pairs)
+        region = Region(argument, insides, ~usable)
+        if (cells := region.cells & usable).any():
+            is_repeated = is_tap and self._mask(argument, self.value)[cells].all()
+            self.value = (*self.value, replace(region, argument=None) if is_repeated else region)
 
-    def _masks(self, regions: tuple[Region, ...]) -> dict[str, Array]:
-        masks = {name: np.zeros(self._features.size, bool) for name in self._given}
-        for name, mask in masks.items():
+    def _mask(self, name: str, regions: tuple[Region, ...]) -> Array:
+        mask = np.zeros(self._features.size, bool)
+        if name in self._given:
             mask[self._given[name]] = True
-            for region in regions:
-                mask[list(region.positions)] = region.argument == name
-        return masks
+        for region in regions:
+            mask = mask & ~region.cells | region.chosen(name)
+        return mask
 
     def arguments(self) -> dict[str, Any]:
-        masks, first = self._masks(self.value), self._masks(())
-        return {
-            name: self._start[name] if np.array_equal(mask, first[name]) else self._written(name, mask)
-            for name, mask in masks.items()
-        }
+        return {name: self._argument(name) for name in self._given}
 
-    def _written(self, name: str, mask: Array) -> Any:
-        """The features as labels, or as a mask that is written with the coordinates."""
-        regions, positions = self.value, np.flatnonzero(mask)
-        is_gridded = {dim for side in self._sides for dim in self._features.coords[side.name].dims}
-        is_plain = not self._given[name].size and is_gridded == set(self._features.dims)
-        if name == "include" or len(positions) <= _MOST_LISTED or not is_plain:
-            return self._features.labels(positions).tolist() or None
+    def _argument(self, name: str) -> Any:
+        """The features as they were given, as a few labels, or as a mask with the text that makes it."""
+        start, mask = self._start[name], self._mask(name, self.value)
+        is_unchanged = np.array_equal(mask, self._mask(name, ()))
+        if is_unchanged and literal(start) is not None:
+            return start
+        if not is_unchanged and mask.sum() <= _MOST_LISTED[name]:
+            return self._features.labels(np.flatnonzero(mask)).tolist() or None
+        text = partial(self._text, name, () if is_unchanged else self.value)
+        return Expression(start if is_unchanged else mask, text, mask.tobytes())
 
-        def text(data: str) -> str:
-            written, so_far = "", set[int]()
-            for region in regions:
-                spans = region.spans or [(side.values[region.positions[0]],) * 2 for side in self._sides]
-                part = " & ".join(
-                    side.text(span, data) for side, span in zip(self._sides, spans, strict=True)
-                )
-                if region.argument == name:
-                    written = f"({written}) | ({part})" if written else part
-                    so_far.update(region.positions)
-                elif not so_far.isdisjoint(region.positions):
-                    written = f"({written}) & ~({part})"
-            return written
-
-        return Expression(mask, text)
+    def _text(self, name: str, regions: tuple[Region, ...], data: str) -> str:
+        """The starting mask, with each region added or taken away. Where that cannot be written, a list."""
+        start, so_far = self._start[name], self._mask(name, ())
+        own = name_in_use(start) if isinstance(start, xr.DataArray) or not regions else None
+        if own and (not regions or start.dtype == bool):
+            written: str | None = own
+        else:
+            written = boxes_text(self._sides, so_far, data)
+        for region in regions:
+            part, cells = box_text(self._sides, region.insides, data), region.cells
+            if written is not None and region.argument == name:
+                written, so_far = f"{written} | ({part})" if written else part, so_far | cells
+            elif written and (so_far & cells).any():
+                written, so_far = f"({written}) & ~({part})", so_far & ~cells
+        mask = self._mask(name, regions)
+        return written if written and np.array_equal(so_far, mask) else runs_text(mask)
 
     def marks(self, regions: tuple[Region, ...], usable: Array) -> Marks:
         """The marks of a fit that was made with these regions."""
-        masks, places = self._masks(regions), []
-        for name in _TOOLS:
-            positions = np.flatnonzero(masks.get(name, False) & usable)
-            if len(positions) > _MOST_MARKS:
-                positions = np.random.default_rng(0).choice(positions, _MOST_MARKS, replace=False)
-            places.append(
-                [Side(side.name, side.values[positions], side.is_longitude) for side in self._sides]
-            )
-        return Marks(places[0], places[1], bool(self.tool.value))
+        masks = {"kept": self._mask("include", regions), "barred": self._mask("exclude", regions)}
+        places = {
+            label: [replace(side, values=side.values[mask & usable]) for side in self._sides]
+            for label, mask in masks.items()
+        }
+        return Marks(places, bool(self.tool.value))

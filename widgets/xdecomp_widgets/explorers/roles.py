@@ -8,7 +8,9 @@ from typing import Any
 import xarray as xr
 
 from xdecomp.labels import Axis, listing, names_in, open_table
+from xdecomp.labels.matching.feature_sets import feature_positions
 from xdecomp.labels.reading.categories import CATEGORIES
+from xdecomp.labels.reading.dummy_coding import SOURCE
 from xdecomp.runtime import collect_warnings
 
 # The arguments that can name a variable, which is then no feature.
@@ -52,6 +54,15 @@ class Roles:
 
     def features_of(self, arguments: Mapping[str, Any]) -> Axis:
         return self._open(arguments).layout.features
+
+    def count(self, arguments: Mapping[str, Any]) -> int:
+        """The features in `include`. Those that are picked as one count once."""
+        features = self.features
+        positions = feature_positions(features, "include", arguments.get("include"))
+        for name in (arguments.get("feature_groups") if self._is_coded else None, SOURCE):
+            if isinstance(name, str) and name in features.coords:
+                return len(set(features.flat_coord(name)[positions].tolist()))
+        return len(positions)
 
     def targets(self, wide: bool = False) -> list[str]:
         """The variables and coordinates with one value for each observation, or with `wide`, a row of values."""

@@ -56,7 +56,10 @@ class Runner:
         with DRAWING:
             self.cancel()
             self._job = job = Job(work)
-        threading.Thread(target=self._run, args=(job,), name="xdecomp-explorer").start()
+        # A thread starts with no context, and so without the options that the explorer was made under.
+        threading.Thread(
+            target=self._context.copy().run, args=(self._run, job), name="xdecomp-explorer"
+        ).start()
 
     def cancel(self) -> None:
         """Forget the job at once. Its thread ends at the fit's next step."""

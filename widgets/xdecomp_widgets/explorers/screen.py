@@ -53,9 +53,12 @@ class Screen(ipywidgets.VBox):
             _close_all(child)
         super().close()
 
-    def say(self, text: str, running: bool = False, trouble: bool = False) -> None:
+    def say(
+        self, text: str, running: bool = False, trouble: bool = False, warnings: Sequence[str] = ()
+    ) -> None:
         classes = f"xdecomp-status {NO_MATH}" + " xdecomp-trouble" * trouble
-        self.status.value = f'<div role="status" class="{classes}">{escape(text)}</div>'
+        lines = "".join(f'<div class="xdecomp-warning">{escape(warning)}</div>' for warning in warnings)
+        self.status.value = f'<div role="status" class="{classes}">{escape(text)}{lines}</div>'
         self.cancel_button.disabled, self.run_button.disabled = not running, not trouble
 
     def show_note(self, text: str) -> None:

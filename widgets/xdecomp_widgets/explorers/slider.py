@@ -15,7 +15,7 @@ class Slider(ipywidgets.HBox, ipywidgets.ValueWidget):
     """The value is exactly what was given or typed, where ipywidgets' sliders would round it or clip it.
 
     The handle moves over `words`, such as ``{"auto": None}``, and then the ascending `numbers`. It rests on
-    the nearest of them, and a range of counts grows to hold the value.
+    the nearest of them, and a range of counts stretches to hold a value that was typed.
     """
 
     disabled = traitlets.Bool(False)
@@ -24,7 +24,8 @@ class Slider(ipywidgets.HBox, ipywidgets.ValueWidget):
         self, description: str, value: Any, numbers: Sequence[float], words: Mapping[str, Any] | None = None
     ) -> None:
         self.description, self._numbers, self._words = description, numbers, dict(words or {})
-        self.handle = ipywidgets.IntSlider(description=description, readout=False)
+        self._given, self._is_dragged = numbers, False
+        self.handle = ipywidgets.IntSlider(description=description, readout=False, max=0)
         self.box = ipywidgets.Text(continuous_update=False)
         super().__init__([self.handle, self.box], value=value)
         self.add_class("xdecomp-slider")
@@ -44,17 +45,26 @@ class Slider(ipywidgets.HBox, ipywidgets.ValueWidget):
         return next((word for word, value in self._words.items() if value == self.value), str(self.value))
 
     def _show(self) -> None:
-        if isinstance(self._numbers, range) and isinstance(self.value, int):
-            self._numbers = range(self._numbers.start, max(self._numbers.stop, min(self.value, 10**9) + 1))
-        # Two messages: given both in one, the page may clip the value to the old end, and send that back.
-        self.handle.max = len(self._words) + len(self._numbers) - 1
+        # The scale stays put under a handle that is being dragged.
+        if isinstance(self._given, range) and not self._is_dragged:
+            count = min(self.value, 10**9) if isinstance(self.value, int) else 0
+            self._numbers = range(self._given.start, max(self._given.stop, count + 1))
+        # One message each, with the value always within the end. Otherwise the page clips it, and sends that back.
+        end = len(self._words) + len(self._numbers) - 1
+        self.handle.max = max(end, self.handle.max)
         self.handle.value = self._position()
+        self.handle.max = end
         self.box.value = self._text()
 
     def _dragged(self, change: Any) -> None:
         if (position := self.handle.value) != self._position():
-            words = list(self._words.values())
-            self.value = words[position] if position < len(words) else self._numbers[position - len(words)]
+            stops, self._is_dragged = len(self._words), True
+            try:
+                self.value = (
+                    [*self._words.values()][position] if position < stops else self._numbers[position - stops]
+                )
+            finally:
+                self._is_dragged = False
 
     def _typed(self, change: Any) -> None:
         text = self.box.value.strip()

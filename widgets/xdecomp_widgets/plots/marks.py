@@ -33,7 +33,7 @@ def haloed(points: Any, size: float, hover: Sequence[tuple[str, str]] = (), widt
 
 def is_numbered(layer: Layer) -> bool:
     """Whether the marks have an order, and are few enough for it to be read."""
-    return layer.ranks is not None and 0 < layer.ranks.max() <= _MOST_NUMBERED
+    return layer.ranks is not None and len(layer.marks) > 0 and layer.ranks.max() <= _MOST_NUMBERED
 
 
 def spread(places: Array, frame: Array) -> Array:
