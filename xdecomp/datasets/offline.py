@@ -114,7 +114,8 @@ def load_ostia() -> xr.Dataset:
         ) from error
 
     folder = Path(iris_sample_data.path)
-    field = xr.load_dataset(folder / "ostia_monthly.nc", engine="netcdf4")["surface_temperature"]
+    stored = xr.load_dataset(folder / "ostia_monthly.nc", engine="netcdf4", decode_timedelta=False)
+    field = stored["surface_temperature"]
     # The index is dated to the start of each month, and the field to its middle.
     index = xr.load_dataarray(folder / "SOI_Darwin.nc", engine="netcdf4").sel(
         time=field["time"], method="pad"
