@@ -13,6 +13,7 @@ from ..labels import Fitted, NewData, in_fitted_form, listing
 from ..labels.reading.frame import frame_of, labelled
 from ..labels.table import array_table
 from ..matrix import Array
+from ..matrix.device import to_host
 from ..matrix.opening import is_lazy, reshaped
 from ..runtime import running
 from .rmse import linear_rmse
@@ -96,9 +97,8 @@ def inverse_transform(fit: xr.Dataset, scores: Any, *, adjust: Any = None) -> xr
         rows = scores.index.name or (dims[0] if len(dims) == 1 else "observation")
         scores = xr.DataArray(scores, dims=(rows, "component"))
     elif not isinstance(scores, xr.DataArray):
-        scores = (
-            scores if is_lazy(scores) else np.atleast_1d(np.ma.filled(np.ma.asarray(scores, float), np.nan))
-        )
+        if not is_lazy(scores):
+            scores = np.atleast_1d(np.ma.filled(np.ma.asarray(to_host(scores), float), np.nan))
         count = scores.ndim - 1
         names = (
             dims if count == len(dims) else ["observation", *(f"observation_{j}" for j in range(1, count))]
@@ -119,7 +119,7 @@ def inverse_transform(fit: xr.Dataset, scores: Any, *, adjust: Any = None) -> xr
         )
     scores = (scores if found is None else scores.sel(component=numbers)).transpose(..., "component")
     observations = frame_of(scores).axis(list(scores.dims[:-1]))
-    flat = reshaped(scores.data, (observations.size, len(numbers)))
+    flat = reshaped(to_host(scores.data), (observations.size, len(numbers)))
     with running("inverse_transform"):
         covariates = None
         if fitted.adjustment is not None or adjust is not None:
