@@ -65,6 +65,7 @@ class DecompAccessor:
     reconstruct = _Verb()
     predict = _Verb()
     score = _Verb()
+    effects = _Verb()
     factors = _Verb()
     optimal_stage = _Verb()
     refit = _Verb()

@@ -33,6 +33,22 @@ class Knots(NamedTuple):
     places: Array
     gram: Array
 
+    def distinct(self, column: int) -> tuple[Array, Array]:
+        """One column's knots without repeats, and the share of the weight that each one's hat holds."""
+        places, codes = np.unique(self.places[column], return_inverse=True)
+        shares = np.bincount(codes, self.gram[column].sum(axis=1))
+        return places, shares / (shares.sum() or 1)
+
+    def coarser(self, step: int) -> tuple[Knots, Array]:
+        """Every so-manyth knot; and what takes values at those to values at all, (columns, m, fewer)."""
+        places, fine = self.places[:, ::step], np.arange(self.places.shape[1])
+        below = np.minimum(fine // step, places.shape[1] - 2)
+        gaps = np.diff(places, axis=1)[:, below]
+        upper = np.divide(self.places - places[:, below], gaps, out=np.zeros_like(gaps), where=gaps > 0)
+        spread = np.zeros((*self.places.shape, places.shape[1]))
+        spread[:, fine, below], spread[:, fine, below + 1] = 1 - upper, upper
+        return Knots(places, spread.mT @ self.gram @ spread), spread
+
 
 @dataclass(frozen=True)
 class _Bins:
@@ -114,7 +130,7 @@ def _add_to_bins(
     for row in range(len(x)):
         for place, column in enumerate(columns):
             weight, value, part = by_row[row] * by_column[place], x[row, place], 0
-            if weight == 0:
+            if weight == 0 or np.isnan(value):
                 continue
             for split in range(1, origins.shape[1]):
                 part += value > origins[column, split]

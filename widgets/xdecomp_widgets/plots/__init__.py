@@ -23,7 +23,7 @@ class Plots:
     The kinds are `picks`, `error`, `leverage`, `variance` and `mixture` for CUR;
     `stages` and `surface` for dynamic CUR;
     `weights`, `scores`, `variance`, `trace` and `path` for GPower; `loadings`, `coef`, `scores` and `trace`
-    for supervised SVD; `coef`, `path`, `trace`, `cv` and `survival` for FSA;
+    for supervised SVD; `coef`, `effects`, `path`, `trace`, `cv` and `survival` for FSA;
     and `frequency` and `components` for stability.
 
     Each takes ``backend="matplotlib"``, for a figure that ``holoviews.save`` writes as PDF, SVG or PNG.

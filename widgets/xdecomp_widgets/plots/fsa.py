@@ -13,13 +13,14 @@ from xdecomp.labels import Fitted, listing, locate
 
 from . import charts
 from .coordinates import labels, texts
+from .effects import effects
 from .layer import Layer, magnitude, strongest
 from .strands import MOST_NAMED, MOST_STRANDS, STANDARDISED, Strands, annealing, one_number, strand_layers
 from .style import CYCLE, GREEN, ORANGE, Panel, panel, shorten
 from .survival import survival_curves
 from .views import draw, is_table, top_of
 
-__all__ = ["coef", "cv", "path", "survival", "trace"]
+__all__ = ["coef", "cv", "effects", "path", "survival", "trace"]
 
 _MOST_RESPONSES = 12
 _MEASURES = {

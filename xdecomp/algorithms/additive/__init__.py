@@ -1,0 +1,1 @@
+"""Curved responses and pairs for FSA."""
