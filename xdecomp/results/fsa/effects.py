@@ -79,10 +79,13 @@ def _scales(models: Models, responses: Responses, data: Any) -> list[_Scale]:
     fitted, used = models.fitted, models.used
     layout, scales = fitted.layout, {}
     for column, levels in categories(layout, used).items():
-        counts = np.array(layout.level_counts[column])
-        seen = np.flatnonzero(counts)
-        points, values = np.array(layout.coding[column], object)[seen], seen[:, None] == [*levels.values()]
-        scale = _Scale(column, [*levels], points, 1.0 * values, counts[seen] / counts.sum(), {})
+        values = 1.0 * (np.arange(len(layout.coding[column]))[:, None] == [*levels.values()])
+        # The mean of a dummy is its level's share, and the rest is the baseline's.
+        shares = values @ fitted.center[used[[*levels]]]
+        shares[0] += 1 - shares.sum()
+        seen = (shares > 1e-12) | values.any(axis=1)
+        points = np.array(layout.coding[column], object)
+        scale = _Scale(column, [*levels], points[seen], values[seen], shares[seen], {})
         scales |= dict.fromkeys(levels, scale)
     spreads = {place: (curve.knots, curve.shares) for place, curve in responses.curves.items()}
     if data is not None and len(used):
