@@ -16,6 +16,7 @@ from ...labels.fitting.folds import single_column
 from ...labels.matching.covariates import Coding
 from ...matrix import Array
 from .models import Models
+from .terms import feature_terms
 
 
 class Predictor:
@@ -53,9 +54,7 @@ class Predictor:
         if prefix or not len(coef):
             link = intercept + np.zeros((self.new.observations.size, 1, 1))
         else:
-            link = self.new.project(coef.reshape(len(coef), -1), intercept.ravel()).reshape(
-                -1, *coef.shape[1:]
-            )
+            link = feature_terms(self.models, self.new, intercept)
         if (adjust := self.argument("adjust", adjust)) is None:
             return link
         return link + np.tensordot(
