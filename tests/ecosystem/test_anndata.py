@@ -110,3 +110,36 @@ def test_scanpy_plots_it(adata):
     axes = scanpy.pl.embedding(adata, "gpower", color="cur_row_leverage", ax=Figure().subplots(), show=False)
     drawn = axes.collections[0].get_offsets()
     assert_allclose(np.sort(drawn, axis=0), np.sort(adata.obsm["X_gpower"], axis=0))
+
+
+@pytest.mark.parametrize("layer", ["squares", "raw"])
+def test_a_fit_reads_new_cells_from_the_layer_that_it_was_made_on(tmp_path, adata, layer):
+    adata.raw = anndata.AnnData(adata.layers["squares"], var=adata.var)
+    adata.write_h5ad(tmp_path / "cells.h5ad")
+    sources = [
+        xdecomp.as_dataarray(adata, layer=layer),
+        xdecomp.open_sparse(tmp_path / "cells.h5ad", layer=layer),
+    ]
+    for source in sources + [adata.raw] * (layer == "raw"):
+        fit = round_trip(METHODS["fsa"](source, "y"), tmp_path, "nc")
+        assert_allclose(fit.decomp.predict(adata), fit.fitted)
+        assert_allclose(fit.decomp.score(adata), fit.decomp.score(X**2, Y))
+    for method in ("cur", "gpower", "supsvd"):
+        fit = METHODS[method](sources[0], "y")
+        assert_allclose(fit.decomp.reconstruct(adata), fit.decomp.reconstruct(X**2))
+        assert_allclose(fit.decomp.score(adata), fit.decomp.score(X**2))
+    # A matrix that is passed itself is used as it is.
+    assert_allclose(fit.decomp.transform(xdecomp.as_dataarray(adata)), fit.decomp.transform(X))
+    with pytest.raises(ValueError, match=f"made on .*{layer}.*lacks"):
+        fit.decomp.transform(anndata.AnnData(X, var=adata.var))
+
+
+def test_a_lazy_anndata(tmp_path, adata):
+    adata.obs["kind"] = pd.Categorical(np.where(Y > 0, "high", "low"), ["low", "high"])
+    adata.write_h5ad(tmp_path / "cells.h5ad")
+    lazy = anndata.experimental.read_lazy(tmp_path / "cells.h5ad")
+    with xdecomp.Reuse():
+        fit = xdecomp.fsa(lazy, "kind", "binomial", k=2)
+    assert fit["classes"].values.tolist() == ["low", "high"]
+    assert_same_answer("fsa", fit, xdecomp.fsa(adata, "kind", "binomial", k=2))
+    assert_allclose(fit.decomp.predict(lazy), fit.decomp.predict(adata))

@@ -128,8 +128,8 @@ def test_new_data_is_coded_as_the_fit_was(tmp_path, form):
     summer = MIXED[MIXED["season"] == "JJA"].astype({"season": str}).iloc[:, ::-1]
     assert_allclose(columns(summer, [1, 0, 2]), np.column_stack([[1] * 20, [0] * 20, X[2::3, 0]]))
     assert_allclose(columns(summer.drop(columns="season").assign(sex="other"), [2])[:, 0], X[2::3, 0])
-    with pytest.raises(ValueError, match=r"'season' has levels that the fit did not see: 'SON'"):
-        columns(summer.assign(season="SON"), [1])
+    with pytest.warns(UserWarning, match=r"did not see: 'SON' in 'season'"):
+        assert_allclose(columns(summer.assign(season="SON"), [1]), 1 / 3)
     with pytest.raises(ValueError, match="lacks the column 'season'"):
         columns(summer.drop(columns="season"), [1])
 
@@ -157,5 +157,6 @@ def test_a_level_that_only_dropped_rows_had_is_unseen(level):
     fit = xdecomp.fsa(table, "y", k=2, variables=["a", "season"], missing="drop")
     assert_allclose(fit.decomp.predict(table.dropna()), table["y"].dropna(), atol=0.05)
     assert_allclose(fit.decomp.predict(table.to_xarray().isel(index=1)), fit.fitted[1])
-    with pytest.raises(ValueError, match=f"did not see: '{level}'"):
-        fit.decomp.predict(table)
+    with pytest.warns(UserWarning, match=f"did not see: '{level}'"):
+        unseen = fit.decomp.predict(table)[level == SEASONS]
+    assert_allclose(unseen, X[level == SEASONS, 0] + 1.5, atol=0.05)

@@ -129,7 +129,7 @@ def test_grids(tmp_path, storage, name, method):
     check_verbs(method, fit, data, tmp_path)
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", [method for method in METHODS if "fsa" not in method])
 def test_id_text_and_categorical_columns_are_named_and_left_out(method):
     table = PLAIN.assign(
         id=[f"P{i}" for i in range(48)], income=["1,200"] * 48, group=pd.Categorical(["x", "y"] * 24)

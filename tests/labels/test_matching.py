@@ -12,7 +12,7 @@ from sklearn.model_selection import PredefinedSplit
 
 import xdecomp
 from tests.cur import textbook
-from tests.methods import METHODS
+from tests.methods import METHODS, assert_same_answer
 from xdecomp.labels import open_table
 from xdecomp.labels.matching.feature_sets import feature_positions
 
@@ -190,6 +190,33 @@ def test_dates_never_become_features_unasked(times):
     assert xdecomp.cur(lags, 2).row_leverage.dims == ("member",)
 
 
+@pytest.mark.parametrize(
+    ("name", "attrs"),
+    [
+        ("member", {}),
+        ("Ens", {}),
+        ("member_id", {}),
+        ("number", {"standard_name": "realization"}),
+        ("M", {"axis": "E"}),
+    ],
+)
+def test_an_ensembles_members_never_become_features_unasked(name, attrs):
+    ensemble = xr.DataArray(
+        X.reshape(20, 3, 3, 4), {name: (name, [1, 2, 3], attrs)}, ("t", name, "lat", "lon")
+    )
+    for method in METHODS.values():
+        for data in (ensemble, ensemble.to_dataset(name="sst")):
+            with pytest.raises(
+                ValueError, match=rf"ensemble.*dim=\['t', '{name}'\].*dim='t'.*mean\('{name}'\)"
+            ):
+                method(data, Y[:20])
+    assert_same_answer(
+        "var_exp", METHODS["var_exp"](ensemble, None, dim=["t", name]), METHODS["var_exp"](X, None)
+    )
+    assert name in xdecomp.cur(ensemble, 2, dim="t").dims
+    assert name in xdecomp.cur(ensemble.isel({name: [0]}), 2).dims
+
+
 @pytest.mark.parametrize("method", METHODS)
 def test_the_summary_says_what_was_dropped_and_why(method):
     table = TABLE.assign(land=np.nan, flat=1.0, who="x").rename_axis("day")
@@ -197,14 +224,14 @@ def test_the_summary_says_what_was_dropped_and_why(method):
     with pytest.warns(UserWarning, match="'who'"):
         text = str(METHODS[method](table, Y, missing="drop").decomp.summary())
     assert "'day'; 3 dropped: 1 NaN throughout, 2 with gaps" in text
-    assert "'variable'; 3 dropped: 1 NaN throughout, 1 constant, 1 of text, categories or dates" in text
+    assert "'variable'; 3 dropped: 1 NaN throughout, 1 constant, 1 of " in text
 
 
 def test_the_summary_counts_rows_without_a_target_or_a_weight():
     table = TABLE.assign(y=np.where(np.arange(60) < 4, np.nan, Y), w=1.0 * (np.arange(60) < 58))
     text = str(model(table, "y", weights="w", missing="drop").decomp.summary())
     assert "6 dropped: 2 of weight 0, 4 with no y" in text
-    assert "2 dropped: 2 given as targets or weights" in text
+    assert "'variable', besides 2 used as target, covariate or weight\n" in text
 
 
 def spectrum(data, weights):

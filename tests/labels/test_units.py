@@ -1,9 +1,67 @@
 """Numbers keep their units between a fit and its use."""
 
+import array_api_strict
 import numpy as np
+import pint
 import pytest
+import xarray as xr
+from numpy.testing import assert_allclose
 
 import xdecomp
+from tests.methods import problem
+from tests.storage import round_trip
+
+Quantity = pint.UnitRegistry().Quantity
+X, Y = problem(60, 8)
+DEPTH = X[:, 0] ** 2
+
+
+def study(length="m", heat="degC"):
+    variables = {"y": Quantity(Y, "m").to(length), "depth": Quantity(DEPTH, "m").to(length)}
+    variables["heat"] = Quantity(X[:, 2] + Y, "degC").to(heat)
+    return xr.Dataset({"x": (("row", "column"), X)} | {name: ("row", own) for name, own in variables.items()})
+
+
+METRES, OTHERS = study(), study("cm", "degF")
+
+
+def test_covariates_are_converted_to_the_units_of_the_fit(tmp_path):
+    names = ["depth", "heat"]
+    fit = round_trip(xdecomp.supsvd(METRES, names, 2, variables=["x"]), tmp_path, "nc")
+    expected = fit.decomp.predict(np.column_stack([DEPTH, X[:, 2] + Y]))
+    for y in (OTHERS, {name: OTHERS[name].data for name in names}):
+        assert_allclose(fit.decomp.predict(y), expected)
+    assert_allclose(fit.decomp.transform(OTHERS, names), fit.scores)
+    bare = xdecomp.supsvd(X, METRES["depth"].data, 2)
+    assert_allclose(bare.decomp.predict(OTHERS["depth"].data), bare.decomp.predict(DEPTH))
+    with pytest.raises(ValueError, match="degree_Celsius, which cannot be converted to meter"):
+        bare.decomp.predict(METRES["heat"].data)
+
+
+def test_adjust_is_converted_to_the_units_of_the_fit():
+    shared = {"adjust": ["depth", "heat"], "variables": ["x"]}
+    model = xdecomp.fsa(METRES, "y", k=2, **shared)
+    assert_allclose(model.decomp.predict(OTHERS), model.fitted)
+    modes = xdecomp.gpower(METRES, 2, n_nonzero=3, **shared)
+    assert_allclose(modes.decomp.transform(OTHERS), modes.scores)
+
+
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        lambda values: Quantity(values, "m"),
+        lambda values: xr.DataArray(Quantity(values, "m")),
+        array_api_strict.asarray,
+    ],
+    ids=["pint", "pint in xarray", "another array library"],
+)
+def test_reuse_notices_an_edit_of_wrapped_values(wrap):
+    values = X.copy()
+    data = wrap(values)
+    with xdecomp.Reuse():
+        first = xdecomp.var_exp(data, 2).singular_values
+        values *= 2
+        assert_allclose(xdecomp.var_exp(data, 2).singular_values, 2 * first)
 
 
 @pytest.mark.parametrize("feature_weights", [None, np.linspace(0.5, 2, 20)])

@@ -170,8 +170,10 @@ def test_predict_for_one_observation_or_a_grid(table):
     assert grid.dims == ("dose", "site", "variable")
     for form in (one, pd.Series(one), xr.Dataset(one), list(one.values())):
         np.testing.assert_allclose(fit.decomp.predict(form).squeeze(), grid.sel(dose=0.5, site="south"))
-    with pytest.raises(ValueError, match=r"did not see: 'west'.*'east', 'north', 'south'"):
-        fit.decomp.predict(one | {"site": "west"})
+    with pytest.warns(UserWarning, match=r"did not see: 'west' in 'site'"):
+        unseen = fit.decomp.predict(one | {"site": "west"})
+    average = fit.decomp.predict(table.assign(**one).assign(site=table["site"])).values.mean(axis=0)
+    np.testing.assert_allclose(unseen.squeeze(), average)
     with pytest.raises(ValueError, match="lacks 1 of the fitted covariates: 'dose'"):
         fit.decomp.predict(table.drop(columns="dose"))
     with pytest.raises(ValueError, match="missing values"):

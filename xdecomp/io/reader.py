@@ -34,6 +34,7 @@ from xdecomp.io.lazy import (
     local_path,
     sparse_dtype,
 )
+from xdecomp.labels.reading.frame import LAYER
 from xdecomp.matrix.blocks import Array, Block
 
 _COMPRESSED_AXIS = {"csr_matrix": 0, "csc_matrix": 1}
@@ -104,7 +105,8 @@ def open_sparse(
         dense=isinstance(matrix, _DenseMatrix),
     )
     # Otherwise xarray would name the array after its dask task.
-    return xr.DataArray(values, **labels).rename(labels["name"])
+    array = xr.DataArray(values, **labels).rename(labels["name"])
+    return array if layer is None else array.assign_attrs({LAYER: key})
 
 
 def _container_of(path: Path) -> tuple[Path, str]:

@@ -15,7 +15,7 @@ from .axis import listing
 from .reading.categories import without_categorical
 from .reading.dataframes import is_table, table_columns, table_numbers
 from .reading.fields import choose_fields
-from .reading.frame import as_coordinate, is_anndata, labelled
+from .reading.frame import LAYER, as_coordinate, from_anndata, is_anndata, labelled, layer_keys
 
 
 def as_dataarray(data: Any, layer: str | None = None) -> xr.DataArray:
@@ -27,7 +27,8 @@ def as_dataarray(data: Any, layer: str | None = None) -> xr.DataArray:
         Unnamed axes become ``observation`` and ``variable``. A table's text, categorical and date columns,
         and an AnnData's annotations, become coordinates. A Dataset's fields must share their dimensions.
     layer : str, optional
-        One of an AnnData's layers, in place of its `X`.
+        One of an AnnData's layers, or ``"raw"``, in place of its `X`. A fit remembers this, and reads the
+        same matrix of any AnnData that it is applied to.
 
     Returns
     -------
@@ -40,7 +41,11 @@ def as_dataarray(data: Any, layer: str | None = None) -> xr.DataArray:
         return data
     if isinstance(data, xr.Dataset):
         return _stack_dataset(data)
-    source = labelled(data, layer=layer)
+    if layer is not None and layer not in layer_keys(data):
+        raise ValueError(
+            f"layer={layer!r} is not in this AnnData, whose layers are: {listing(layer_keys(data)) or 'none'}."
+        )
+    source = labelled(data) if layer is None else from_anndata(data, layer_keys(data)[layer])
     values, coords, (rows, columns) = source.values, dict[Any, Any](source.frame.coords), source.dims
     if is_table(table := values):
         values, numeric = table_numbers(table, range(len(table.columns)))
@@ -53,7 +58,7 @@ def as_dataarray(data: Any, layer: str | None = None) -> xr.DataArray:
     coords = {name: _plain(coord) for name, coord in coords.items()}
     if source.frame.numbered:
         coords[rows] = pd.RangeIndex(source.frame.sizes[rows])
-    attrs = {} if source.units is None else {"units": source.units}
+    attrs = {name: value for name, value in {"units": source.units, LAYER: source.layer}.items() if value}
     array = xr.DataArray(_in_container(values), dims=source.dims, coords=coords, attrs=attrs).rename(None)
     return array.set_index(dict(source.frame.levels)) if source.frame.levels else array
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 from ..matrix import Array, Store, open_store
@@ -17,11 +18,13 @@ from .axis import Axis
 from .reading.dataframes import is_table, table_numbers
 from .reading.dummy_coding import SOURCE
 from .reading.fields import feature_axis, not_numeric
-from .reading.frame import Labelled, frame_of
+from .reading.frame import LAYER, Labelled, frame_of
 from .reading.spreadsheets import warn_left_out
 from .reading.values import array_of, as_numbers, is_real, label_text, plain_values, units_of
 from .recording.layout import Layout, Units, units_of_field
 
+# Why a table's columns are no features, as results record it.
+AS_ARGUMENTS = "given as targets or weights"
 NOT_NUMBERS = "of text, categories or dates"
 
 
@@ -41,8 +44,15 @@ class Table:
 
     @property
     def source_columns(self) -> Array | None:
-        """Where columns were dummy-coded, the name of the column that each flat feature came from."""
-        return self.layout.features.flat_coord(SOURCE) if self.layout.coding else None
+        """Where columns were dummy-coded, a name for each flat feature, which the dummies of one column share."""
+        features = self.layout.features
+        if not self.layout.coding:
+            return None
+        if len(keys := features.flat_keys()) == 1:
+            return features.flat_coord(SOURCE)
+        points = zip(*{**keys, "variable": features.flat_coord(SOURCE)}.values(), strict=True)
+        names = [" ".join(label_text(part) for part in point if pd.notna(part)).strip() for point in points]
+        return np.array(names, dtype=object)
 
 
 def array_table(
@@ -82,7 +92,7 @@ def array_table(
     is_named = isinstance(source.name, str) and not (is_lazy(values) and source.name == values.name)
     name = str(source.name) if is_named else None
     layout = Layout(source.frame.axis(dims, scalars=True), features, "array", name, source.units)
-    layout = replace(layout, not_features={NOT_NUMBERS: len(left_out)})
+    layout = replace(layout, layer=source.layer, not_features={NOT_NUMBERS: len(left_out)})
     store = _open([_transposed(values, order)], layout)
     return Table(store if pending is None else store.apply(Recipe(columns=pending)), layout, source)
 
@@ -116,7 +126,8 @@ def dataset_table(
         if len(distinct) == 1
         else {label_text(key): unit for key, unit in own_units.items() if unit}
     )
-    layout = Layout(frame.axis(dims, scalars=True), features, form, name, units)
+    layer = next(iter(fields.values())).attrs.get(LAYER) if form == "field" else None
+    layout = Layout(frame.axis(dims, scalars=True), features, form, name, units, layer)
     return Table(_open(arrays, layout), layout, data, field_dims)
 
 

@@ -11,6 +11,7 @@ from ..api.cur.fit import fit_cur
 from ..api.cur.settings import CurSettings
 from ..arguments import check_number
 from ..labels import Fitted
+from ..labels.reading.frame import in_layer
 from ..runtime import Callback, running
 from .summary import Summary, describe_scaling
 
@@ -73,6 +74,7 @@ def refit(
     For another stage, select it first: ``stages.sel(k=5, n_columns=22, n_rows=71).decomp.refit(data)``.
     """
     best, fitted = optimal_stage(stages, limit), Fitted(stages)
+    data = in_layer(data, fitted.layout.layer)
     settings: dict[str, Any] = {
         name: stages.attrs[name]
         for name in ("correlation_type", "correlation_method")

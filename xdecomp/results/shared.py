@@ -13,6 +13,7 @@ from ..labels.conventions import geographic_kind
 from ..labels.lookup import lookup
 from ..labels.matching.covariates import Coding
 from ..labels.recording.record import layout_record
+from ..labels.table import AS_ARGUMENTS
 from .summary import Summary
 
 
@@ -22,9 +23,11 @@ def with_data_facts(fit: xr.Dataset, summary: Summary) -> Summary:
     for side in ("observations", "features"):
         counts = dict(record.get("left_out", {}).get(side, {}))
         counts |= record.get("not_features", {}) if side == "features" else {}
+        given = counts.pop(AS_ARGUMENTS, 0)
+        beside = f", besides {given:,} used as target, covariate or weight" if given else ""
         causes = ", ".join(f"{count:,} {cause}" for cause, count in counts.items())
         dropped = f"; {sum(counts.values()):,} dropped: {causes}" if counts else ""
-        added[f"{side} along"] = listing(record[side]) + dropped
+        added[f"{side} along"] = listing(record[side]) + beside + dropped
     if "adjust_coding" in fit.attrs:
         added["adjusted for"] = ", ".join(
             f"{name} ({'a trend' if levels is None else f'{len(levels):,} levels'})"

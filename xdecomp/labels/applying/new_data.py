@@ -24,12 +24,11 @@ from ...runtime.caching import cached_property
 from ..axis import Axis, is_positions, listing
 from ..matching.axes import match
 from ..reading.dataframes import is_table
-from ..reading.dummy_coding import with_dummies
+from ..reading.dummy_coding import as_fitted
 from ..reading.fields import choose_fields
-from ..reading.frame import is_default_index, labelled
+from ..reading.frame import in_layer, is_default_index, labelled
 from ..reading.values import label_text, portable_labels
 from ..recording.layout import Layout, Units, units_of_field
-from ..recording.record import record_of
 from ..table import Table, array_table, dataset_table
 from .fitted import Fitted
 
@@ -181,7 +180,7 @@ def _coded(data: Any, fitted: Fitted, needed: Array) -> Any:
     if not fitted.layout.coding or not (isinstance(data, xr.Dataset) or is_table(data.values)):
         return data
     names = {label for labels in fitted.features.flat_keys(needed).values() for label in labels}
-    return with_dummies(data, fitted.layout.coding, names, record_of(fitted.result).get("unseen"))
+    return as_fitted(data, fitted.layout.coding, fitted.layout.level_counts, names)
 
 
 def _open_array(data: Any, fitted: Fitted, needed: Array, wanted: Array) -> Table:
@@ -192,7 +191,9 @@ def _open_array(data: Any, fitted: Fitted, needed: Array, wanted: Array) -> Tabl
                 f"The data has shape {data.shape}, but each observation must have the shape {features.shape}."
             )
         data = xr.DataArray(data.reshape(-1, *features.shape), dims=("observation", *features.dims))
-    source = _coded(labelled(data, units_of_field(fitted.layout.units, fitted.layout.name)), fitted, needed)
+    layout = fitted.layout
+    given = labelled(in_layer(data, layout.layer), units_of_field(layout.units, layout.name))
+    source = _coded(given, fitted, needed)
     is_frame = is_table(source.values)
     others: list[Hashable] = [dim for dim in features.dims if dim in source.dims]
     if not isinstance(data, xr.DataArray):
@@ -218,6 +219,7 @@ def _open_array(data: Any, fitted: Fitted, needed: Array, wanted: Array) -> Tabl
     table = array_table(
         source, [dim for dim in source.dims if dim not in others], others, positions, strict=True
     )
+    table = replace(table, source=given)
     if features.is_flat and not table.layout.features.coords and table.store.shape[1] == features.size:
         return replace(table, layout=replace(table.layout, features=features))
     return table

@@ -15,16 +15,16 @@ import xarray as xr
 from ...matrix import Array
 from ...runtime import format_bytes, machine_memory, reusable
 from ..axis import Axis, listing
-from ..conventions import is_time
+from ..conventions import is_ensemble, is_time
 from ..matching.alignment import aligned
 from ..matching.namesakes import true_targets
 from ..matching.targets import column_labels
 from ..reading.dataframes import as_pandas, is_numeric_column, is_table
-from ..reading.dummy_coding import SOURCE, learn_coding, with_dummies
-from ..reading.fields import Dim, Variables, choose_fields, locate, observation_dims
+from ..reading.dummy_coding import SOURCE, DummyCoding, column_names, learn_coding, not_numbers, with_dummies
+from ..reading.fields import Dim, Variables, candidate_fields, choose_fields, locate, observation_dims
 from ..reading.frame import Labelled, frame_of, labelled
 from ..reading.spreadsheets import refuse_totals, warn_left_out, warn_of_identifiers
-from ..table import NOT_NUMBERS, Table, array_table, dataset_table
+from ..table import AS_ARGUMENTS, NOT_NUMBERS, Table, array_table, dataset_table
 
 # Its label, its statistics and its part of the result, at the peak of a fit.
 _BYTES_PER_FEATURE = 100
@@ -40,63 +40,69 @@ def open_table(
 ) -> Table:
     """`reserved`, from `names_in`, names targets and weights, which are no features unless `variables` lists them.
 
-    With `dummy_code`, text and categorical columns that `variables` lists become features such as "season=JJA".
+    With `dummy_code`, text and categorical columns become features such as "season=JJA".
     """
     original, variables = data, as_pandas(variables)
+    if isinstance(variables, list | tuple | pd.Index | pd.Series) and not len(variables):
+        raise ValueError(
+            "variables is empty, as after a selection that kept nothing. Name at least one feature, or leave it "
+            "out. In FSA, k=0 is the model with no feature."
+        )
     data = data if isinstance(data, xr.Dataset) else labelled(data)
     variables, mask = _split_mask(data, variables)
     if variables is None:
         reserved = true_targets(_field_with_labels(data, dim, None, reserved), dim, reserved)
-    coding = learn_coding(data, variables) if dummy_code and variables is not None else None
-    if coding is None:
-        source = _field_with_labels(data, dim, variables, reserved)
-    else:
-        source, variables = with_dummies(data, coding.levels), coding.variables
+    source = _field_with_labels(data, dim, variables, reserved)
     if mask is not None:
         source, mask = _masked(source, dim, mask, reserved)
     if isinstance(source, xr.Dataset):
-        table = _choose_fields(source, dim, variables, reserved)
+        table = _choose_fields(source, dim, variables, reserved, dummy_code)
     else:
-        table = _choose_columns(source, dim, variables, reserved, mask)
+        table = _choose_columns(source, dim, variables, reserved, mask, dummy_code)
     if dim is None:
-        _refuse_dates_as_features(table)
+        _refuse_unlikely_features(table)
+    layout = table.layout
     is_frame = isinstance(source, Labelled) and is_table(source.values)
-    if is_frame or (table.layout.form == "stacked" and len(table.layout.features.dims) == 1):
-        refuse_totals(table.store, table.layout.observations)
+    if is_frame or (layout.form == "stacked" and len(layout.features.dims) == 1):
+        numbers = np.arange(layout.features.size)
+        if layout.coding:
+            numbers = numbers[~pd.Index(layout.features.flat_coord(SOURCE)).isin(list(layout.coding))]
+        refuse_totals(table.store, layout.observations, numbers)
         if variables is None:
-            warn_of_identifiers(table.store, table.layout.features)
-    if coding is not None:
-        features = table.layout.features
-        coords = {**features.coords, SOURCE: coding.sources(features)}
-        layout = replace(
-            table.layout,
-            features=replace(features, coords=coords),
-            coding=coding.levels,
-            level_codes=coding.codes,
-        )
-        table = replace(table, layout=layout, source=data)
+            warn_of_identifiers(table.store, layout.features)
     return replace(table, beside=original) if isinstance(original, xr.Dataset) else table
 
 
-def _refuse_dates_as_features(table: Table) -> None:
+def _refuse_unlikely_features(table: Table) -> None:
+    """Dates and the members of an ensemble are features only where `dim` says so."""
     source = table.source
     frame = frame_of(source) if isinstance(source, xr.Dataset) else source.frame
     observations = table.layout.observations.dims
     dims = dict.fromkeys(dim for own in table.fields.values() for dim in own) or table.layout.features.dims
-    for dim in dims:
-        if frame.sizes.get(dim, 0) < 2:
-            continue
-        axis = frame.axis([dim])
-        names = axis.key_names(str(dim)) or [
-            name for name in axis.coords if "time" in f"{dim} {name}".lower()
-        ]
-        # Durations, such as lags or lead times, are ordinary features.
-        if any(is_time(axis.coords[name]) and axis.coords[name].dtype.kind != "m" for name in names):
-            raise ValueError(
-                f"The dimension {dim!r} holds dates, but would be taken for features. Say which dimensions are the "
-                f"observations: dim={dim!r}, dim={[*observations, dim]}, or dim={observations[0]!r} to keep "
-                "the dates as features."
-            )
+    axes = {str(dim): frame.axis([dim]) for dim in dims if frame.sizes.get(dim, 0) > 1}
+    dates = [dim for dim, axis in axes.items() if _holds_dates(axis, dim)]
+    members = [dim for dim, axis in axes.items() if is_ensemble(dim, axis.coords.values())]
+    first, everything = observations[0], [*observations, *dates, *members]
+    if members:
+        raise ValueError(
+            f"The dimension {members[0]!r} holds the members of an ensemble, but would be taken for features. Say "
+            f"which dimensions are the observations: dim={everything} to pool the members, or dim={first!r} to "
+            f"keep each one's features apart. Or fit data.mean({members[0]!r})."
+        )
+    if dates:
+        apart = f" The first keeps each member's features apart, so consider data.mean({first!r}) too."
+        raise ValueError(
+            f"The dimension {dates[0]!r} holds dates, but would be taken for features. Say which dimensions are the "
+            f"observations: dim={dates[0]!r}, dim={everything}, or dim={first!r} to keep the dates as features."
+            + apart
+            * is_ensemble(first, table.layout.observations.coords.values())
+        )
+
+
+def _holds_dates(axis: Axis, dim: str) -> bool:
+    names = axis.key_names(dim) or [name for name in axis.coords if "time" in f"{dim} {name}".lower()]
+    # Durations, such as lags or lead times, are ordinary features.
+    return any(is_time(axis.coords[name]) and axis.coords[name].dtype.kind != "m" for name in names)
 
 
 def _field_with_labels(
@@ -173,22 +179,72 @@ def _masked(
     return source.drop_vars([name for name in compress(names, ~kept) if name not in reserved]), None
 
 
-def _choose_fields(data: xr.Dataset, dim: Dim, variables: Variables, reserved: Collection[Hashable]) -> Table:
-    dims, fields, others = choose_fields(data, dim, variables, reserved)
+def _choose_fields(
+    data: xr.Dataset, dim: Dim, variables: Variables, reserved: Collection[Hashable], dummy_code: bool
+) -> Table:
+    targets = 0 if variables is not None else sum(name in data.data_vars for name in reserved)
+    coded, coding = data, DummyCoding()
+    if dummy_code and (text := set(not_numbers(data))):
+        names = _codable_fields(data, dim, variables, reserved)
+        coding = learn_coding(data, [name for name in names if name in text], variables is not None)
+        if coding.levels or coding.unusable:
+            coded, variables = with_dummies(data, coding.levels), _some(coding.features(names))
+    dims, fields, others = choose_fields(coded, dim, variables, reserved)
     warn_left_out(
         {name: data.variables[name].data if data.variables[name].ndim == 1 else None for name in others}
     )
-    targets = 0 if variables is not None else sum(name in data.data_vars for name in reserved)
-    return _counting(dataset_table(data, dims, fields), targets, {NOT_NUMBERS: len(others)})
+    table = _counting(dataset_table(coded, dims, fields), targets, {NOT_NUMBERS: len(others)})
+    return _recording(table, data, coding)
+
+
+def _codable_fields(
+    data: xr.Dataset, dim: Dim, variables: Variables, reserved: Collection[Hashable]
+) -> list[Hashable]:
+    """The features by name, where they are listed, or are a table's columns. Text beside a matrix annotates it."""
+    if variables is not None:
+        names = column_names(data)
+        within = names[: len(data.data_vars)] if isinstance(variables, slice) else names
+        return list(names[locate(variables, within)])
+    dims, candidates = candidate_fields(data, dim, None, reserved)
+    along = {name: own for name, own in candidates.items() if dims and set(dims) <= set(own.dims)}
+    return list(along) if all(own.ndim == len(dims) for own in along.values()) else []
+
+
+def _some(features: Any) -> Any:
+    if not len(features):
+        raise ValueError(
+            "No column of the table can be a feature. If it was read from a file, check the separator, the "
+            "decimal mark and the header rows."
+        )
+    return features
+
+
+def _recording(table: Table, source: xr.Dataset | Labelled, coding: DummyCoding) -> Table:
+    """The table of the dummies, with how they were made, and with the data as it was given for its source."""
+    layout = table.layout
+    if coding.unusable:
+        unusable = {"of dates or unusable text": len(coding.unusable)}
+        layout = replace(layout, not_features={**layout.not_features, **unusable})
+    if coding.levels:
+        features = replace(
+            layout.features, coords={**layout.features.coords, SOURCE: coding.sources(layout.features)}
+        )
+        layout = replace(layout, features=features, coding=coding.levels, level_codes=coding.codes)
+    return replace(table, layout=layout, source=source)
 
 
 def _counting(table: Table, targets: int, others: dict[str, int]) -> Table:
-    counts = {"given as targets or weights": targets, **others, **table.layout.not_features}
+    counts = {AS_ARGUMENTS: targets, **others, **table.layout.not_features}
     return replace(table, layout=replace(table.layout, not_features={c: n for c, n in counts.items() if n}))
 
 
 def _choose_columns(
-    source: Labelled, dim: Dim, variables: Variables, reserved: Collection[Hashable], mask: Any
+    source: Labelled,
+    dim: Dim,
+    variables: Variables,
+    reserved: Collection[Hashable],
+    mask: Any,
+    dummy_code: bool,
 ) -> Table:
     dims = observation_dims(dim, source.dims)
     others: Sequence[Hashable] = [name for name in source.dims if name not in dims]
@@ -212,16 +268,27 @@ def _choose_columns(
             f"{most:,}: a fit holds about {_BYTES_PER_FEATURE} bytes for each, even if it is empty. Select "
             "the features first, or number them without gaps."
         )
-    features = source.frame.axis(others)
+    features, is_asked_for, targets = source.frame.axis(others), variables is not None, 0
+    are_columns = is_table(source.values) and others[0] == source.dims[1]
     if variables is not None:
-        return _counting(array_table(source, dims, others, locate(variables, features.labels()), True), 0, {})
-    kept, names = np.ones(features.size, bool), set(reserved) - set(source.frame.coords)
-    if names and len(labels := column_labels(source, dims)):
-        kept = ~labels.isin(names)
-    targets = int(np.count_nonzero(~kept))
-    if mask is not None:
-        is_plain = not is_table(source.values) or others[0] != source.dims[1]
-        numeric = True if is_plain else np.array([*map(is_numeric_column, source.values.dtypes)])
-        kept &= _mask_values(mask, features, kept & numeric)
-    table = array_table(source, dims, others, None if kept.all() else np.flatnonzero(kept), strict=False)
-    return _counting(table, targets, {})
+        positions = locate(variables, features.labels())
+    else:
+        kept, names = np.ones(features.size, bool), set(reserved) - set(source.frame.coords)
+        if names and len(labels := column_labels(source, dims)):
+            kept = ~labels.isin(names)
+        targets = int(np.count_nonzero(~kept))
+        if mask is not None:
+            numeric = np.array([*map(is_numeric_column, source.values.dtypes)]) if are_columns else True
+            kept &= _mask_values(mask, features, kept & numeric)
+        positions = None if kept.all() else np.flatnonzero(kept)
+    coded, coding = source, DummyCoding()
+    if dummy_code and are_columns and source.values.columns.nlevels == 1 and (text := not_numbers(source)):
+        positions = np.arange(features.size) if positions is None else positions
+        chosen = source.values.columns[positions]
+        coding = learn_coding(source, list(chosen[chosen.isin(text)]), is_asked_for)
+        positions = _some(positions[~chosen.isin(list(coding.unusable))])
+        if coding.levels:
+            only = replace(source, values=source.values.iloc[:, positions])
+            coded, positions = with_dummies(only, coding.levels), None
+    table = array_table(coded, dims, others, positions, strict=is_asked_for)
+    return _recording(_counting(table, targets, {}), source, coding)

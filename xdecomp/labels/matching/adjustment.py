@@ -10,13 +10,13 @@ import numpy as np
 import pandas as pd
 
 from ...matrix import Array
-from ...runtime import warn
 from ..axis import Axis, listing
 from ..fitting.folds import single_column
 from ..reading.values import label_text
 from ..table import Table
 from .covariates import Coding, factorised
 from .targets import known_names, observation_values
+from .units import joined
 
 # The parts of a date that come round again, with their largest values. As numbers they would be one straight line.
 _CYCLES = {
@@ -51,10 +51,10 @@ def covariate_values(table: Table, spec: Any) -> pd.DataFrame:
     if names := covariate_names(table, spec):
         known = known_names(table)
         parts = [(observation_values if n in known else single_column)(table, n, "adjust") for n in names]
-        values = pd.concat(parts, axis=1)
+        values = joined(parts)
     else:
         values = observation_values(table, spec, "adjust")
-    return pd.concat([_in_years(column) for _, column in values.items()], axis=1) if values.size else values
+    return joined([_in_years(column) for _, column in values.items()]) if values.size else values
 
 
 def with_cycles(values: pd.DataFrame) -> pd.DataFrame:
@@ -65,7 +65,7 @@ def with_cycles(values: pd.DataFrame) -> pd.DataFrame:
         is_cycle = largest and column.dtype.kind in "iuf" and column.dropna().isin(range(largest + 1)).all()
         return column.astype("category") if is_cycle else column
 
-    return pd.concat([coded(column) for _, column in values.items()], axis=1) if values.size else values
+    return joined([coded(column) for _, column in values.items()]) if values.size else values
 
 
 def _in_years(column: pd.Series) -> pd.Series:
@@ -94,22 +94,10 @@ class Adjustment:
 
     def covariates(self, table: Table, spec: Any, allow_gaps: bool) -> Array:
         """Those of new observations, less their means. Without `spec`, they are found under the fit's names."""
-        values, observations = self.coding.pick(self._values(table, spec)).copy(), table.layout.observations
-        unseen = np.zeros((len(values), len(self.means)), bool)
-        for j, (name, levels) in enumerate(self.coding.levels.items()):
-            if levels is None:
-                continue
-            labels = values.iloc[:, j].astype(object).map(label_text, na_action="ignore")
-            if (is_new := (labels.notna() & ~labels.isin(levels)).to_numpy()).any():
-                warn(
-                    f"The covariate {name!r} has levels that the fit did not see: "
-                    f"{listing(labels[is_new].unique())}. They get the average effect."
-                )
-                unseen[np.ix_(is_new, np.isin(self.coding.names, [f"{name}={one}" for one in levels]))] = True
-                values.isetitem(j, labels.mask(is_new, levels[0]))
-        covariates = np.where(unseen, 0, self.coding.encode(values, observations) - self.means)
+        values, observations = self.coding.pick(self._values(table, spec)), table.layout.observations
+        covariates = self.coding.encode(values, observations) - self.means
         if not allow_gaps:
-            _refuse_gaps(covariates, observations)
+            self.coding.refuse_gaps(covariates, observations)
         return covariates
 
     def _values(self, table: Table, spec: Any) -> pd.DataFrame:
@@ -122,15 +110,7 @@ class Adjustment:
                 f"The fit was adjusted for {listing(self.coding.levels)}, {cause}. Pass its values for these "
                 "observations as `adjust`."
             )
-        return pd.concat([covariate_values(table, name) for name in names], axis=1)
-
-
-def _refuse_gaps(covariates: Array, observations: Axis) -> None:
-    if (gaps := np.flatnonzero(np.isnan(covariates).any(axis=1))).size:
-        raise ValueError(
-            f"adjust has missing values (NaN), at {observations.describe(gaps)}. Fill them in, or fit with "
-            "missing='drop' to get NaN for those observations."
-        )
+        return joined([covariate_values(table, name) for name in names])
 
 
 @dataclass(frozen=True, eq=False)

@@ -17,8 +17,9 @@ from ..axis import Axis, listing
 from ..reading.categories import with_categorical
 from ..reading.dataframes import as_pandas, table_columns
 from ..reading.frame import frame_of, frame_of_indexes
-from ..reading.values import native, plain_values
+from ..reading.values import is_dictionary, native, plain_values
 from .axes import match
+from .units import joined, with_units
 
 
 def aligned(spec: Any, axis: Axis, argument: str, required: Array | None = None) -> pd.DataFrame:
@@ -30,20 +31,27 @@ def aligned(spec: Any, axis: Axis, argument: str, required: Array | None = None)
     if isinstance(spec, xr.Dataset):
         if not spec.data_vars:
             raise ValueError(f"{argument} is a Dataset with no variables.")
-        return pd.concat([aligned(array, axis, argument) for array in spec.data_vars.values()], axis=1)
+        return joined([aligned(array, axis, argument) for array in spec.data_vars.values()])
     if isinstance(spec, xr.DataArray):
         source, values = _from_dataarray(spec, axis, argument)
     elif isinstance(spec, pd.Series | pd.DataFrame):
         values = spec.to_frame(argument if spec.name is None else spec.name) if spec.ndim == 1 else spec
-        if not all(getattr(dtype, "isnative", True) for dtype in set(values.dtypes)):
-            values = table_columns(values, np.arange(values.shape[1]))
         source = _onto(spec.index, axis)
     else:
-        return _from_plain(spec, axis, argument)
+        return with_units(_plainly_typed(_from_plain(spec, axis, argument)), spec, {})
+    values = _plainly_typed(values)
     positions = match(source, axis, argument, required, one_to_one=False)
     _refuse_row_numbers(source, axis, positions, argument)
     values = values.iloc[np.maximum(positions, 0)].reset_index(drop=True)
-    return values if positions.min(initial=0) >= 0 else values[positions >= 0].reindex(values.index)
+    values = values if positions.min(initial=0) >= 0 else values[positions >= 0].reindex(values.index)
+    return with_units(values, spec.data, spec.attrs) if isinstance(spec, xr.DataArray) else values
+
+
+def _plainly_typed(values: pd.DataFrame) -> pd.DataFrame:
+    """pandas cannot gather big-endian columns, and does not follow the order of Arrow's categories."""
+    if any(is_dictionary(dtype) or not getattr(dtype, "isnative", True) for dtype in set(values.dtypes)):
+        return table_columns(values, np.arange(values.shape[1]))
+    return values
 
 
 def _refuse_row_numbers(source: Axis, axis: Axis, positions: Array, argument: str) -> None:

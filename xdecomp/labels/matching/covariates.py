@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -14,17 +14,29 @@ import scipy.linalg
 import xarray as xr
 
 from ...matrix import Array
+from ...matrix.device import to_host
 from ...runtime import check_fits
 from ..axis import Axis, listing
 from ..reading.dataframes import as_pandas
 from ..reading.frame import frame_of, frame_of_indexes
-from ..reading.levels import dummies, dummy_names, levels_of
+from ..reading.levels import (
+    dummies,
+    dummy_names,
+    level_codes,
+    level_counts,
+    levels_of,
+    unseen_levels,
+    warn_of_unseen,
+)
 from ..reading.values import label_text, native, plain_values
 from .alignment import aligned
 from .targets import numeric_values
+from .units import column_units, in_units, joined, with_units
 
 # The share of a covariate's spread that others must leave unexplained. Single precision rounds below it.
 _INDEPENDENT_SHARE = 1e-6
+# The values of `missing` under which covariates may have gaps.
+FILLING = ("mean", "indicator")
 
 
 @dataclass(frozen=True)
@@ -35,27 +47,56 @@ class Coding:
     sources: Sequence[str]
     #: The argument that errors name.
     argument: str = "y"
+    #: How many fitted rows had each level. A result that lacks these counts its levels alike.
+    counts: Mapping[str, Sequence[int]] = field(default_factory=dict)
+    units: Mapping[str, str] = field(default_factory=dict)
+    #: Where gaps are filled, the mean of each number and dummy.
+    means: Sequence[float] | None = None
+    #: The covariates whose gaps have a column of their own. Those come last.
+    indicated: Sequence[str] = ()
 
     @classmethod
     def learn(
-        cls, values: pd.DataFrame, sources: Sequence[Any], any_number: bool = False, argument: str = "y"
+        cls,
+        values: pd.DataFrame,
+        sources: Sequence[Any],
+        any_number: bool = False,
+        argument: str = "y",
     ) -> Coding:
         """With `any_number`, the covariates may outnumber the observations, unless one just names them."""
         names = [label_text(name) for name in values.columns]
         if not names:
             raise ValueError(f"{argument} holds no covariates. Pass at least one.")
         _check_distinct(names, argument)
+        columns = dict(zip(names, (column for _, column in values.items()), strict=True))
+        levels = {name: levels_of(own, f"The covariate {name!r}", argument) for name, own in columns.items()}
         coding = cls(
-            {
-                name: levels_of(column, f"The covariate {name!r}", argument)
-                for name, (_, column) in zip(names, values.items(), strict=True)
-            },
+            levels,
             [name for name in sources if isinstance(name, str)],
             argument,
+            {name: level_counts(level_codes(columns[name], own), own) for name, own in levels.items() if own},
+            {name: units for name, units in zip(names, column_units(values), strict=True) if units},
         )
         _check_distinct(coding.names, argument)
         coding._check_size(len(values), any_number)
         return coding
+
+    def filling(self, values: pd.DataFrame, axis: Axis, missing: str, weights: Array | None = None) -> Coding:
+        """The coding that treats gaps as `missing` says, learnt from these rows."""
+        if missing not in FILLING:
+            return self
+        covariates = np.ma.masked_invalid(self.encode(values, axis))
+        if (empty := np.flatnonzero(covariates.count(axis=0) == 0)).size:
+            raise ValueError(
+                f"{self.names[empty[0]]!r} in {self.argument} is missing throughout. Leave it out."
+            )
+        # Rounded, so that fits of the same rows in another order record the same.
+        means = [float(f"{mean:.13g}") for mean in np.ma.average(covariates, axis=0, weights=weights)]
+        if missing == "mean":
+            return replace(self, means=means)
+        gaps = values.isna().to_numpy()
+        indicated = _independent(gaps, np.where(np.ma.getmaskarray(covariates), means, covariates.data))
+        return replace(self, means=means, indicated=[list(self.levels)[j] for j in indicated])
 
     def _check_size(self, n: int, any_number: bool) -> None:
         count = len(self.names)
@@ -77,36 +118,55 @@ class Coding:
             label
             for name, levels in self.levels.items()
             for label in ([name] if levels is None else dummy_names(name, levels))
-        ]
+        ] + [f"{name} missing" for name in self.indicated]
 
     def to_json(self) -> str:
-        return json.dumps({"levels": self.levels, "sources": self.sources, "argument": self.argument})
+        return json.dumps(asdict(self))
 
     @classmethod
     def from_json(cls, text: str) -> Coding:
         return cls(**json.loads(text))
 
     def encode(self, values: pd.DataFrame, axis: Axis) -> Array:
-        """One column for each of `names`, from columns in the order of `levels`. Gaps give NaN."""
+        """One column for each of `names`, from columns in the order of `levels`. Unfilled gaps give NaN."""
+        values = in_units(values, [self.units.get(name) for name in self.levels], self.argument)
+        covariates = self._coded(values, axis)
+        if self.means is None:
+            return covariates
+        gaps = values.iloc[:, [list(self.levels).index(name) for name in self.indicated]].isna()
+        return np.hstack([np.where(np.isnan(covariates), self.means, covariates), gaps.to_numpy(dtype=float)])
+
+    def _coded(self, values: pd.DataFrame, axis: Axis) -> Array:
         numeric = [j for j, levels in enumerate(self.levels.values()) if levels is None]
         numbers = (
             numeric_values(values.iloc[:, numeric], axis, self.argument) if numeric else np.empty((0, 0))
         )
         if len(numeric) == len(self.levels):
             return numbers
-        columns = iter(numbers.T)
-        return np.column_stack(
-            [
-                next(columns)
-                if levels is None
-                else dummies(values.iloc[:, j], f"The covariate {name!r}", levels)
-                for j, (name, levels) in enumerate(self.levels.items())
-            ]
-        )
+        columns, coded, unseen = iter(numbers.T), [], {}
+        for j, (name, levels) in enumerate(self.levels.items()):
+            if levels is None:
+                coded.append(next(columns))
+            else:
+                coded.append(dummies(values.iloc[:, j], levels, self.counts.get(name)))
+                unseen[name] = unseen_levels(values.iloc[:, j], levels, None)
+        warn_of_unseen(unseen)
+        return np.column_stack(coded)
+
+    def refuse_gaps(self, covariates: Array, observations: Axis) -> None:
+        """In the encoded covariates of new observations."""
+        if (gaps := np.isnan(covariates)).any():
+            widths = [1 if own is None else len(dummy_names(name, own)) for name, own in self.levels.items()]
+            names = dict.fromkeys(np.repeat(list(self.levels), widths)[gaps.any(axis=0)].tolist())
+            raise ValueError(
+                f"{self.argument} has missing values (NaN) in {listing(names)}, at "
+                f"{observations.describe(np.flatnonzero(gaps.any(axis=1)))}. Fill them in, or fit with "
+                "missing='drop' to get NaN for those observations."
+            )
 
     def covariates_in(self, y: xr.Dataset, axis: Axis) -> Array:
         """The fitted covariates of these observations, found in `y` by name."""
-        values = pd.concat([aligned(array, axis, "y") for array in self._arrays_in(y)], axis=1)
+        values = joined([aligned(array, axis, "y") for array in self._arrays_in(y)])
         return self.encode(self.pick(values), axis)
 
     def pick(self, values: pd.DataFrame) -> pd.DataFrame:
@@ -137,6 +197,9 @@ class Coding:
         """The observations that `y` itself describes, and their covariates. `dims` were the fit's."""
         y = as_pandas(y)
         if isinstance(y, Mapping) and not isinstance(y, xr.Dataset):
+            y = {
+                name: to_host(plain_values(own, self.units.get(label_text(name)))) for name, own in y.items()
+            }
             y = pd.DataFrame(y if any(map(np.ndim, y.values())) else [y])
         if isinstance(y, xr.Dataset | xr.DataArray):
             arrays = self._arrays_in(y) if isinstance(y, xr.Dataset) else [y]
@@ -145,7 +208,7 @@ class Coding:
             # Without their labels, which may repeat, the observations match by position.
             bare = Axis(axis.dims, axis.shape, {}, {})
             parts = [_columns_of(array, bare) for array in arrays]
-            return axis, self.encode(self.pick(pd.concat(parts, axis=1)), axis)
+            return axis, self.encode(self.pick(joined(parts)), axis)
         if (
             isinstance(y, pd.Series)
             and set(self.levels) <= set(map(label_text, y.index))
@@ -153,11 +216,12 @@ class Coding:
         ):
             y = y.to_frame().T.infer_objects()
         if not isinstance(y, pd.Series | pd.DataFrame):
-            y = plain_values(y)
+            given, y = y, to_host(plain_values(y))
             y = native(np.asarray(y, dtype=None if isinstance(y, np.ndarray) else object))
             if y.ndim > 2:
                 raise ValueError(f"y must have a row for each observation, but its shape is {y.shape}.")
             y = pd.DataFrame(y.reshape(-1, 1) if y.ndim < 2 and len(self.levels) == 1 else np.atleast_2d(y))
+            y = with_units(y, given, {})
         values = y.to_frame("y" if y.name is None else y.name) if isinstance(y, pd.Series) else y
         index = (
             values.index.rename(dims[0]) if len(dims) == 1 and values.index.names == [None] else values.index
@@ -184,6 +248,24 @@ def _columns_of(array: xr.DataArray, axis: Axis) -> pd.DataFrame:
         return aligned(bare.expand_dims("observation"), Axis(("observation",), (1,), {}, {}), "y")
     lacking = {dim: size for dim, size in zip(axis.dims, axis.shape, strict=True) if dim not in bare.dims}
     return aligned(bare.expand_dims(lacking), axis, "y")
+
+
+def _independent(candidates: Array, covariates: Array) -> list[int]:
+    """The candidates that add to the covariates and to each other. Two covariates may share all their gaps."""
+    kept, basis = (
+        [],
+        scipy.linalg.orth(np.column_stack([np.ones(len(covariates)), _unit_columns(covariates)])),
+    )
+    for j in np.flatnonzero(candidates.any(axis=0)).tolist():
+        rest = candidates[:, j] - basis @ (basis.T @ candidates[:, j])
+        if (length := np.linalg.norm(rest)) > _INDEPENDENT_SHARE * np.linalg.norm(candidates[:, j] * 1.0):
+            kept.append(j)
+            basis = np.column_stack([basis, rest / length])
+    return kept
+
+
+def _unit_columns(values: Array) -> Array:
+    return (values - values.mean(axis=0)) / np.where(np.ptp(values, axis=0) > 0, values.std(axis=0), 1)
 
 
 def _check_distinct(names: Sequence[str], argument: str) -> None:

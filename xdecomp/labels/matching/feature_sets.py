@@ -11,11 +11,13 @@ import xarray as xr
 
 from ...arguments import plain
 from ...matrix import Array
+from ...matrix.device import on_device, to_host
 from ..axis import Axis, is_blank, listing
 from ..conventions import geographic_kind
-from ..reading.dataframes import as_pandas
+from ..reading.dataframes import UNLABELLED, as_pandas
 from ..reading.dummy_coding import SOURCE
 from ..reading.fields import locate, unknown_names
+from ..reading.values import label_text
 from ..table import Table
 from .alignment import aligned
 from .auxiliary import most_telling
@@ -30,11 +32,12 @@ def feature_positions(features: Axis, argument: str, spec: Any) -> Array:
         return _masks_by_field(features, argument, spec)
     if isinstance(spec, list) and spec and all(isinstance(entry, bool | np.bool_) for entry in spec):
         spec = np.array(spec)
-    if getattr(getattr(spec := as_pandas(spec), "dtype", None), "kind", None) == "b":
+    spec = _on_host(as_pandas(spec))
+    if getattr(getattr(spec, "dtype", None), "kind", None) == "b":
         # A mask on one field's grid says nothing of the other fields.
         dims = [dim for dim in getattr(spec, "dims", ()) if features.is_flat and dim in features.coords]
         blank = np.any([np.zeros(features.size), *(is_blank(features.coords[dim]) for dim in dims)], axis=0)
-        values = aligned(spec, features, argument, np.flatnonzero(~blank)).iloc[:, 0]
+        values = aligned(_for_dummies(features, spec), features, argument, np.flatnonzero(~blank)).iloc[:, 0]
         return np.flatnonzero(values.astype("boolean").to_numpy(dtype=bool, na_value=False))
     if isinstance(spec := plain(spec), Sized) and not isinstance(spec, str) and not len(spec):
         return np.empty(0, np.intp)
@@ -44,12 +47,37 @@ def feature_positions(features: Axis, argument: str, spec: Any) -> Array:
     is_point = isinstance(spec, tuple) and labels.nlevels > 1 and not isinstance(spec[0], tuple)
     is_single = is_point or isinstance(spec, str) or not isinstance(spec, Iterable)
     names = [spec] if is_single else list(spec.values.ravel() if isinstance(spec, xr.DataArray) else spec)
+    if SOURCE in features.coords and labels.nlevels == 1:
+        # Beside dummies, columns that were numbered are named by text.
+        names = [label_text(name) for name in names]
     found = [np.empty(0, np.intp)]
     for owners in _other_names(features):
         if known := set(owners.intersection([name for name in names if isinstance(name, str)])):
             found.append(np.flatnonzero(owners.isin(known)))
             names = [name for name in names if not (isinstance(name, str) and name in known)]
     return np.unique(np.concatenate([*found, *([locate(names, labels, argument)] if names else [])]))
+
+
+def _on_host(spec: Any) -> Any:
+    if isinstance(spec, xr.DataArray) and on_device(spec.data):
+        return spec.copy(data=to_host(spec.data))
+    return to_host(spec)
+
+
+def _for_dummies(features: Axis, spec: Any) -> Any:
+    """What is given for each column of a table, with a dummy-coded column's entry repeated for its dummies."""
+    if SOURCE not in features.coords or len(features.dims) > 1 or features.is_flat or np.ndim(spec) != 1:
+        return spec
+    sources, labels = pd.Index(features.flat_coord(SOURCE)), features.labels()
+    if isinstance(spec, xr.DataArray) and spec.dims[0] in spec.indexes:
+        spec = spec.to_series()
+    if not isinstance(spec, pd.Series) or spec.index.name is UNLABELLED:
+        codes, columns = pd.factorize(sources)
+        return np.asarray(spec)[codes] if len(spec) == len(columns) else spec
+    spec = spec.rename(index=label_text).astype(object)
+    lacking = (labels != sources) & ~labels.isin(spec.index)
+    # A categorical column may have no entry, as when only the numbers are grouped.
+    return pd.concat([spec, spec.reindex(sources[lacking]).set_axis(labels[lacking])])
 
 
 def _other_names(features: Axis) -> Iterator[pd.Index]:
@@ -108,7 +136,7 @@ def feature_column(table: Table, argument: str, spec: Any) -> pd.Series:
             return _by_field(features, fields, argument, spec)
         spec = pd.Series({name: _number(value) for name, value in spec.items()})
     check_not_along(spec, table.layout.observations, features, argument)
-    return _one_each(features, argument, spec)
+    return _one_each(features, argument, _for_dummies(features, as_pandas(spec))).infer_objects()
 
 
 def _number(value: Any) -> Any:

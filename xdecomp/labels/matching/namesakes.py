@@ -118,6 +118,9 @@ def _column_relation(column: pd.Series, target: pd.Series) -> str:
         pairs = pd.DataFrame({"column": column, "target": target}).drop_duplicates()
         if all(label_text(first) == label_text(second) for first, second in pairs.to_numpy()):
             return "same"
+        # Categories that are only coded anew or merged, as in `diagnosis == "M"`, would give the target away.
+        if ours is None and len(column) >= _FEWEST_ROWS and pairs["column"].is_unique:
+            return "same"
     elif np.allclose(ours, theirs, rtol=_SAME, atol=0) and (
         np.abs(ours - theirs).max(initial=0) <= 1e3 * _SAME * np.ptp(np.append(ours, ours[:1].sum()))
     ):

@@ -10,6 +10,7 @@ import pandas as pd
 import xarray as xr
 
 from ...matrix import Array, Matrix
+from ...matrix.device import to_host
 from ..axis import Axis, listing
 from ..reading.categories import with_categorical
 from ..reading.dataframes import is_table, table_columns
@@ -18,6 +19,7 @@ from ..reading.frame import Labelled
 from ..reading.values import as_numbers, column_array, native, plain_values, units_of
 from ..table import Table, array_table
 from .alignment import aligned
+from .units import joined, with_units
 
 
 def observation_values(table: Table, spec: Any, argument: str) -> pd.DataFrame:
@@ -31,7 +33,7 @@ def observation_values(table: Table, spec: Any, argument: str) -> pd.DataFrame:
     are_text = isinstance(spec, list | tuple) and spec and all(isinstance(name, str) for name in spec)
     # As many strings as observations are class labels, unless they are all names.
     if are_text and (len(spec) != observations.size or known_names(table).issuperset(spec)):
-        return pd.concat([_named(table, name, argument) for name in spec], axis=1)
+        return joined([_named(table, name, argument) for name in spec])
     check_not_along(spec, table.layout.features, observations, argument)
     return aligned(spec, observations, argument)
 
@@ -102,12 +104,14 @@ def named_values(
 def _variable_values(variables: Any, observations: Axis, name: Hashable, argument: str) -> pd.DataFrame:
     variable = variables[name]
     if not variable.ndim and not observations.dims:
-        return pd.DataFrame({name: native(np.atleast_1d(plain_values(variable.data)))})
+        values = pd.DataFrame({name: native(np.atleast_1d(to_host(plain_values(variable.data))))})
+        return with_units(values, variable.data, variable.attrs)
     if not set(variable.dims) & set(observations.dims):
         raise ValueError(f"{argument} names {name!r}, which does not lie along {listing(observations.dims)}.")
     if variable.dims == observations.dims and isinstance(variable.data, np.ndarray):
         # The usual case, in which there is nothing to line up.
-        return pd.DataFrame({name: with_categorical(native(variable.data.reshape(-1)), variable.attrs)})
+        values = pd.DataFrame({name: with_categorical(native(variable.data.reshape(-1)), variable.attrs)})
+        return with_units(values, variable.data, variable.attrs)
     others = {
         dim: variables[dim] for dim in variable.dims if dim in variables and dim not in observations.dims
     }
@@ -133,3 +137,10 @@ def numeric_values(values: pd.DataFrame, axis: Axis, argument: str) -> Array:
             f"{argument} is infinite at {axis.describe(infinite)}. Replace those values, with NaN if they are missing."
         )
     return result
+
+
+def gaps_in(values: pd.DataFrame, argument: str) -> dict[str, Array]:
+    """The observations with a gap, for `prepare`'s `targets`: under a name that says which columns have one."""
+    gaps = values.isna().to_numpy()
+    names = [name for name in values.columns[gaps.any(axis=0)] if name != argument]
+    return {f"{listing(names)} in {argument}" if names else argument: gaps.any(axis=1)}

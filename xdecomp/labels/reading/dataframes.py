@@ -12,7 +12,7 @@ import scipy.sparse as sp
 from narwhals import dependencies
 
 from ...matrix.opening import is_lazy
-from .values import as_numbers, column_array, is_real, native
+from .values import as_numbers, column_array, from_arrow, is_real, native
 
 
 class _Unlabelled:
@@ -55,15 +55,12 @@ def as_pandas(data: Any, lazy: bool = False) -> Any:
 
 
 def _column(column: Any) -> Any:
-    """Numbers without nulls are not copied. Unordered categories are sorted, since rows set their order."""
+    """Numbers without nulls are not copied."""
     if column.dtype in (nw.Decimal, nw.Int128, nw.UInt128):
         column = column.cast(nw.Float64)
     if column.dtype.is_numeric():
         return column.to_numpy()
-    values = column.to_arrow().to_pandas()
-    if isinstance(values.dtype, pd.CategoricalDtype) and not values.cat.ordered:
-        values = values.cat.reorder_categories(values.cat.categories.sort_values())
-    return column_array(values)
+    return from_arrow(column.to_arrow())
 
 
 def row_labels(index: pd.Index) -> pd.Index:

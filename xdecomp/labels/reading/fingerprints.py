@@ -9,11 +9,12 @@ import pandas as pd
 import scipy.sparse as sp
 import xarray as xr
 
+from ...matrix.device import checksum, on_device, to_host
 from ...matrix.opening import is_lazy
 from ...runtime.reuse import contents
 from .dataframes import as_pandas
 from .frame import Labelled, is_anndata
-from .values import column_array, is_unread, plain_values
+from .values import column_array, is_quantity, is_unread
 
 
 @contents.register
@@ -64,12 +65,14 @@ def _(values: pd.api.extensions.ExtensionArray) -> Any:
 
 @contents.register
 def _(data: Labelled) -> Any:
-    return data.values, dict(data.frame.coords)
+    return data.values, data.units, dict(data.frame.coords)
 
 
 @contents.register(object)
 def _(data: Any) -> Any:
     """The kinds that are optional, or slow to import."""
+    if is_quantity(data):
+        return str(data.units), data.magnitude
     if is_lazy(data):
         return data.__dask_keys__()[:1]
     if is_anndata(data):
@@ -77,8 +80,7 @@ def _(data: Any) -> Any:
     if sp.issparse(data) or hasattr(data, "fill_value"):
         data = data if hasattr(data, "indptr") or hasattr(data, "coords") else data.tocoo()
         return data.shape, [getattr(data, part, None) for part in ("data", "indices", "indptr", "coords")]
-    if hasattr(data, "__cuda_array_interface__"):
-        return data.get()
-    if (plain := as_pandas(plain_values(data))) is not data:
-        return str(getattr(data, "units", "")), plain
-    return None
+    if on_device(data):
+        # A tensor in the host's memory is hashed exactly, and without a copy.
+        return to_host(data) if str(getattr(data, "device", "")) == "cpu" else checksum(data)
+    return None if (table := as_pandas(data)) is data else table

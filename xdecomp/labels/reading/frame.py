@@ -17,6 +17,7 @@ from ...matrix.device import on_device, refuse_sparse_on_device
 from ...matrix.opening import is_lazy
 from ..axis import Axis, listing
 from .dataframes import UNLABELLED, as_pandas, is_numeric_column, is_table, row_labels
+from .spreadsheets import refuse_wrong_separator
 from .values import (
     array_of,
     as_numbers,
@@ -28,6 +29,9 @@ from .values import (
     portable_labels,
     units_of,
 )
+
+# The attribute by which a DataArray remembers which of an AnnData's matrices it is.
+LAYER = "xdecomp_layer"
 
 
 @dataclass(frozen=True)
@@ -104,12 +108,16 @@ def frame_of_indexes(*indexes: pd.Index) -> Frame:
 
 @dataclass(frozen=True)
 class Labelled:
-    """One array with its frame. A table's `values` are a pandas or dask DataFrame."""
+    """One array with its frame. A table's `values` are a pandas or dask DataFrame.
+
+    `layer` says which of an AnnData's matrices it is, as a file names them: "layers/counts" or "raw/X".
+    """
 
     values: Any
     frame: Frame
     name: Hashable = None
     units: str | None = None
+    layer: str | None = None
 
     @property
     def dims(self) -> tuple[Any, ...]:
@@ -127,19 +135,20 @@ def is_anndata(data: Any) -> bool:
     return any(kind.__module__.startswith("anndata") for kind in type(data).__mro__) and hasattr(data, "var")
 
 
-def labelled(data: Any, units: str | None = None, layer: str | None = None) -> Labelled:
-    """A pint quantity is converted to `units`. `layer` picks one of an AnnData's."""
+def labelled(data: Any, units: str | None = None) -> Labelled:
+    """A pint quantity is converted to `units`."""
     if isinstance(data, Labelled):
         return data
     if isinstance(data, xr.DataArray):
         values = array_of(data.variable)
-        return Labelled(
-            plain_values(values, units), frame_of(data), data.name, units_of(values, data.attrs, units)
-        )
+        units, layer = units_of(values, data.attrs, units), data.attrs.get(LAYER)
+        return Labelled(plain_values(values, units), frame_of(data), data.name, units, layer)
     if is_anndata(data):
-        return _from_anndata(data, layer)
+        return from_anndata(data)
     if is_table(data := as_pandas(data, lazy=True)):
         index = row_labels(data.index.compute()) if is_lazy(data) else data.index
+        if not is_lazy(data):
+            refuse_wrong_separator(data)
         return Labelled(data, frame_of_indexes(index, data.columns))
     data, units = plain_values(data, units), units_of(data, {}, units)
     if not _is_array(data):
@@ -155,32 +164,51 @@ def labelled(data: Any, units: str | None = None, layer: str | None = None) -> L
     return Labelled(data, Frame(dict(zip(("observation", "variable"), data.shape, strict=True))), None, units)
 
 
-def _from_anndata(data: Any, layer: str | None = None) -> Labelled:
-    """An AnnData, or its `raw`. The annotations keep their categories."""
-    cells = _cells_of_raw(data) if type(data).__name__ == "Raw" else data.obs
-    layers = getattr(data, "layers", {})
-    if layer is not None and layer not in layers:
-        raise ValueError(
-            f"layer={layer!r} is not in this AnnData, whose layers are: {listing(layers) or 'none'}."
-        )
-    if (values := data.X if layer is None else layers[layer]) is None:
+def layer_keys(adata: Any) -> dict[str, str]:
+    """The names that `layer` may take for an AnnData, with the matrices that they stand for."""
+    raw = {} if getattr(adata, "raw", None) is None else {"raw": "raw/X"}
+    return raw | {name: f"layers/{name}" for name in getattr(adata, "layers", ()) if name is not None}
+
+
+def from_anndata(data: Any, layer: str | None = None) -> Labelled:
+    """An AnnData, or its `raw`. `layer` is one of its `layer_keys`. The annotations keep their categories."""
+    if type(data).__name__ == "Raw":
+        cells, layer = _cells_of_raw(data), "raw/X"
+    else:
+        cells, data = data.obs, data.raw if layer == "raw/X" else data
+    values = data.X if layer in (None, "raw/X") else data.layers[str(layer).removeprefix("layers/")]
+    if values is None:
         raise TypeError(
-            f"This AnnData has no X. Choose from {listing(layers)} with as_dataarray(adata, layer=...)."
+            f"This AnnData has no X. Choose from {listing(layer_keys(data))} with as_dataarray(adata, layer=...)."
         )
-    frame = frame_of_indexes(cells.index, data.var.index)
+    # The tables of a lazy AnnData are not pandas'.
+    cells, genes = (own if isinstance(own, pd.DataFrame) else own.to_memory() for own in (cells, data.var))
+    frame = frame_of_indexes(cells.index, genes.index)
     coords = dict(frame.coords)
-    for dim, table, prefix in zip(frame.sizes, (cells, data.var), ("obs_", "var_"), strict=True):
+    for dim, table, prefix in zip(frame.sizes, (cells, genes), ("obs_", "var_"), strict=True):
         for name, column in table.items():
             if name != dim:
                 coords[f"{prefix}{name}" if name in coords else name] = as_coordinate(dim, column)
-    return Labelled(
-        plain_values(values) if _is_array(values) else _from_file(values), replace(frame, coords=coords)
-    )
+    values = plain_values(values) if _is_array(values) else _from_file(values)
+    return Labelled(values, replace(frame, coords=coords), layer=layer)
 
 
-def _cells_of_raw(raw: Any) -> pd.DataFrame:
+def _cells_of_raw(raw: Any) -> Any:
     """`raw` gives its cells' annotations only through a copy without its genes, which a file's cannot make."""
     return raw[:, :0].to_adata().obs if _is_array(raw.X) else pd.DataFrame(index=raw.obs_names)
+
+
+def in_layer(data: Any, layer: str | None) -> Any:
+    """Of an AnnData, the matrix that a fit was made on. Anything else, a `raw` too, says what it is itself."""
+    if layer is None or not is_anndata(data) or type(data).__name__ == "Raw":
+        return data
+    if layer not in layer_keys(data).values() and not (layer == "raw/X" and data.raw is not None):
+        what = "`raw`" if layer == "raw/X" else f"the layer {layer.removeprefix('layers/')!r}"
+        raise ValueError(
+            f"The fit was made on {what}, which this AnnData lacks. If its X holds the same kind of values, pass "
+            "xdecomp.as_dataarray(adata)."
+        )
+    return from_anndata(data, layer)
 
 
 def _from_file(values: Any) -> Any:
@@ -196,12 +224,12 @@ def _from_file(values: Any) -> Any:
 
 def as_coordinate(dim: Hashable, column: pd.Series | pd.Index) -> xr.Variable:
     """Categories keep their type and order, which decide a covariate's coding and a target's positive class."""
-    if isinstance(column.dtype, pd.CategoricalDtype):
-        return xr.Variable(dim, column.array)
+    if isinstance(values := column_array(column), pd.Categorical):
+        return xr.Variable(dim, values)
     if isinstance(column, pd.Index):
         # Periods become text that sorts in order, which CF's mark keeps a time axis.
         attrs = {"axis": "T"} if isinstance(column, pd.PeriodIndex) else {}
         return xr.Variable(dim, portable_labels(column), attrs, fastpath=True)
-    values = native(column_array(column))
+    values = native(values)
     numbers = as_numbers(values, column.name) if is_numeric_column(column.dtype) and column.hasnans else None
     return xr.Variable(dim, np.asarray(values) if numbers is None else numbers)

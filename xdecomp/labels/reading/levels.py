@@ -2,58 +2,105 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from ...matrix import Array
+from ...runtime import warn
 from ..axis import listing
+from .spreadsheets import misread_numbers
 from .values import as_numbers, column_array, label_text
 
-_DATES = ("datetime", "datetime64", "date", "timedelta", "timedelta64", "period")
+_DATES = ("datetime", "datetime64", "date", "time", "timedelta", "timedelta64", "period")
+# So few distinct values are categories, whatever they look like, in a column that the user asked for.
+FEW_LEVELS = 10
+
+
+def holds_numbers(column: pd.Series) -> bool:
+    return as_numbers(column_array(column), column.name) is not None
+
+
+def holds_dates(column: pd.Series) -> bool:
+    present = column.dropna().iloc[:100]
+    if column.dtype.kind in "mM" or pd.api.types.infer_dtype(present) in _DATES:
+        return True
+    return len(present) > 0 and type(present.iloc[0]).__module__.startswith("cftime")
+
+
+def sorted_levels(column: pd.Series) -> list[str]:
+    """The levels that occur: sorted, or in a categorical's order."""
+    values = column_array(column)
+    if isinstance(values, pd.Categorical):
+        return list(dict.fromkeys(map(label_text, values.remove_unused_categories().categories)))
+    return sorted(set(map(label_text, column.dropna().unique())))
+
+
+def refuse_misread_numbers(column: pd.Series, what: str) -> None:
+    if cause := misread_numbers(column):
+        raise ValueError(
+            f"{what} {cause}. Convert it with pandas.to_numeric, or read the file with `na_values`, `decimal` or "
+            "`thousands`. If its values are categories, say so with .astype('category'); or leave it out."
+        )
 
 
 def levels_of(column: pd.Series, what: str, argument: str) -> list[str] | None:
-    """The levels that occur: sorted, or in a categorical's order. None for numbers. `what` names it in errors."""
-    if as_numbers(column_array(column), column.name) is not None:
+    """The levels of a column that `argument` asks for. None for numbers. `what` names it in errors."""
+    if holds_numbers(column):
         return None
-    present = column.dropna().drop_duplicates()
-    if not len(present):
-        raise ValueError(f"{what} is missing throughout. Leave it out of {argument}.")
-    if pd.api.types.infer_dtype(present) in _DATES or type(present.iloc[0]).__module__.startswith("cftime"):
+    if holds_dates(column):
         raise TypeError(
             f"{what} holds dates or durations. Pass a number derived from it, such as the year, "
             "or text, such as the season."
         )
-    if isinstance(column.dtype, pd.CategoricalDtype):
-        levels = list(dict.fromkeys(map(label_text, present.sort_values())))
-    else:
-        levels = sorted(set(map(label_text, present)))
-    if len(levels) < 2:
+    if not (levels := sorted_levels(column)):
+        raise ValueError(f"{what} is missing throughout. Leave it out of {argument}.")
+    if len(levels) > FEW_LEVELS:
+        refuse_misread_numbers(column, what)
+    if len(levels) < 2 and not column.hasnans:
         raise ValueError(f"{what} is constant: it is {levels[0]!r} throughout. Leave it out of {argument}.")
     return levels
 
 
 def dummy_names(name: str, levels: Sequence[str]) -> list[str]:
-    return [f"{name}={level}" for level in levels[1:]]
+    """A lone level has a dummy too. It is constant, but its gaps may tell something."""
+    return [f"{name}={level}" for level in levels[1:] or levels]
 
 
-def level_codes(column: pd.Series, what: str, levels: Sequence[str]) -> Array:
-    """Each row's place among the levels, or -1 for a gap."""
-    codes, labels = pd.factorize(column)
+def level_codes(column: pd.Series, levels: Sequence[str]) -> Array:
+    """Each row's place among the levels, -1 for a gap, and ``len(levels)`` for any other value."""
+    codes, labels = pd.factorize(column_array(column))
     places = pd.Index(levels).get_indexer(pd.Index([label_text(label) for label in labels], dtype=object))
-    if (places < 0).any():
-        raise ValueError(
-            f"{what} has levels that the fit did not see: {listing(labels[places < 0])}. "
-            f"It knows {listing(levels)}."
+    return np.append(np.where(places < 0, len(levels), places), -1)[codes]
+
+
+def level_counts(codes: Array, levels: Sequence[str]) -> list[int]:
+    return np.bincount(codes[codes >= 0], minlength=len(levels)).tolist()
+
+
+def dummies(column: pd.Series, levels: Sequence[str], counts: Sequence[int] | None = None) -> Array:
+    """Shape (rows, dummies). A gap gives NaN throughout its row.
+
+    `counts` are the fitted rows of each level. A level with none gets the mean of their dummies, and so the
+    average effect.
+    """
+    known = np.ones(len(levels)) if counts is None else np.asarray(counts)
+    shares = known / max(known.sum(), 1)
+    rows = np.where(known[:, None] > 0, np.eye(len(levels)), shares)
+    rows = np.vstack([rows, shares, np.full(len(levels), np.nan)])
+    return rows[:, int(len(levels) > 1) :][level_codes(column, levels)]
+
+
+def unseen_levels(column: pd.Series, levels: Sequence[str], counts: Sequence[int] | None) -> list[str]:
+    seen = {level for place, level in enumerate(levels) if counts is None or counts[place]}
+    return [level for level in sorted_levels(column) if level not in seen]
+
+
+def warn_of_unseen(unseen: Mapping[Any, Sequence[str]]) -> None:
+    """One warning for all the columns."""
+    if parts := [f"{listing(levels)} in {name!r}" for name, levels in unseen.items() if levels]:
+        warn(
+            f"The data has levels that the fit did not see: {'; '.join(parts)}. They get the average effect."
         )
-    return np.append(places, -1)[codes]
-
-
-def dummies(column: pd.Series, what: str, levels: Sequence[str]) -> Array:
-    """Shape (rows, levels - 1). A gap gives NaN throughout its row."""
-    codes = level_codes(column, what, levels)
-    values = (codes[:, None] == np.arange(1, len(levels))).astype(np.float64)
-    values[codes < 0] = np.nan
-    return values

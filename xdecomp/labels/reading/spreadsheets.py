@@ -1,4 +1,4 @@
-"""Noticing what a table brings from a spreadsheet: ID columns, a row of totals, and numbers read as text."""
+"""Noticing what a table brings from a spreadsheet: ID columns, a row of totals, and a file that was misread."""
 
 from __future__ import annotations
 
@@ -9,17 +9,27 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ...matrix import Matrix, Store
+from ...matrix import Array, Matrix, Store
+from ...matrix.opening import is_lazy
 from ...runtime import warn
 from ..axis import Axis, listing
+from .values import column_array
 
 _ID_NAME = re.compile(
     r"^(?:(?:.*[_. ])?(?:id|Id|ID)|.*[a-z]I[dD]|Unnamed: \d+|__index_level_\d+__)$", re.MULTILINE
 )
 _FEWEST_ROWS = 10
 # A number as people type it: 1,200 or (3.5) or −2 or 15% or $ 4.
-_TYPED_NUMBER = r"[\s(+−$€£-]*\d[\d\s.,']*[\s)%$€£-]*"
-_PROBED_ROWS, _PROBED_COLUMNS, _NAMED = 200, 8, 20
+_TYPED_NUMBER = r"[\s(+−$€£-]*[.,]?\d[\d\s.,']*(?:[eE][+-]?\d+)?[\s)%$€£-]*"
+# 2024-01-31, 31.01.2024, 1/31/24 or 31 Jan 2024, with or without a time.
+_WRITTEN_DATE = (
+    r"\s*(?:\d{4}([-/.])\d\d?\1\d\d?|\d\d?([-/.])\d\d?\2(?:\d\d){1,2}|\d\d?[ -][A-Za-z]{3}[ -](?:\d\d){1,2})"
+    r"(?:[ T]\d\d?:\d\d.*)?\s*"
+)
+_PROBED_ROWS, _PROBED_COLUMNS, NAMED_IN_WARNING = 200, 12, 20
+# The rows at each end of a table that may hold totals, averages and notes.
+_HEAD, _FOOT = 3, 6
+_MOST_ROWS_SEARCHED = 20_000
 
 
 def warn_of_identifiers(store: Store, features: Axis) -> None:
@@ -50,29 +60,64 @@ def warn_of_identifiers(store: Store, features: Axis) -> None:
         )
 
 
-def refuse_totals(store: Store, observations: Axis) -> None:
-    """A last row that is the sum of the others in most columns would outweigh them all."""
-    rows, columns = store.shape
-    if rows < _FEWEST_ROWS or not store.in_memory or store.is_sparse:
+def refuse_totals(store: Store, observations: Axis, columns: Array) -> None:
+    """A row that is the sum of the others, in these columns, would outweigh them all."""
+    rows = store.shape[0]
+    if rows < _FEWEST_ROWS or len(columns) < 2 or not store.in_memory or store.is_sparse:
         return
-    matrix = Matrix(store).select(columns=np.arange(min(columns, _PROBED_COLUMNS)))
-    if rows > _PROBED_ROWS:
-        # The total of so many rows exceeds any of the first few, which spares reading the rest.
-        sizes = np.abs(
-            np.nan_to_num(matrix.select(rows=np.append(np.arange(_PROBED_ROWS), rows - 1)).to_dense())
-        )
-        if np.count_nonzero(sizes[-1] > sizes[:-1].max(axis=0)) < 2:
+    matrix = Matrix(store).select(columns=columns[:: -(-len(columns) // _PROBED_COLUMNS)])
+    if rows > _MOST_ROWS_SEARCHED:
+        # The total of so many rows dwarfs any other row, so a look at the two ends spares reading the rest.
+        ends = np.r_[:_HEAD, rows - _FOOT : rows, _HEAD:_PROBED_ROWS]
+        sizes = np.abs(np.nan_to_num(matrix.select(rows=ends).to_dense()))
+        if np.count_nonzero(sizes[: _HEAD + _FOOT].max(axis=0) / 4 > sizes[_HEAD + _FOOT :].max(axis=0)) < 2:
             return
-    values = np.nan_to_num(matrix.to_dense(), posinf=0, neginf=0)
     with np.errstate(over="ignore", invalid="ignore"):
-        adds_up = np.isclose(values[:-1].sum(axis=0), values[-1], rtol=1e-4, atol=0) & (values[-1] != 0)
-    # A few small counts can add up by chance.
-    adds_up &= np.count_nonzero(values, axis=0) >= _FEWEST_ROWS
-    if adds_up.sum() > max(len(adds_up) / 2, 1):
+        row = _row_of_totals(np.nan_to_num(matrix.to_dense(), posinf=0, neginf=0))
+    if row is not None:
         raise ValueError(
-            f"The last observation, {observations.describe(np.array([rows - 1]))}, is the sum of the others, so it "
-            "looks like a row of totals. Drop it, or move it elsewhere if it is a true observation."
+            f"The {'last ' * (row == rows - 1)}observation, {observations.describe(np.array([row]))}, is the sum of "
+            "the others, so it looks like a row of totals. Drop it, with any averages and notes beside it. If it "
+            "is a true observation, pass xdecomp.as_dataarray(table)."
         )
+
+
+def _row_of_totals(values: Array) -> int | None:
+    """The body of the table may stop short of either end, and the totals may lie within it or beyond."""
+    sizes, count = np.abs(values), len(values)
+    # A few small counts can add up by chance.
+    is_telling = np.count_nonzero(values, axis=0) >= _FEWEST_ROWS - 1
+    for row in np.unique(sizes.argmax(axis=0)).tolist():
+        others, total = np.delete(values, row, axis=0), values[row]
+        sums = np.vstack([np.zeros(len(total)), np.cumsum(others, axis=0)])
+        bodies = sums[count - _FOOT :, None] - sums[:_HEAD]
+        adds_up = np.isclose(bodies, total, rtol=1e-3, atol=0) & is_telling & (total != 0)
+        # Values of both signs, as in a balanced design, can add up to one of themselves.
+        adds_up &= np.abs(others).max(axis=0) < sizes[row]
+        if adds_up.sum(axis=-1).max() >= np.clip(np.count_nonzero(total) // 2 + 1, 2, 3):
+            return row
+    return None
+
+
+def refuse_wrong_separator(table: pd.DataFrame) -> None:
+    """Split at its decimal commas, a file of semicolons or tabs leaves those in the names and in the cells."""
+    names = [*table.index.names, *table.columns[:_PROBED_COLUMNS]]
+    has_header = any(re.search("[;\t]", name) for name in names if isinstance(name, str))
+    if not has_header and table.columns.dtype.kind != "i":
+        return
+    head = table.iloc[:_PROBED_ROWS, :_PROBED_COLUMNS]
+    parts = [head.index.get_level_values(level) for level in range(head.index.nlevels)]
+    parts += [head.iloc[:, place] for place in range(head.shape[1])]
+    # Between two decimal commas lie the end of one number and the start of the next.
+    split, share = (r".*[;\t]-?\d+|\d+[;\t].*", 0.5) if has_header else (r"\d+[;\t]-?\d+", 0.99)
+    for part in (pd.Series(part).dropna() for part in parts if part.dtype.kind in "OU"):
+        if (found := part.astype(str).str.fullmatch(split)).any() and found.mean() > share:
+            cell = str(part[found].iloc[0])
+            separator = ";" if ";" in cell else "\t"
+            raise ValueError(
+                f"The table has cells such as {cell!r}, so its file seems to have been split at commas, where its "
+                f"separator is {separator!r}. Read it with pandas.read_csv(path, sep={separator!r}, decimal=',')."
+            )
 
 
 def warn_left_out(columns: Mapping[Any, Any]) -> None:
@@ -80,22 +125,42 @@ def warn_left_out(columns: Mapping[Any, Any]) -> None:
     if not columns:
         return
     causes = [
-        f" {name!r} seems to be numbers, but holds the text {cell!r}."
-        for name, values in list(columns.items())[:_NAMED]
-        if (cell := _stray_cell(values)) is not None
+        f" {name!r} {cause}."
+        for name, values in list(columns.items())[:NAMED_IN_WARNING]
+        if np.ndim(values) == 1 and not is_lazy(values) and (cause := misread_numbers(pd.Series(values)))
     ]
     warn(
-        f"Left out because they hold text, categories or dates: {listing(columns, most=_NAMED)}.{''.join(causes)} "
-        "Convert any that should be numbers (pandas.to_numeric), or choose the features with `variables`."
+        f"Left out because they hold text, categories or dates: {listing(columns, most=NAMED_IN_WARNING)}."
+        f"{''.join(causes)} Convert any that should be numbers (pandas.to_numeric), or choose the features with "
+        "`variables`."
     )
 
 
-def _stray_cell(values: Any) -> str | None:
-    """In a column that mostly looks like numbers, the first cell that is not one."""
-    if not isinstance(values, pd.Series | np.ndarray) or values.ndim != 1 or values.dtype.name == "category":
+def _probed_text(column: pd.Series) -> pd.Series:
+    """Cells from all along a column of text. Categories are what the user says they are, so they give none."""
+    present = column.dropna()
+    if isinstance(column_array(column), pd.Categorical) or column.dtype.kind not in "OUT":
+        present = present.iloc[:0]
+    return present.iloc[:: len(present) // _PROBED_ROWS + 1].astype(object).astype(str)
+
+
+def are_written_dates(column: pd.Series) -> bool:
+    return bool(_probed_text(column).str.fullmatch(_WRITTEN_DATE).mean() > 0.5)
+
+
+def misread_numbers(column: pd.Series) -> str | None:
+    """What is wrong with a column of text that is mostly numbers. Whole numbers alone may be meant as codes."""
+    probed = _probed_text(column)
+    is_number = probed.str.fullmatch(_TYPED_NUMBER) & ~probed.str.fullmatch(_WRITTEN_DATE)
+    # A mark for gaps, such as "n.d.", may fill most of the cells.
+    if not (
+        is_number.mean() > 0.5 or probed[is_number].nunique() > 10 * max(probed[~is_number].nunique(), 1)
+    ):
         return None
-    column = pd.Series(values)
-    if not column.iloc[:_PROBED_ROWS].dropna().astype(str).str.fullmatch(_TYPED_NUMBER).mean() > 0.5:
-        return None
-    stray = column[pd.to_numeric(column, errors="coerce").isna() & column.notna()]
-    return str(stray.iloc[0]) if len(stray) else None
+    text = pd.Series(column.dropna().astype(object).astype(str).unique())
+    numbers = pd.to_numeric(text, errors="coerce")
+    if (is_stray := numbers.isna()).any():
+        return f"seems to be numbers, but holds the text {text[is_stray].iloc[0]!r}"
+    if (is_decimal := numbers % 1 != 0).any():
+        return f"holds numbers as text, such as {text[is_decimal].iloc[0]!r}"
+    return None

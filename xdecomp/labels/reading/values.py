@@ -10,7 +10,7 @@ import pandas as pd
 import xarray as xr
 
 from ...matrix import Array
-from ...matrix.device import dtype_of
+from ...matrix.device import dtype_of, to_host
 from ...matrix.opening import is_lazy
 from ...runtime import memory_budget
 
@@ -24,10 +24,27 @@ def is_real(dtype: Any) -> bool:
 
 def column_array(column: pd.Series | pd.Index) -> Any:
     """A column's NumPy array, or its extension array, which keeps nullable and categorical types."""
+    if is_dictionary(column.dtype):
+        import pyarrow
+
+        return from_arrow(pyarrow.array(column.array))
     return column.to_numpy() if isinstance(column.dtype, np.dtype) else column.array
 
 
-def _is_quantity(values: Any) -> bool:
+def is_dictionary(dtype: Any) -> bool:
+    """Whether this is a categorical that Arrow holds, whose order pandas does not follow."""
+    return isinstance(dtype, pd.ArrowDtype) and hasattr(dtype.pyarrow_dtype, "ordered")
+
+
+def from_arrow(array: Any) -> Any:
+    """An Arrow array's values. Unordered categories are sorted, since rows set their order."""
+    values = array.to_pandas()
+    if isinstance(values.dtype, pd.CategoricalDtype) and not values.cat.ordered:
+        values = values.cat.reorder_categories(values.cat.categories.sort_values())
+    return column_array(values)
+
+
+def is_quantity(values: Any) -> bool:
     return hasattr(type(values), "magnitude") and hasattr(type(values), "units")
 
 
@@ -35,7 +52,7 @@ def plain_values(values: Any, units: str | None = None) -> Any:
     """An array less what wraps it: masked entries become gaps, and a pint quantity its magnitude in `units`."""
     if type(values) is np.ndarray:
         return values
-    if _is_quantity(values):
+    if is_quantity(values):
         values = (values if units is None else values.to(units)).magnitude
     if is_lazy(values) and isinstance(getattr(values, "_meta", None), np.ma.MaskedArray):
         return values.map_blocks(_masked_as_nan, meta=_masked_as_nan(values._meta))
@@ -67,7 +84,7 @@ def native(values: Any) -> Any:
 
 def units_of(values: Any, attrs: Mapping[Any, Any], wanted: str | None = None) -> str | None:
     """The units of what `plain_values` gives: a pint quantity's, or those that the attributes name."""
-    if type(values) is not np.ndarray and _is_quantity(values):
+    if type(values) is not np.ndarray and is_quantity(values):
         return wanted or str(values.units)
     return attrs["units"] if isinstance(attrs.get("units"), str) else None
 
@@ -135,7 +152,7 @@ def portable_attrs(attrs: Mapping[Any, Any]) -> dict[str, Any]:
 
 
 def portable(variable: xr.Variable) -> xr.Variable:
-    values = portable_labels(plain_values(variable.data))
+    values = portable_labels(to_host(plain_values(variable.data)))
     attrs = portable_attrs(variable.attrs)
     if values.dtype.kind in "mM":
         # Saving sets these itself, and refuses to overwrite them.

@@ -14,6 +14,7 @@ from ...matrix import Array
 from ...runtime.reuse import is_reusing
 from ..axis import Axis
 from ..reading.frame import Frame, frame_of
+from ..reading.levels import level_counts
 from ..reading.values import label_text
 from .record import FORMAT, layout_record, recorded, restored
 
@@ -30,8 +31,9 @@ class Layout:
 
     `units` are the data's, or each field's where they differ. `left_out` counts, for "observations" and
     "features", those that the fit dropped for each reason; `not_features` does so for a table's other columns.
-    `coding` holds the levels of each column that was dummy-coded, the baseline first, and `level_codes` each
-    observation's place among them.
+    `layer` is that of an AnnData. `coding` holds the levels of each column that was dummy-coded, the baseline
+    first. During a fit, `level_codes` has each observation's place among them; after it, `level_counts` has how
+    many of the fitted observations had each.
     """
 
     observations: Axis
@@ -39,8 +41,10 @@ class Layout:
     form: str
     name: str | None = None
     units: Units = None
+    layer: str | None = None
     coding: Mapping[str, Sequence[str]] = field(default_factory=dict)
     level_codes: Mapping[str, xr.Variable] = field(default_factory=dict)
+    level_counts: Mapping[str, Sequence[int]] = field(default_factory=dict)
     left_out: Mapping[str, Mapping[str, int]] = field(default_factory=dict)
     not_features: Mapping[str, int] = field(default_factory=dict)
 
@@ -77,8 +81,9 @@ class Layout:
             "dims": sorted((*self.observations.dims, *self.features.dims)),
             "name": self.name,
             "units": self.units,
+            "layer": self.layer,
             "coding": self.coding,
-            "unseen": {name: self._unseen_levels(name) for name in self.level_codes},
+            "level_counts": {name: self._counted(name) for name in self.level_codes},
             "left_out": self.left_out,
             "n_observations": self.observations.n_present,
             "n_features": self.features.n_present,
@@ -87,10 +92,13 @@ class Layout:
         # Later fits will use the same arrays, so the user must not get to edit them.
         return result.copy(deep=True) if is_reusing() else result
 
-    def _unseen_levels(self, name: str) -> list[str]:
-        codes = self.level_codes[name].set_dims(self.observations.sizes).values.ravel()
-        seen = set(np.unique(codes[self.observations.positions]).tolist())
-        return [level for code, level in enumerate(self.coding[name]) if code not in seen]
+    def _counted(self, name: str) -> list[int]:
+        codes = self.level_codes[name]
+        codes = codes.set_dims({**codes.sizes, **self.observations.sizes}).transpose(
+            *self.observations.dims, ...
+        )
+        by_row = codes.values.reshape(self.observations.size, -1)
+        return level_counts(by_row[self.observations.positions], self.coding[name])
 
     def attrs(self, method: str, others: Mapping[str, Any] | None = None) -> dict[str, Any]:
         record = {
@@ -120,13 +128,21 @@ class Layout:
         sizes = dict.fromkeys(record["observations"], 0) | dict(frame.sizes)
         observations = Frame(sizes, frame.coords, frame.levels).axis(record["observations"])
         features = frame.axis(record["features"])
+        coding = record.get("coding", {})
+        # Older results record only which levels none of the fitted observations had.
+        counts = record.get("level_counts") or {
+            name: [int(level not in record.get("unseen", {}).get(name, ())) for level in levels]
+            for name, levels in coding.items()
+        }
         return cls(
             observations,
             features,
             record["form"],
             record["name"],
             record.get("units"),
-            record.get("coding", {}),
+            record.get("layer"),
+            coding,
+            level_counts=counts,
         )
 
 

@@ -1,0 +1,52 @@
+"""The units of targets, covariates and offsets, which travel with their aligned values."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..reading.values import is_quantity, label_text, units_of
+
+# In a table's `attrs`, by column: a pint quantity in its units, or a `units` attribute, which is not converted.
+_UNITS = "xdecomp_units"
+
+
+def with_units(values: pd.DataFrame, given: Any, attrs: Mapping[Any, Any]) -> pd.DataFrame:
+    """The values, remembering the units of the array that they came from."""
+    if (units := type(given)(1, given.units) if is_quantity(given) else units_of(given, attrs)) is not None:
+        values.attrs[_UNITS] = dict.fromkeys(map(label_text, values.columns), units)
+    return values
+
+
+def joined(parts: Sequence[pd.DataFrame | pd.Series]) -> pd.DataFrame:
+    """Columns side by side, with their units."""
+    values = pd.concat(parts, axis=1)
+    units = {name: unit for part in parts for name, unit in part.attrs.get(_UNITS, {}).items()}
+    values.attrs = {_UNITS: units} if units else {}
+    return values
+
+
+def column_units(values: pd.DataFrame) -> list[str | None]:
+    units = values.attrs.get(_UNITS, {})
+    return [units_of(units.get(name), {"units": units.get(name)}) for name in map(label_text, values.columns)]
+
+
+def in_units(values: pd.DataFrame, wanted: Sequence[str | None], argument: str) -> pd.DataFrame:
+    """With each column that was a pint quantity converted to the units wanted for it, if any."""
+    units = values.attrs.get(_UNITS, {})
+    for place, (name, target) in enumerate(zip(map(label_text, values.columns), wanted, strict=True)):
+        if target is None or not is_quantity(own := units.get(name)) or str(own.units) == target:
+            continue
+        try:
+            quantity = type(own)(np.asarray(values.iloc[:, place], float), own.units).to(target)
+        except (TypeError, AttributeError) as error:
+            raise ValueError(
+                f"{argument} has {name!r} in {own.units}, which cannot be converted to {target}."
+            ) from error
+        values = values.copy(deep=False)
+        values.isetitem(place, quantity.magnitude)
+        values.attrs[_UNITS] = {**values.attrs[_UNITS], name: type(own)(1, quantity.units)}
+    return values
