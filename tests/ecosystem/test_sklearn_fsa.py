@@ -68,7 +68,7 @@ def test_arguments_speak_of_the_columns_of_x(by_name):
     options = names if by_name else {name: table.columns.isin(own) for name, own in names.items()}
     model = FSARegressor(2, **options, sign=[0, 0, 0, 0, 1]).fit(table, y)
     assert table.columns[model.support_].tolist() == ["town", "size", "age"]
-    expected = xdecomp.fsa(table.assign(y=y), "y", k=2, variables=list(table)[1:], **names, sign={"age": 1})
+    expected = xdecomp.fsa(table.assign(y=y), "y", k=2, **names, sign={"age": 1})
     assert_allclose(model.predict(table), expected.fitted)
 
 

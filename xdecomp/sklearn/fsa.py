@@ -70,7 +70,6 @@ class FSAEstimator(TableEstimator):
         else:
             options |= self._by_name(options, self._columns, unused) | {"adjust": self._adjust(data)}
             data = data.loc[:, ~unused]
-            options["variables"] = list(data)
         if options["k"] is None:
             units = len(target["y"]) if groups is None else len(pd.unique(options["groups"].ravel()))
             self.result_ = cv_fsa(data, **options, nfolds=max(min(_FOLDS, units), 2))

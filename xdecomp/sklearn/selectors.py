@@ -196,7 +196,6 @@ class StabilitySelector(_TestingSelector):
                 {"y": by_position(y, "y")} if "event" in arguments else any_target(y, arguments.get("family"))
             )
             data = self._features(X, arguments["y"])
-            arguments = {"variables": self._columns} | arguments
         elif self.method == "supsvd":
             data, checked = self._training_data(X, y, multi_output=True)
             arguments |= self._covariates(y, checked)
