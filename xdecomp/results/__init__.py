@@ -9,6 +9,7 @@ from typing import Any
 import xarray as xr
 
 from ..labels import method_of, restored
+from ..labels.recording.grid import on_grids
 from .annotate import annotate
 from .kinds import kind_of, verbs_of
 from .shared import with_data_facts, with_places
@@ -29,6 +30,8 @@ def verb(result: xr.Dataset, name: str) -> Callable[..., Any]:
     def call(fit: xr.Dataset, *arguments: Any, **options: Any) -> Any:
         fit = restored(fit)
         outcome = verbs[name](fit, *arguments, **options)
+        if isinstance(outcome, xr.DataArray):
+            return on_grids(fit, outcome)
         return _COMPLETIONS[name](fit, outcome) if name in _COMPLETIONS else outcome
 
     return call

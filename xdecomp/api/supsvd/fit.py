@@ -162,4 +162,6 @@ def _result(problem: Problem, fit: SupervisedSvd) -> xr.Dataset:
         variables["score_covariance"] = ("component", "other_component"), fit.score_covariance
     if fit.bic:
         variables["bic"], coords["candidate_k"] = ("candidate_k", list(fit.bic.values())), list(fit.bic)
+    if problem.grid is not None:
+        variables, coords = problem.grid.spread(variables, coords, layout)
     return prepared.result("supsvd", variables, coords, covariate_coding=coding.to_json())

@@ -15,9 +15,11 @@ from ...algorithms.supsvd.fit import SupervisedSvd, sample_loadings, supervised_
 from ...algorithms.supsvd.regression import needs_ridge
 from ...algorithms.supsvd.study import Settings
 from ...arguments import check_count, check_flag, check_number, check_seed, plain
-from ...labels import Dim, Missing, Prepared, Variables, names_in, observation_values, open_table, prepare
+from ...labels import Dim, Missing, Prepared, Variables, names_in, open_table, prepare
 from ...labels.fitting.folds import observation_weights, sampling_of
 from ...labels.matching.covariates import Coding, centred, factorised
+from ...labels.matching.fields import field_values
+from ...labels.recording.grid import Grid
 from ...linalg import over_samples
 from ...matrix import Array, planner
 from ...validation import Sampling, Splits
@@ -31,6 +33,7 @@ class Problem:
     prepared: Prepared
     sampling: Sampling
     coding: Coding
+    grid: Grid | None
     covariates: Array
     whitening: Array | None
     settings: Settings
@@ -105,7 +108,10 @@ def open_problem(
         _check_rank(k, *table.store.shape)
     check_components_fit(k or 1, table)
     settings = Settings(k, checked_counts(n_nonzero, k or 1, table.store.shape[1]), max_iter, tol, seed)
-    values, row_weights = observation_values(table, y, "y"), observation_weights(table, weights)
+    (values, grid), row_weights = (
+        field_values(table, y, "y", "covariate"),
+        observation_weights(table, weights),
+    )
     targets, ignored = {"y": values.isna().to_numpy().any(axis=1)}, np.zeros(len(values), bool)
     if row_weights is not None:
         targets["weights"], ignored = np.isnan(row_weights), row_weights == 0
@@ -139,7 +145,7 @@ def open_problem(
         triangle = factorised(covariates, coding.names)[2]
         whitening = scipy.linalg.solve_triangular(triangle, np.eye(len(triangle)))
     sampling = sampling_of(table, observations, groups, time)
-    return Problem(prepared, sampling, coding, covariates, whitening, settings, cv, standardize)
+    return Problem(prepared, sampling, coding, grid, covariates, whitening, settings, cv, standardize)
 
 
 def _variable_names(data: Any, y: Any) -> Any:

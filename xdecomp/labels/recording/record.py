@@ -21,6 +21,7 @@ import xxhash
 
 from ..axis import label_bytes
 from ..reading.values import label_text
+from .grid import flattened
 
 FORMAT = 2
 RECORD = "xdecomp_record"
@@ -119,7 +120,7 @@ def layout_record(result: xr.Dataset) -> dict[str, Any]:
 
 
 def restored(result: Any) -> xr.Dataset:
-    """A result as its fit made it, less what the user cut away. Its record moves into the attributes."""
+    """A result as its fit made it, less what the user cut away. Its record and grids move into the attributes."""
     method_of(result)
     layout = json.loads(result.attrs["xdecomp_layout"])
     if markers := [name for name in result.variables if str(name).startswith(f"{RECORD}_")]:
@@ -131,7 +132,7 @@ def restored(result: Any) -> xr.Dataset:
         result = result.drop_vars(markers)
         result.attrs = {**attrs, **record["attrs"], RECORD: record}
         names = {old: new for old, new in record["names"].items() if old in (*result.variables, *result.dims)}
-        result = _unjoined(result.rename(names) if names else result, record)
+        result = flattened(_unjoined(result.rename(names) if names else result, record))
     # netCDF lists coordinates with spaces between them, so one with a space in its name reopens as a variable.
     spaced = [name for name in result.data_vars if " " in str(name)]
     return result.set_coords(spaced) if spaced else result

@@ -15,6 +15,8 @@ from ...arguments import check_axis
 from ...labels import Fitted, NewData, in_fitted_form, in_own_form, listing, observation_values
 from ...labels.axis import Axis
 from ...labels.matching.covariates import Coding
+from ...labels.matching.fields import as_field
+from ...labels.recording.grid import grid_of
 from ...matrix import Array
 from ...runtime import running
 from .. import components
@@ -85,14 +87,28 @@ def _covariances(fitted: Fitted) -> tuple[Array, Array]:
 
 
 def _coding(fitted: Fitted) -> Coding:
-    return Coding.from_json(fitted.result.attrs["covariate_coding"])
+    coding = Coding.from_json(fitted.result.attrs["covariate_coding"])
+    if fitted.result["covariate"].values.tolist() != coding.names:
+        raise ValueError("This result has lost or reordered some of its covariates. Use the whole result.")
+    return coding
+
+
+def _cells(fitted: Fitted, y: Any, data: Any = None) -> Any:
+    """Where the covariates were a field, the same cells of this one."""
+    if (grid := grid_of(fitted.result, "covariate")) is None:
+        return y
+    if (
+        isinstance(y, xr.Dataset)
+        and (sources := _coding(fitted).sources)
+        and set(sources) <= set(y.data_vars)
+    ):
+        y = y[list(sources)]
+    return grid.flat(as_field(y, data), "y")
 
 
 def _expected_scores(fitted: Fitted, covariates: Array, observations: Axis) -> Array:
     """Y B. Where a covariate is missing it is NaN if the fit dropped such observations."""
-    fit, names, gaps = fitted.result, _coding(fitted).names, np.isnan(covariates)
-    if fit["covariate"].values.tolist() != names:
-        raise ValueError("This result has lost or reordered some of its covariates. Use the whole result.")
+    fit, gaps = fitted.result, np.isnan(covariates)
     # As in the data, an observation that is missing throughout comes back as NaN.
     if fitted.missing != "drop" and (lacking := np.flatnonzero(gaps.any(axis=1) & ~gaps.all(axis=1))).size:
         raise ValueError(
@@ -128,6 +144,7 @@ def _scores(fitted: Fitted, data: Any, y: Any, whole: bool) -> tuple[NewData, An
 def _supervised_part(new: NewData, data: Any, y: Any, weights: Array) -> Array:
     """What the covariates add to ``X Wᵀ``."""
     coding, loadings = _coding(new.fitted), np.nan_to_num(by_component(new.fitted, "loadings"))
+    y = _cells(new.fitted, y, data)
     if isinstance(y, xr.Dataset):
         covariates = coding.covariates_in(y, new.observations)
     else:
@@ -175,6 +192,6 @@ def predict(fit: xr.Dataset, y: Any) -> xr.DataArray:
     """
     fitted = read(fit)
     with running("predict"):
-        observations, covariates = _coding(fitted).standalone(y, fitted.observations.dims)
+        observations, covariates = _coding(fitted).standalone(_cells(fitted, y), fitted.observations.dims)
         scores = _expected_scores(fitted, covariates, observations)
         return in_fitted_form(fitted, observations, scores, by_component(fitted, "loadings"))
