@@ -68,6 +68,38 @@ def test_every_verb_that_takes_data(method, storage):
         assert_allclose(np.asarray(found), expected, atol=1e-9, err_msg=name)
 
 
+def with_side_arrays(move):
+    """Calls in which what goes with the data is on the device too."""
+    rows, columns = np.arange(600), np.arange(30)
+    covariates, weights = np.column_stack([TARGET, VALUES[:, 0]]), move(1 + rows / 600)
+    target = xr.DataArray(move(TARGET), dims="time")
+    data = xr.DataArray(move(VALUES), dims=("time", "x"), coords={"depth": ("x", move(columns * 2.0))})
+    yield data.decomp.fsa(target, k=2, weights=weights, offset=weights, adjust=weights).coef
+    yield data.assign_coords(y=target).decomp.fsa("y", k=2).decomp.score(data, target)["mse"]
+    yield xr.Dataset({"X": data, "y": target}).decomp.cv_fsa("y", k=[2], groups=move(rows // 50)).cv_mean
+    picks = data.decomp.cur(n_columns=2, exclude=move(columns < 9), cost=move(1.0 + columns))
+    yield picks.decomp.reconstruct(data)
+    verbs = xdecomp.supsvd(move(VALUES), move(covariates), 2).decomp
+    for values in (move(covariates), xr.DataArray(move(covariates), dims=("observation", "component"))):
+        yield verbs.inverse_transform(values)
+    yield verbs.predict(move(covariates))
+
+
+@pytest.mark.parametrize("move", DEVICES.values(), ids=DEVICES)
+def test_targets_coordinates_masks_and_scores_on_the_device(move):
+    for found, expected in zip(with_side_arrays(move), with_side_arrays(np.asarray), strict=True):
+        assert_allclose(np.asarray(found), expected, atol=1e-8)
+
+
+@pytest.mark.parametrize("move", DEVICES.values(), ids=DEVICES)
+def test_reuse_sees_an_edit_on_the_device(move):
+    data, edited = move(VALUES.copy()), VALUES.copy()
+    with xdecomp.Reuse():
+        METHODS["var_exp"](data, None)
+        data[3, 4] = edited[3, 4] = 100.0
+        assert_same_answer("var_exp", METHODS["var_exp"](data, None), METHODS["var_exp"](edited, None))
+
+
 @pytest.mark.parametrize("move", DEVICES.values(), ids=DEVICES)
 @pytest.mark.parametrize("method", METHODS)
 def test_the_data_never_comes_to_the_host(method, move, monkeypatch):
@@ -80,7 +112,8 @@ def test_the_data_never_comes_to_the_host(method, move, monkeypatch):
             monkeypatch.setattr(
                 module, "to_host", lambda x: moved.append(x.size * device.on_device(x)) or to_host(x)
             )
-    METHODS[method](move(values), target)
+    with xdecomp.Reuse():
+        METHODS[method](move(values), target)
     assert 0 < max(moved) <= values.size / 8
 
 
