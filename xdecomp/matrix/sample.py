@@ -42,6 +42,13 @@ class Sample:
     number: int = 0
     slopes: Array | None = None
 
+    def anomalies(self, original: Matrix, rows: Array) -> Matrix:
+        """These rows of `matrix`, but with the values of the columns that do not vary in the sample."""
+        view = original.select(rows=rows)
+        if (design := design_of(view)) is None or self.slopes is None:
+            return view.minus(np.ones(len(rows)), self.center).scaled(1 / self.scale)
+        return view.minus(design, np.vstack([self.center, self.slopes]).T).scaled(1 / self.scale)
+
 
 @dataclass(frozen=True)
 class BlockMoments(Moments):
@@ -87,7 +94,7 @@ def less_baseline(view: Matrix, design: Array | None, coef: Array) -> Matrix:
     return view.minus(np.ones(view.shape[0]), coef) if coef.any() else view
 
 
-def _uncentred(matrix: Matrix) -> tuple[Matrix, Array]:
+def uncentred(matrix: Matrix) -> tuple[Matrix, Array]:
     """A view, and each column's offset (p, 1 + q) along ones and any covariates, whose difference is the matrix.
 
     One extreme cell spoils the mean of all the rows, so a sample takes its own from the stored values.
@@ -124,7 +131,7 @@ def resample(
     in the sample is far larger than their spread. The Gram matrix of `moments` becomes the sample's, in place.
     """
     count, design = int(np.count_nonzero(weights)), design_of(matrix)
-    weights, (view, offset) = weights * (count / weights.sum()), _uncentred(matrix)
+    weights, (view, offset) = weights * (count / weights.sum()), uncentred(matrix)
     unit, gram = _unit(view), None
     if _is_plain(view):
         view, moved, moments, coef = _stored_moments(view, design, weights, moments)
@@ -240,7 +247,7 @@ class SharedBlocks:
     @classmethod
     def of(cls, matrix: Matrix, weights_list: Sequence[Array]) -> SharedBlocks | None:
         """None where the samples share too little, or differ in how their gaps are filled."""
-        view, store = _uncentred(matrix)[0], matrix.store
+        view, store = uncentred(matrix)[0], matrix.store
         if not (_is_plain(view) and store.recipe.fill is None and store.can_sweep(0)):
             return None
         # Rows are in one block if their weights are in the same proportions, which a random mixture tells.

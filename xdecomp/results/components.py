@@ -50,7 +50,8 @@ def _check_uncut(fitted: Fitted) -> None:
     if "n_nonzero" in fit.data_vars:
         is_whole = np.array_equal(np.count_nonzero(values, axis=1), fitted.single("n_nonzero", "component"))
     else:
-        is_whole = fitted.has_all_features and np.allclose(np.sum(values**2, axis=1), 1, rtol=0, atol=1e-6)
+        is_whole = np.allclose(np.sum(values**2, axis=1), 1, rtol=0, atol=1e-6)
+        is_whole &= "weights" in fit.data_vars or fitted.has_all_features
     if not is_whole:
         raise ValueError(
             "This result has lost some of the features that its scores need. Use the whole result, or fit "

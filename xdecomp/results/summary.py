@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from html import escape
 
 import pandas as pd
+import xarray as xr
 
 _TABLE_ROWS = 12
 # These classes keep MathJax from typesetting a label that holds dollar signs.
@@ -58,3 +59,10 @@ def _figure(value: float) -> str:
 
 def describe_scaling(centered: bool, standardized: bool) -> str:
     return "standardised" if standardized else "centred" if centered else "as given"
+
+
+def describe_cycle(fit: xr.Dataset) -> dict[str, str]:
+    if "cycle_explained" not in fit.data_vars:
+        return {}
+    share = f"monthly means alone explain {float(fit['cycle_explained'].max()):.0%} of the variance"
+    return {"seasonal cycle": f'{share}; adjust="time.month" takes them out'}

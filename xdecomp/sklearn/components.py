@@ -5,6 +5,8 @@ from __future__ import annotations
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
+import numpy as np
+import pandas as pd
 import xarray as xr
 from sklearn.base import (
     ClassNamePrefixFeaturesOutMixin,
@@ -15,8 +17,11 @@ from sklearn.utils.validation import check_array, check_is_fitted
 
 from ..api.gpower.fit import gpower
 from ..api.supsvd.fit import supsvd
+from ..labels.matching.feature_sets import feature_positions
 from ..matrix import Array
+from ..matrix.blocks import densify
 from .base import Estimator, by_position, checked_weights
+from .tables import TableEstimator
 
 
 class _Components(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
@@ -41,10 +46,11 @@ class _Components(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
 
 
 @dataclass(repr=False, eq=False)
-class GPowerPCA(_Components):
+class GPowerPCA(_Components, TableEstimator):
     """Sparse PCA by `xdecomp.gpower`. The parameters are described there.
 
-    With none of `rho`, `n_nonzero` and `sparsity`, half of the weights are zero.
+    With none of `rho`, `n_nonzero` and `sparsity`, held-out rows choose the count. `adjust` names columns of X,
+    which may hold text or dates. They are regressed out of the others, and have no weights.
 
     Attributes
     ----------
@@ -63,6 +69,8 @@ class GPowerPCA(_Components):
     mu: Any = 1
     sign: int | None = None
     exclude: Any = None
+    adjust: Any = None
+    cv: Any = None
     center: bool = True
     standardize: bool = False
     max_iter: int = 1000
@@ -70,11 +78,50 @@ class GPowerPCA(_Components):
     missing: str = "raise"
     random_state: int = 0
 
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        options = self.get_params() | {"weights": checked_weights(sample_weight)}
-        if self.rho is None and self.n_nonzero is None and self.sparsity is None:
-            options["sparsity"] = 0.5
-        return self._keep(gpower(self._training_data(X, ensure_min_features=2)[0], **options), "weights")
+    def fit(
+        self, X: Any, y: Any = None, sample_weight: Any = None, groups: Any = None, time: Any = None
+    ) -> Self:
+        options = self.get_params(deep=False) | {"weights": checked_weights(sample_weight)}
+        options |= {"groups": by_position(groups), "time": by_position(time, "time")}
+        if self.adjust is None:
+            self._columns, self._is_feature = None, None
+            return self._keep(gpower(self._training_data(X, ensure_min_features=2)[0], **options), "weights")
+        data = self._features(X, None)
+        adjusted, excluded = (
+            feature_positions(self._axis(), name, options[name]) for name in ("adjust", "exclude")
+        )
+        self._is_feature = kept = ~np.isin(np.arange(self.n_features_in_), adjusted)
+        data, options["adjust"] = self._apart(data if self._columns is not None else data.values)
+        options["exclude"] = np.isin(np.flatnonzero(kept), excluded)
+        self._keep(gpower(data, **options), "weights")
+        own = self.components_, self.mean_
+        self.components_, self.mean_ = np.zeros((len(own[0]), len(kept))), np.full(len(kept), np.nan)
+        self.components_[:, kept], self.mean_[kept] = own
+        return self
+
+    def _needs_table(self, X: Any) -> bool:
+        return isinstance(X, pd.DataFrame)
+
+    def _apart(self, values: Any) -> tuple[Any, Any]:
+        """The features and the covariates."""
+        if (kept := self._is_feature) is None:
+            return values, None
+        if isinstance(values, pd.DataFrame):
+            return values.loc[:, kept], values.loc[:, ~kept]
+        return values[:, kept], densify(values[:, ~kept])
+
+    def transform(self, X: Any) -> Array:
+        """The scores."""
+        X = self._new_data(X)
+        features, covariates = self._apart(X)
+        return self.result_.decomp.transform(features, adjust=covariates).values
+
+    def inverse_transform(self, X: Any, adjust: Any = None) -> Array:
+        """The features that these scores give, in the data's units. An adjusted fit needs the rows' covariates."""
+        check_is_fitted(self)
+        is_named = isinstance(adjust, pd.Series | pd.DataFrame)
+        adjust = adjust.reset_index(drop=True) if is_named else adjust
+        return self.result_.decomp.inverse_transform(check_array(X), adjust=adjust).values
 
 
 @dataclass(repr=False, eq=False)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -50,6 +51,10 @@ class Splits(Sequence[Split]):
             return Split(np.flatnonzero(np.unpackbits(train).view(bool)), test)
         return Splits((self[number] for number in np.arange(len(self))[index]), self.n_rows, self.kind)
 
+    def training_weights(self, weights: Array) -> Sequence[Array]:
+        """Each split's, made only when they are asked for."""
+        return _TrainingWeights(self, weights)
+
     @property
     def tests(self) -> list[Array]:
         return [test for _, test in self._parts]
@@ -64,3 +69,15 @@ class Splits(Sequence[Split]):
     def record(self) -> dict[str, str]:
         """The attribute by which a result says how it was checked, and which `summary` prints."""
         return {"folds": f"{len(self):,}, {self.kind}"} if self else {}
+
+
+@dataclass(frozen=True)
+class _TrainingWeights(Sequence[Array]):
+    splits: Splits
+    weights: Array
+
+    def __len__(self) -> int:
+        return len(self.splits)
+
+    def __getitem__(self, index: Any) -> Any:
+        return self.splits[index].training_weights(self.weights)

@@ -17,15 +17,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ...linalg.covariance import Covariance
-from ...linalg.nystrom import nystrom
 from ...linalg.rounding import GRAM_ROUNDING
 from ...linalg.selection import first_best, largest
 from ...linalg.varimax import varimax
 from ...matrix import Array
 from ...runtime import report
 from ...runtime.caching import cached_property
-from .settings import Settings, Solution, above_rank
+from .request import Request, Solution, above_rank
 
 # Latent variables beyond k. More of them gained nothing on held-out rows.
 _EXTRA_FACTORS = 35
@@ -80,27 +78,27 @@ class FactorModel:
         return values if self.non_negative else np.abs(values)
 
 
-def counted(covariance: Covariance, n_rows: float, allowed: Array, settings: Settings) -> Solution:
-    """Only the features in `allowed` get weights."""
-    assert settings.counts is not None
-    unit, counts = covariance.squares.max(), settings.counts.tolist()
-    model = _factor_model(covariance, n_rows, settings)
-    candidates = _screened(model, allowed, settings.k, max(_LEAST_CANDIDATES, 4 * sum(counts)))
+def counted(squares: Array, factor: Array, n_rows: float, allowed: Array, request: Request) -> Solution:
+    """From a covariance's diagonal and its `nystrom` factor. Only the features in `allowed` get weights."""
+    assert request.counts is not None
+    unit, counts = squares.max(), request.counts.tolist()
+    model = _factor_model(squares, factor, n_rows, request)
+    candidates = _screened(model, allowed, request.k, max(_LEAST_CANDIDATES, 4 * sum(counts)))
     model = replace(model, factor=model.factor[candidates])
-    solution = _in_turn(model, counts, settings)
-    if settings.mu is not None:
-        solution = _together(model, solution.weights, counts, settings)
-    weights = np.zeros((settings.k, covariance.size))
+    solution = _in_turn(model, counts, request)
+    if request.mu is not None:
+        solution = _together(model, solution.weights, counts, request)
+    weights = np.zeros((request.k, len(squares)))
     weights[:, candidates] = solution.weights
     traces = [[value * unit for value in trace] for trace in solution.traces]
     return Solution(weights, traces, solution.converged)
 
 
-def _in_turn(model: FactorModel, counts: list[int], settings: Settings) -> Solution:
+def _in_turn(model: FactorModel, counts: list[int], request: Request) -> Solution:
     """Each component starts at one of the rotated leading modes, and explains what the earlier ones leave."""
-    k, (size, r) = settings.k, model.factor.shape
-    if settings.mu is not None and np.ptp(settings.mu):
-        targets = np.eye(r)[np.argsort(np.argsort(-settings.mu, kind="stable"))]
+    k, (size, r) = request.k, model.factor.shape
+    if request.mu is not None and np.ptp(request.mu):
+        targets = np.eye(r)[np.argsort(np.argsort(-request.mu, kind="stable"))]
     else:
         targets = varimax(model.factor[:, :k].T) @ np.eye(k, r)
     weights, traces, converged = np.zeros((k, size)), [], True
@@ -113,21 +111,21 @@ def _in_turn(model: FactorModel, counts: list[int], settings: Settings) -> Solut
         values = np.array([rest.explained(start[None]) for start in starts])
         weights[j], trace = starts[first_best(values)], [values.max()]
         for step, value in zip(
-            range(1, settings.max_iter + 1), _exchanges(rest, weights[j], count), strict=False
+            range(1, request.max_iter + 1), _exchanges(rest, weights[j], count), strict=False
         ):
             trace.append(value)
             report(f"component {j + 1}", step, objective=value)
-            if _has_settled(trace, settings.tol):
+            if _has_settled(trace, request.tol):
                 break
         traces.append(trace)
-        converged &= _has_settled(trace, settings.tol)
+        converged &= _has_settled(trace, request.tol)
     return Solution(weights, traces, converged)
 
 
-def _together(model: FactorModel, weights: Array, counts: list[int], settings: Settings) -> Solution:
+def _together(model: FactorModel, weights: Array, counts: list[int], request: Request) -> Solution:
     """Revise each component in the light of all the others, for as long as the whole gains."""
     trace = [model.explained(weights)]
-    for sweep in range(1, settings.max_iter + 1):
+    for sweep in range(1, request.max_iter + 1):
         best = trace[-1]
         for j, count in enumerate(counts):
             revised = weights.copy()
@@ -136,9 +134,9 @@ def _together(model: FactorModel, weights: Array, counts: list[int], settings: S
                 weights, best = revised, value
         trace.append(best)
         report("block", sweep, objective=best)
-        if _has_settled(trace, settings.tol):
+        if _has_settled(trace, request.tol):
             break
-    return Solution(weights, [trace], _has_settled(trace, settings.tol))
+    return Solution(weights, [trace], _has_settled(trace, request.tol))
 
 
 def _has_settled(trace: list[float], tol: float) -> bool:
@@ -176,15 +174,15 @@ def _exchanges(model: FactorModel, weights: Array, count: int) -> Iterator[float
         yield best
 
 
-def _factor_model(covariance: Covariance, n_rows: float, settings: Settings) -> FactorModel:
+def _factor_model(squares: Array, factor: Array, n_rows: float, request: Request) -> FactorModel:
     """In units of the largest column, and in the coordinates where K is diagonal and descending."""
-    k, unit = settings.k, covariance.squares.max()
-    factor, squares = nystrom(covariance, k).T / np.sqrt(unit), covariance.squares / unit
+    k, unit = request.k, squares.max()
+    factor, squares = factor.T / np.sqrt(unit), squares / unit
     if len(modes := np.einsum("ij,ij->j", factor, factor)) < k:
         raise above_rank(k, len(modes))
     # Sparse components that chance hides from the leading modes still show in the largest columns.
-    assert settings.counts is not None
-    is_large = squares > np.sort(squares)[-min(settings.counts.sum() + 1, len(squares))] * (1 + 1e-6)
+    assert request.counts is not None
+    is_large = squares > np.sort(squares)[-min(request.counts.sum() + 1, len(squares))] * (1 + 1e-6)
     relevance = np.maximum(_relevance(factor[:, :k], squares, n_rows), is_large)
     for _ in range(2):
         vectors = np.linalg.eigh((factor.T * relevance) @ factor)[1]
@@ -196,9 +194,7 @@ def _factor_model(covariance: Covariance, n_rows: float, settings: Settings) -> 
     noise = max(total - np.vdot(factor, factor), 0) + _RIDGE * max(
         total - modes[:k].sum(), 1e-3 * modes[k - 1]
     )
-    return FactorModel(
-        factor, np.diag(values[kept]), noise / np.count_nonzero(squares), settings.non_negative
-    )
+    return FactorModel(factor, np.diag(values[kept]), noise / np.count_nonzero(squares), request.non_negative)
 
 
 def _relevance(modes: Array, squares: Array, n_rows: float) -> Array:

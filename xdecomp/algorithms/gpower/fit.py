@@ -1,4 +1,4 @@
-"""From settings to sparse weights, and the regression of the data on their scores."""
+"""From request to sparse weights, and the regression of the data on their scores."""
 
 from __future__ import annotations
 
@@ -7,13 +7,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...linalg import Covariance
-from ...linalg.nystrom import N_PRODUCTS
+from ...linalg.nystrom import N_PRODUCTS, nystrom
 from ...linalg.selection import best_first, leading_signs
 from ...matrix import Array
 from ...runtime.caching import cached_property
 from .counted import counted
 from .penalised import Penalised
-from .settings import Settings, Solution, above_rank
+from .request import Request, Solution, above_rank
 
 
 @dataclass(frozen=True)
@@ -41,18 +41,18 @@ class GPower:
     allowed: Array
     k: int
 
-    def fit(self, settings: Settings) -> SparseComponents:
-        weights, traces, converged = self._solve(settings)
+    def fit(self, request: Request) -> SparseComponents:
+        weights, traces, converged = self.solve(request)
         images = self.covariance.times(weights)
-        levels = settings.counts if settings.rho is None else settings.rho
-        if settings.mu is not None and np.ptp(np.asarray(levels)) == np.ptp(settings.mu) == 0:
+        levels = request.counts if request.rho is None else request.rho
+        if request.mu is not None and np.ptp(np.asarray(levels)) == np.ptp(request.mu) == 0:
             # The components are interchangeable, so the strongest come first.
             order = best_first(np.vecdot(weights, images))
             weights, images = weights[order], images[order]
-        loadings, explained = _regress(weights, images)
-        if settings.rho is None and not explained.all():
+        loadings, explained = regression_on_scores(weights, images)
+        if request.rho is None and not explained.all():
             raise above_rank(self.k, int(np.count_nonzero(explained)))
-        if not settings.non_negative:
+        if not request.non_negative:
             signs = leading_signs(np.where(explained[:, None] > 0, loadings, weights))[:, None]
             # Adding zero clears the sign of -0.0.
             weights, loadings = weights * signs + 0.0, loadings * signs
@@ -60,21 +60,26 @@ class GPower:
             weights, loadings, explained / self.covariance.squares.sum(), traces, converged
         )
 
-    def _solve(self, settings: Settings) -> Solution:
-        is_free = settings.rho == 0 if settings.counts is None else settings.counts >= self.covariance.size
-        n_free = 0 if settings.non_negative else int(np.append(is_free, False).argmin())
-        if settings.counts is not None and n_free < self.k:
-            return counted(self.covariance, self.n_rows, self.allowed, settings)
+    def solve(self, request: Request) -> Solution:
+        is_free = request.rho == 0 if request.counts is None else request.counts >= self.covariance.size
+        n_free = 0 if request.non_negative else int(np.append(is_free, False).argmin())
+        if request.counts is not None and n_free < self.k:
+            return counted(self.covariance.squares, self.factor, self.n_rows, self.allowed, request)
         if n_free == self.k:
-            solution = self._principal(self.k, settings)
-        elif settings.mu is None:
-            known = self._principal(n_free, settings).weights if n_free else np.empty(0)
-            solution = self._penalised.single_unit(settings, known)
+            solution = self._principal(self.k, request)
+        elif request.mu is None:
+            known = self._principal(n_free, request).weights if n_free else np.empty(0)
+            solution = self._penalised.single_unit(request, known)
         else:
-            solution = self._penalised.block(settings)
+            solution = self._penalised.block(request)
         weights = np.zeros((self.k, self.covariance.size))
         weights[:, self.allowed] = solution.weights
         return solution._replace(weights=weights)
+
+    @cached_property
+    def factor(self) -> Array:
+        """F, with ``F.T @ F`` close to the covariance on its leading modes. Every count shares it."""
+        return nystrom(self.covariance, self.k)
 
     @cached_property
     def _penalised(self) -> Penalised:
@@ -86,18 +91,18 @@ class GPower:
         )
         return Penalised(part, self.n_rows, self.k)
 
-    def _principal(self, count: int, settings: Settings) -> Solution:
+    def _principal(self, count: int, request: Request) -> Solution:
         """With no penalty the iteration is the power method, and this is its limit."""
-        values, vectors = self._penalised.covariance.leading(count, settings.seed)
+        values, vectors = self._penalised.covariance.leading(count, request.seed)
         if len(values) < count:
             raise above_rank(self.k, len(values))
-        if settings.mu is None:
+        if request.mu is None:
             return Solution(vectors.T, [[value] for value in values.tolist()], True)
-        places = np.argsort(best_first(settings.mu))
-        return Solution(vectors.T[places], [[float(settings.mu**2 @ values[places])]], True)
+        places = np.argsort(best_first(request.mu))
+        return Solution(vectors.T[places], [[float(request.mu**2 @ values[places])]], True)
 
 
-def _regress(weights: Array, images: Array) -> tuple[Array, Array]:
+def regression_on_scores(weights: Array, images: Array) -> tuple[Array, Array]:
     """The coefficients of A on the scores, and the sum of squares that each score adds to the earlier ones."""
     gram, k = weights @ images.T, len(weights)
     # Rows that combine the scores into orthonormal ones. A score that the earlier ones span keeps zeros.

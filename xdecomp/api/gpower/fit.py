@@ -4,20 +4,25 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
 from ...algorithms.gpower.fit import SparseComponents
-from ...arguments import listed, shared_arguments
+from ...algorithms.gpower.held_out import HeldOut
+from ...algorithms.gpower.request import Request
+from ...arguments import check_count, listed, shared_arguments
 from ...labels import Dim, Variables
 from ...labels.fitting.pairwise import MissingOrPairwise
+from ...labels.fitting.seasons import cycle_baseline
 from ...matrix import Array
 from ...runtime import Callback, report, running, warn, warn_not_converged
 from ..components import with_defaults
 from ..selecting import Selecting
-from .problem import Problem, check_rho, open_problem
+from .arguments import GPowerArguments, check_rho
+from .problem import GPowerProblem
 
 
 @shared_arguments
@@ -35,6 +40,9 @@ def gpower(
     exclude: Any = None,
     weights: Any = None,
     adjust: Any = None,
+    cv: Any = None,
+    groups: Any = None,
+    time: Any = None,
     center: bool = True,
     standardize: bool = False,
     max_iter: int = 1000,
@@ -49,7 +57,8 @@ def gpower(
 ) -> xr.Dataset:
     """Sparse principal components, by the generalised power method.
 
-    Give exactly one of `rho`, `n_nonzero` and `sparsity`.
+    Give at most one of `rho`, `n_nonzero` and `sparsity`. With none, each component gets the smallest number of
+    weights that explains 95% of what dense PCA does, on held-out rows.
 
     Parameters
     ----------
@@ -75,6 +84,9 @@ def gpower(
         Features that get no weight. They are still explained, and have loadings.
     weights : str or array, optional
         The observations' weights. Only their proportions matter.
+    cv : int, scikit-learn splitter or list of (train, test) positions, optional
+        The folds: five by default, in blocks along time. With a size, rows are held out only if `cv`, `groups`
+        or `time` is given, and never with ``cv=0``.
     center : bool
         Subtract each feature's mean.
     missing : {"raise", "drop", "drop_features", "mean", "pairwise"}
@@ -90,53 +102,41 @@ def gpower(
     xarray.Dataset
         `weights` (sparse, of unit length) and `loadings` (the regression of the data on the scores) over
         component and features, `scores`, `explained_variance_ratio`, `n_nonzero`, `sparsity`, `center`,
-        `objective`, `converged` and `n_iter`. Its accessor has `summary`, `selected`, `transform`,
-        `inverse_transform`, `reconstruct`, `score` and `plot`.
+        `objective`, `converged` and `n_iter`. With folds, also `cv_explained`, the held-out share of the
+        variance, with its `cv_explained_sd`, beside `cv_explained_pca`; and `cv_error`, on the scale of `score`.
+        They lie along `n_selected` where the count was chosen. Its accessor has `summary`, `selected`,
+        `transform`, `inverse_transform`, `reconstruct`, `score` and `plot`.
 
     Examples
     --------
-    >>> fit = xdecomp.datasets.load_breast_cancer().decomp.gpower(k=3, n_nonzero=5, standardize=True)
+    >>> fit = xdecomp.datasets.load_breast_cancer().decomp.gpower(k=3, standardize=True)
     >>> fit.decomp.selected()
     """
+    arguments = GPowerArguments.checked(locals())
     with running("gpower", progress, callback):
-        problem = open_problem(
-            data,
-            k=k,
-            rho=rho,
-            n_nonzero=n_nonzero,
-            sparsity=sparsity,
-            reg=reg,
-            block=block,
-            mu=mu,
-            sign=sign,
-            exclude=exclude,
-            weights=weights,
-            adjust=adjust,
-            center=center,
-            standardize=standardize,
-            max_iter=max_iter,
-            tol=tol,
-            dim=dim,
-            variables=variables,
-            missing=missing,
-            feature_weights=feature_weights,
-            random_state=random_state,
-        )
-        settings = problem.settings
-        fit = problem.solver().fit(settings)
-        if settings.counts is not None:
-            _warn_if_short(fit.weights, settings.counts, settings.non_negative)
-        return _result(
-            "gpower", problem, [fit], {} if settings.rho is None else {"rho": _coordinate(settings.rho)}
-        )
+        problem = GPowerProblem(data, arguments)
+        request, coords, checks = problem.request, dict[str, Any](), {}
+        if not arguments.has_size:
+            counts, held_out, count = problem.cross_validation().search(request, len(problem.allowed))
+            request, coords = request.counting(count), {"n_selected": counts}
+            checks = _checks(problem, held_out, "n_selected") | {"cv_count": count}
+        elif arguments.asks_for_folds:
+            checks = _checks(problem, problem.cross_validation().measure([request]), None)
+        fit = problem.solver.fit(request)
+        if request.rho is not None:
+            coords["rho"] = _coordinate(request.rho)
+        elif arguments.has_size:
+            _warn_if_short(fit.weights, request)
+        return _result("gpower", problem, [fit], coords, checks)
 
 
 @shared_arguments
 def gpower_path(
     data: Any,
     k: int,
-    rho: Sequence[float],
+    rho: Sequence[float] | None = None,
     *,
+    n_nonzero: Sequence[int] | None = None,
     reg: str = "l1",
     block: bool = False,
     mu: float | Sequence[float] = 1,
@@ -144,6 +144,9 @@ def gpower_path(
     exclude: Any = None,
     weights: Any = None,
     adjust: Any = None,
+    cv: Any = None,
+    groups: Any = None,
+    time: Any = None,
     center: bool = True,
     standardize: bool = False,
     max_iter: int = 1000,
@@ -156,74 +159,100 @@ def gpower_path(
     progress: bool | None = None,
     callback: Callback | None = None,
 ) -> xr.Dataset:
-    """`gpower` at several penalties, with the data's statistics computed once.
+    """`gpower` at several counts or penalties, each with the variance that it explains in held-out rows.
 
     Parameters
     ----------
     k : int
         The number of components.
-    rho : sequence of float
+    rho : sequence of float, optional
         Distinct penalties in [0, 1). Each applies to every component.
+    n_nonzero : sequence of int, optional
+        Distinct counts of weights, in place of `rho`. With neither, they are those that `gpower` chooses among.
+    cv : int, scikit-learn splitter or list of (train, test) positions, optional
+        The folds: five by default, in blocks along time. 0 holds no rows out, and is several times faster.
     reg, block, mu, sign, exclude, weights, center, max_iter, tol
         As in `gpower`.
 
     Returns
     -------
     xarray.Dataset
-        The variables of `gpower` along a `rho` dimension. ``path.sel(rho=...)`` is a result like `gpower`'s.
+        The variables of `gpower` along a dimension `rho` or `n_nonzero`. ``path.sel(rho=...)`` and
+        ``path.sel(n_nonzero=...)`` are results like `gpower`'s.
 
     Examples
     --------
     >>> data = xdecomp.datasets.load_breast_cancer()
-    >>> path = data.decomp.gpower_path(k=2, rho=[0.1, 0.3, 0.5], standardize=True)
-    >>> path.sel(rho=0.5).decomp.selected()
+    >>> path = data.decomp.gpower_path(k=2, n_nonzero=[1, 2, 5, 10], standardize=True)
+    >>> path.sel(n_nonzero=5).decomp.selected()
     """
-    rhos = [check_rho(value) for value in listed("rho", rho)]
-    if len(set(rhos)) < len(rhos):
-        raise ValueError(f"rho must be a list of distinct penalties, such as [0.1, 0.2, 0.4], not {rho!r}.")
+    arguments = GPowerArguments.checked(locals() | {"sparsity": None})
+    along, steps = "n_nonzero" if rho is None else "rho", []
+    if arguments.has_size:
+        steps = _steps(along, n_nonzero if rho is None else rho)
+        arguments = replace(arguments, **{along: max(steps)})
     with running("gpower_path", progress, callback):
-        problem = open_problem(
-            data,
-            k=k,
-            rho=rhos[0],
-            n_fits=len(rhos),
-            reg=reg,
-            block=block,
-            mu=mu,
-            sign=sign,
-            exclude=exclude,
-            weights=weights,
-            adjust=adjust,
-            center=center,
-            standardize=standardize,
-            max_iter=max_iter,
-            tol=tol,
-            dim=dim,
-            variables=variables,
-            missing=missing,
-            feature_weights=feature_weights,
-            random_state=random_state,
-        )
-        solver, fits = problem.solver(), []
-        for value in rhos:
-            fits.append(solver.fit(replace(problem.settings, rho=np.full(solver.k, value))))
-            report("path", len(fits), len(rhos), rho=value)
-        return _result("gpower_path", problem, fits, {"rho": np.array(rhos)})
+        problem, held_out = GPowerProblem(data, arguments, len(steps)), None
+        if not steps:
+            counts, held_out, _ = problem.cross_validation().search(problem.request, len(problem.allowed))
+            steps = counts.tolist()
+        requests = [
+            problem.request.counting(step)
+            if rho is None
+            else replace(problem.request, rho=np.full(arguments.k, step))
+            for step in steps
+        ]
+        fits = []
+        for step, request in zip(steps, requests, strict=True):
+            fits.append(problem.solver.fit(request))
+            report("path", len(fits), len(steps), **{along: step})
+        if n_nonzero is not None:
+            _warn_if_short(fits[np.argmax(steps)].weights, problem.request)
+        if held_out is None and arguments.cv != 0:
+            held_out = problem.cross_validation().measure(requests)
+        checks = {} if held_out is None else _checks(problem, held_out, along)
+        return _result("gpower_path", problem, fits, {along: np.array(steps)}, checks)
+
+
+def _steps(name: str, values: Any) -> list[Any]:
+    steps = [check_rho(one) if name == "rho" else check_count(name, one) for one in listed(name, values)]
+    if len(set(steps)) < len(steps):
+        kind = "penalties, such as [0.1, 0.2, 0.4]" if name == "rho" else "counts, such as [2, 5, 10]"
+        raise ValueError(f"{name} must be a list of distinct {kind}, not {values!r}.")
+    return steps
 
 
 def selecting(data: Any, groups: Any, **arguments: Any) -> Selecting:
-    """`gpower`'s weights on samples of the rows."""
-    problem = open_problem(**with_defaults(gpower, data, arguments), groups=groups)
-    return Selecting(problem.prepared, problem.sampling, problem.select, components=True)
+    """`gpower`'s weights on samples of the rows. Without a size, all have the count that the whole data chooses."""
+    given = GPowerArguments.checked(with_defaults(gpower, data, arguments | {"groups": groups}))
+    problem = GPowerProblem(data, given)
+    request = problem.request
+    if not given.has_size:
+        request = request.counting(problem.cross_validation().search(request, len(problem.allowed))[2])
+    return Selecting(problem.prepared, problem.sampling, partial(problem.select, request), components=True)
 
 
-def _warn_if_short(weights: Array, counts: Array, non_negative: bool) -> None:
-    if (short := np.flatnonzero(np.count_nonzero(weights, axis=1) < counts)).size:
-        cause = "would need a negative weight" if non_negative else "are uncorrelated with it"
+def _warn_if_short(weights: Array, request: Request) -> None:
+    assert request.counts is not None
+    if (short := np.flatnonzero(np.count_nonzero(weights, axis=1) < request.counts)).size:
+        cause = "would need a negative weight" if request.non_negative else "are uncorrelated with it"
         warn(
-            f"Component {short[0] + 1} has fewer than the {counts[short[0]]:,} non-zero weights asked for, "
-            f"because the other features {cause}, or are used up by earlier components."
+            f"Component {short[0] + 1} has fewer than the {request.counts[short[0]]:,} non-zero weights asked "
+            f"for, because the other features {cause}, or are used up by earlier components."
         )
+
+
+def _checks(problem: GPowerProblem, held_out: HeldOut, dim: str | None) -> dict[str, Any]:
+    """What the folds found, along this dimension or for one candidate."""
+    curves = {
+        "cv_explained": held_out.explained,
+        "cv_explained_sd": held_out.error,
+        "cv_error": np.sqrt(held_out.squares / problem.prepared.total_feature_weight),
+    }
+    checks: dict[str, Any] = {
+        name: values[0] if dim is None else (dim, values) for name, values in curves.items()
+    }
+    return checks | {"cv_explained_pca": held_out.dense}
 
 
 def _coordinate(values: Array) -> Any:
@@ -231,13 +260,17 @@ def _coordinate(values: Array) -> Any:
 
 
 def _result(
-    method: str, problem: Problem, fits: Sequence[SparseComponents], coords: Mapping[str, Any]
+    method: str,
+    problem: GPowerProblem,
+    fits: Sequence[SparseComponents],
+    coords: Mapping[str, Any],
+    checks: Mapping[str, Any],
 ) -> xr.Dataset:
-    prepared, settings = problem.prepared, problem.settings
+    prepared, request, arguments = problem.prepared, problem.request, problem.arguments
     features, observations = prepared.layout.features, prepared.layout.observations
     if not all(fit.converged for fit in fits):
-        warn_not_converged(method, settings.max_iter, "Raise max_iter or tol.")
-    along = ("rho",) if method == "gpower_path" else ()
+        warn_not_converged(method, request.max_iter, "Raise max_iter or tol.")
+    along = tuple(coords) if method == "gpower_path" else ()
 
     def gathered(values: Any) -> Array:
         return np.asarray(values if along else values[0])
@@ -254,25 +287,30 @@ def _result(
         "n_nonzero": (by_component, counts),
         "sparsity": (along, 1 - counts.mean(axis=-1) / features.n_present),
         "objective": ((*by_component, "iteration"), gathered(objective))
-        if settings.mu is None
+        if request.mu is None
         else ((*along, "iteration"), gathered(objective[:, 0])),
         "converged": (along, gathered([fit.converged for fit in fits])),
         "n_iter": (along, gathered([max(map(len, fit.traces)) - 1 for fit in fits])),
     }
+    if "n_nonzero" in along:
+        del variables["n_nonzero"]
     if len(problem.allowed) < weights.shape[-1]:
         variables["excluded"] = features.wrap(1.0 - np.isin(np.arange(weights.shape[-1]), problem.allowed))
     recorded = {
-        "k": settings.k,
-        "component": np.arange(1, settings.k + 1),
+        "k": request.k,
+        "component": np.arange(1, request.k + 1),
         "iteration": np.arange(objective.shape[-1]),
-        "reg": settings.reg,
-        "block": settings.mu is not None,
-        "mu": 1.0 if settings.mu is None else _coordinate(settings.mu),
-        "sign": int(settings.non_negative),
-        "centered": problem.center,
-        "standardize": problem.standardize,
+        "reg": request.reg,
+        "block": request.mu is not None,
+        "mu": 1.0 if request.mu is None else _coordinate(request.mu),
+        "sign": int(request.non_negative),
+        "centered": arguments.center,
+        "standardize": arguments.standardize,
     }
-    return prepared.result(method, variables, {**coords, **recorded})
+    variables |= {**checks, **cycle_baseline(problem.table, prepared)}
+    return prepared.result(
+        method, variables, {**coords, **recorded}, **(problem.splits.record if checks else {})
+    )
 
 
 def _padded(traces: Sequence[Sequence[Sequence[float]]]) -> Array:

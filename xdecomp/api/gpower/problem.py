@@ -1,196 +1,167 @@
-"""GPower's arguments checked, and its data prepared, for one fit, a path or resamples."""
+"""GPower's data prepared, for one fit, a path, folds or resamples."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from ...algorithms.gpower.fit import GPower, n_products
-from ...algorithms.gpower.settings import Settings
-from ...arguments import (
-    check_choice,
-    check_count,
-    check_flag,
-    check_number,
-    check_rank_fits,
-    check_seed,
-    plain,
-)
-from ...labels import Dim, Prepared, Table, Variables, names_in, open_table
-from ...labels.fitting.folds import observation_weights, sampling_of
-from ...labels.fitting.pairwise import MissingOrPairwise, WithCovariances, prepare_covariances
+from ...algorithms.gpower.held_out import CrossValidation, Fold, held_out_rows
+from ...algorithms.gpower.request import Request
+from ...arguments import check_number, check_rank_fits
+from ...labels import names_in, open_table
+from ...labels.fitting.folds import observation_weights, sampling_of, warn_if_ordered
+from ...labels.fitting.pairwise import pairwise_anomalies, prepare_covariances
 from ...labels.matching.feature_sets import feature_positions
 from ...linalg import Covariance, over_samples
 from ...linalg.pairwise import Pairwise, root_matrix
 from ...linalg.rounding import GRAM_ROUNDING
-from ...matrix import Array, effective_rows, planner
-from ...runtime import memory_budget, warn
-from ...validation import Sampling
-from ..components import (
-    check_components_fit,
-    checked_counts,
-    per_component,
-    sample_weights,
-)
+from ...matrix import Array, Sample, effective_rows, planner, resample, side_by_side
+from ...runtime import warn
+from ...runtime.caching import cached_property
+from ...validation import Sampling, Splits
+from ..components import check_components_fit, checked_counts, per_component, sample_weights
+from .arguments import GPowerArguments, check_rho
 
-check_rho = partial(
-    check_number,
-    "rho",
-    interval="[0, 1)",
-    hint="From 1 up, no feature passes the threshold. Try 0.1, or n_nonzero.",
-)
+Outcome = TypeVar("Outcome")
 
 
-@dataclass(frozen=True)
-class Problem:
-    """`allowed` lists the matrix's columns that may get a weight."""
+class GPowerProblem:
+    """Whatever can be checked without reading the data is checked first.
 
-    table: Table
-    groups: Any
-    ready: WithCovariances
-    settings: Settings
-    allowed: Array
-    center: bool
-    standardize: bool
-    n_products: float
+    `allowed` lists the matrix's columns that may get a weight. `request` has no size if the arguments gave none.
+    """
 
-    @property
-    def prepared(self) -> Prepared:
-        return self.ready.prepared
+    def __init__(self, data: Any, arguments: GPowerArguments, n_fits: int = 1) -> None:
+        self.arguments = given = arguments
+        k, reserved = given.k, names_in(given.weights, given.adjust, given.groups, given.time)
+        self.table = table = open_table(data, given.dim, given.variables, reserved)
+        check_rank_fits(k, table.store.shape)
+        check_components_fit(k, table)
+        mu, rho = (
+            per_component("mu", given.mu, k, partial(check_number, "mu", interval="(0, inf)")),
+            given.rho,
+        )
+        if np.ptp(mu) and not given.block:
+            warn("mu has no effect on components that are fitted one at a time. Pass block=True to use it.")
+        if rho is not None:
+            rho = per_component("rho", rho, k, check_rho, " To compare several penalties, use gpower_path.")
+        counts = checked_counts(
+            given.n_nonzero, k, table.store.shape[1], "For a share of zeros, pass sparsity."
+        )
+        excluded = feature_positions(table.layout.features, "exclude", given.exclude)
 
-    @property
-    def sampling(self) -> Sampling:
-        return sampling_of(self.table, self.prepared.layout.observations, self.groups)
+        self.n_products = n_products(k, is_counted=True) if rho is None else n_fits * n_products(k, False)
+        self.ready = prepare_covariances(
+            table,
+            center=given.center,
+            standardize=given.standardize,
+            missing=given.missing,
+            adjust=given.adjust,
+            feature_weights=given.feature_weights,
+            weights=observation_weights(table, given.weights),
+            rank=partial(planner.prefers_gram, n_products=self.n_products),
+        )
+        self.prepared = prepared = self.ready.prepared
+        self.weights = sample_weights(prepared)
+        check_rank_fits(k, prepared.matrix.shape)
+        self.allowed = allowed = np.flatnonzero(~np.isin(prepared.layout.features.positions, excluded))
+        if len(allowed) < k:
+            raise ValueError(
+                f"exclude leaves {len(allowed):,} usable features, but k={k} components need at least {k}. "
+                "Exclude fewer, or pass a smaller k."
+            )
+        if given.sparsity is None:
+            counts = checked_counts(counts, k, len(allowed))
+        else:
+            counts = _counts_for(given.sparsity, k, prepared.layout.features.n_present).clip(max=len(allowed))
+        method = given.reg, mu if given.block else None, bool(given.sign)
+        self.request = Request(k, rho, counts, *method, given.max_iter, given.tol, given.random_state)
 
+    @cached_property
     def solver(self) -> GPower:
-        return self._solver(Covariance.of(self.ready.matrix, self.n_products), sample_weights(self.prepared))
+        return self._solver(Covariance.of(self.ready.matrix, self.n_products), self.weights)
 
     def _solver(self, covariance: Covariance, weights: Array) -> GPower:
-        return GPower(covariance, effective_rows(weights), self.allowed, self.settings.k)
+        return GPower(covariance, effective_rows(weights), self.allowed, self.arguments.k)
 
-    def select(self, masks: Sequence[Array]) -> list[Array]:
+    @cached_property
+    def sampling(self) -> Sampling:
+        given = self.arguments
+        return sampling_of(self.table, self.prepared.layout.observations, given.groups, given.time)
+
+    @cached_property
+    def splits(self) -> Splits:
+        given, sampling, matrix = self.arguments, self.sampling, self.prepared.matrix
+        modes = self.solver.factor[: max(given.k, 10)]
+        scores = (matrix @ (modes.T / np.linalg.norm(modes, axis=1))).T
+        warn_if_ordered(sampling, given.time, scores, cv=given.cv)
+        # The folds choose the count, which should not depend on the order of the rows.
+        sampling = sampling.spaced_for(scores).ordered_by(np.vecdot(scores.T, scores.T))
+        if not (splits := sampling.splits(given.cv, given.random_state)):
+            cause = (
+                "groups puts every observation in one group"
+                if given.groups is not None
+                else "There is one time"
+            )
+            raise ValueError(f"{cause}, so none can be held out. Pass n_nonzero and cv=0.")
+        return splits
+
+    def cross_validation(self) -> CrossValidation:
+        splits, matrix, given = self.splits, self.prepared.matrix, self.arguments
+
+        def over_folds(function: Callable[[Fold], Outcome]) -> list[Outcome]:
+            def run(sample: Sample, solver: GPower) -> Outcome:
+                rows = splits.tests[sample.number]
+                test = held_out_rows(matrix, sample, rows, self.weights, given.k, given.random_state)
+                return function(Fold.of(solver, test))
+
+            return self._over_samples(run, splits.training_weights(self.weights))
+
+        return CrossValidation(over_folds, matrix, splits, self.weights, given.k)
+
+    def select(self, request: Request, masks: Sequence[Array]) -> list[Array]:
         """The weights for each sample of the rows."""
-        if (pairwise := self.ready.pairwise) is not None:
-            samples = zip(self._pairwise(pairwise, masks), masks, strict=True)
-            return [self._weights(covariance, pairwise.weights[mask]) for covariance, mask in samples]
-        return over_samples(
-            lambda sample, covariance: self._weights(covariance, sample.weights),
-            self.prepared.matrix,
-            [sample_weights(self.prepared) * mask for mask in masks],
-            center=self.center,
-            standardize=self.standardize,
-            n_products=self.n_products,
+        return self._over_samples(
+            lambda _, solver: solver.solve(request).weights, [self.weights * mask for mask in masks]
         )
 
-    def _weights(self, covariance: Covariance, weights: Array) -> Array:
-        return self._solver(covariance, weights).fit(self.settings).weights
+    def _over_samples(
+        self, function: Callable[[Sample, GPower], Outcome], weights_list: Sequence[Array]
+    ) -> list[Outcome]:
+        given, matrix, pairwise = self.arguments, self.prepared.matrix, self.ready.pairwise
 
-    def _pairwise(self, pairwise: Pairwise, masks: Sequence[Array]) -> Iterator[Covariance]:
-        """Each sample's own pairwise covariances. As many as fit the budget share a read."""
-        features, given = self.prepared.layout.features, self.prepared.weights
-        step = max(memory_budget() // (128 * len(pairwise.shift) ** 2), 1)
-        for some in (masks[start : start + step] for start in range(0, len(masks), step)):
-            for sums, mask in zip(pairwise.sums(some), some, strict=True):
-                gram = pairwise.gram(sums, mask)
-                if self.standardize:
-                    shares = gram.diagonal() / (1 if given is None else given[features.positions] ** 2)
-                    scale = np.sqrt(np.where(shares > GRAM_ROUNDING, shares, np.inf))
-                    gram /= np.outer(scale, scale)
-                yield Covariance.of(root_matrix(gram), self.n_products)
+        def run(sample: Sample, covariance: Covariance) -> Outcome:
+            return function(sample, self._solver(covariance, sample.weights))
 
-
-def open_problem(
-    data: Any,
-    *,
-    k: int,
-    rho: Any,
-    n_nonzero: Any = None,
-    sparsity: float | None = None,
-    reg: str,
-    block: bool,
-    mu: Any,
-    sign: int | None,
-    exclude: Any,
-    weights: Any,
-    adjust: Any,
-    center: bool,
-    standardize: bool,
-    max_iter: int,
-    tol: float,
-    dim: Dim,
-    variables: Variables,
-    missing: MissingOrPairwise,
-    feature_weights: Any,
-    random_state: int,
-    groups: Any = None,
-    n_fits: int = 1,
-) -> Problem:
-    """Whatever can be checked without reading the data is checked first."""
-    ways = {"rho": rho, "n_nonzero": n_nonzero, "sparsity": sparsity}
-    if len(given := [name for name, value in ways.items() if value is not None]) != 1:
-        raise ValueError(
-            f"Give exactly one of rho, n_nonzero and sparsity, but {' and '.join(given) or 'none'} "
-            f"{'were' if given else 'was'} given. For example, n_nonzero=10 keeps ten features in each component."
+        if pairwise is None:
+            scaling = {"center": given.center, "standardize": given.standardize}
+            return over_samples(run, matrix, weights_list, **scaling, n_products=self.n_products)
+        return side_by_side(
+            lambda number: run(*self._pairwise(pairwise, weights_list[number], number)),
+            range(len(weights_list)),
+            matrix,
+            128 * matrix.shape[1] ** 2,
         )
-    k, reg, seed = check_count("k", k), check_choice("reg", reg, ("l1", "l0")), check_seed(random_state)
-    block, standardize = check_flag("block", block), check_flag("standardize", standardize)
-    center, non_negative = (
-        check_flag("center", center) or standardize or adjust is not None,
-        _is_non_negative(sign),
-    )
-    max_iter, tol = check_count("max_iter", max_iter), check_number("tol", tol, "[0, inf)")
-    table = open_table(data, dim, variables, names_in(weights, adjust, groups))
-    check_rank_fits(k, table.store.shape)
-    check_components_fit(k, table)
-    mu = per_component("mu", mu, k, partial(check_number, "mu", interval="(0, inf)"))
-    if np.ptp(mu) and not block:
-        warn("mu has no effect on components that are fitted one at a time. Pass block=True to use it.")
-    if rho is not None:
-        rho = per_component("rho", rho, k, check_rho, " To compare several penalties, use gpower_path.")
-    if sparsity is not None:
-        sparsity = check_number("sparsity", sparsity, "[0, 1)", "It is the share of weights that are zero.")
-    counts = checked_counts(n_nonzero, k, table.store.shape[1], "For a share of zeros, pass sparsity.")
-    excluded = feature_positions(table.layout.features, "exclude", exclude)
 
-    products = n_fits * n_products(k, is_counted=rho is None)
-    ready = prepare_covariances(
-        table,
-        center=center,
-        standardize=standardize,
-        missing=missing,
-        adjust=adjust,
-        feature_weights=feature_weights,
-        weights=observation_weights(table, weights),
-        rank=partial(planner.prefers_gram, n_products=products),
-    )
-    prepared = ready.prepared
-    check_rank_fits(k, prepared.matrix.shape)
-    allowed = np.flatnonzero(~np.isin(prepared.layout.features.positions, excluded))
-    if len(allowed) < k:
-        raise ValueError(
-            f"exclude leaves {len(allowed):,} usable features, but k={k} components need at least {k}. "
-            "Exclude fewer, or pass a smaller k."
-        )
-    if sparsity is None:
-        counts = checked_counts(counts, k, len(allowed))
-    else:
-        counts = np.minimum(_counts_for(sparsity, k, prepared.layout.features.n_present), len(allowed))
-    settings = Settings(k, rho, counts, reg, mu if block else None, non_negative, max_iter, tol, seed)
-    return Problem(table, groups, ready, settings, allowed, center, standardize, products)
-
-
-def _is_non_negative(sign: Any) -> bool:
-    sign = plain(sign)
-    if sign is not None and (isinstance(sign, bool) or np.ndim(sign) or sign not in (0, 1)):
-        raise ValueError(
-            f"sign must be 1, for non-negative weights, or None, not {sign!r}. A component and its negative "
-            "are the same component."
-        )
-    return bool(sign)
+    def _pairwise(self, pairwise: Pairwise, weights: Array, number: int) -> tuple[Sample, Covariance]:
+        """A sample with its own pairwise covariances, which also set its scale."""
+        prepared, rows = self.prepared, weights > 0
+        sample = resample(prepared.matrix, weights, center=self.arguments.center, standardize=False)
+        if prepared.adjustment is not None:
+            pairwise = pairwise_anomalies(pairwise, sample.matrix)
+        gram, scale = pairwise.gram(pairwise.sums([rows])[0], rows), sample.scale
+        if self.arguments.standardize:
+            given = 1 if prepared.weights is None else prepared.weights[prepared.layout.features.positions]
+            shares = gram.diagonal() / given**2 / weights.sum()
+            varies = shares > GRAM_ROUNDING
+            scale = np.sqrt(np.where(varies, shares, 1))
+            gram *= np.outer(varies / scale, varies / scale)
+        return replace(sample, scale=scale, number=number), Covariance.of(root_matrix(gram), self.n_products)
 
 
 def _counts_for(sparsity: float, k: int, p: int) -> Array:

@@ -76,6 +76,15 @@ def labelled_time(table: Table, observations: Axis) -> Array | None:
     return None
 
 
+def observation_dates(table: Table, observations: Axis) -> xr.DataArray | None:
+    """The kept rows' dates, from the first coordinate, variable or column that has one for each."""
+    for dims, values in _dates(table, observations):
+        own = xr.Variable(dims, values).set_dims(observations.sizes).values.ravel()[observations.positions]
+        if not pd.isna(own).any() and hasattr(getattr(dates := xr.DataArray(own), "dt", None), "month"):
+            return dates
+    return None
+
+
 def _guesses(table: Table, observations: Axis, keys: list[str]) -> Iterator[Array]:
     rows = observations.positions
     if named := [name for word in _WORDS for name in keys if word in _words(name)]:

@@ -47,6 +47,14 @@ class Prepared:
     weighted: Matrix
     adjustment: Adjustment | None = None
 
+    @property
+    def total_feature_weight(self) -> float:
+        """What divides a row's sum of squared errors to put it on the scale of `score`."""
+        present = ~np.isnan(self.center)
+        return float(
+            np.count_nonzero(present) if self.weights is None else np.sum(self.weights[present] ** 2)
+        )
+
     def result(
         self, method: str, variables: Mapping[str, Any], coords: Mapping[str, Any], **attrs: Any
     ) -> xr.Dataset:

@@ -8,27 +8,32 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from ...algorithms.gpower.held_out import ENOUGH
 from ...arguments import check_axis
 from ...labels import in_own_form, listing
 from ...runtime import running
 from .. import components
 from ..components import by_component, inverse_transform, project, read
-from ..summary import Summary
+from ..summary import Summary, describe_cycle
 
 __all__ = ["inverse_transform", "reconstruct", "score", "selected", "summary", "transform"]
+
+
+def _path_dimension(fit: xr.Dataset) -> str | None:
+    return next((name for name in ("rho", "n_nonzero") if name in fit.dims), None)
 
 
 def selected(fit: xr.Dataset, axis: str = "columns") -> pd.DataFrame:
     """The features with a weight, by label: those of the first component first, largest weight first.
 
     `component` is where a feature weighs most, and `weight` its weight there. The other columns hold its
-    weight in each component. On a path, `rho` is the largest penalty at which a feature keeps a weight,
-    the other columns are from that fit, and the features that last longest come first.
+    weight in each component. On a path, `rho` or `n_nonzero` is the sparsest step at which a feature has a
+    weight, the other columns are from that fit, and the features that last longest come first.
     """
     check_axis(axis)
-    if "rho" in fit.dims:
-        steps = [selected(fit.sel(rho=rho)).assign(rho=rho) for rho in np.sort(fit["rho"].values)[::-1]]
-        table = pd.concat(steps)
+    if along := _path_dimension(fit):
+        steps = np.sort(fit[along].values)[:: -1 if along == "rho" else 1]
+        table = pd.concat([selected(fit.sel({along: step})).assign(**{along: step}) for step in steps])
         return table[~table.index.duplicated()]
     fitted = read(fit)
     weights = np.nan_to_num(by_component(fitted, "weights"))
@@ -41,39 +46,65 @@ def selected(fit: xr.Dataset, axis: str = "columns") -> pd.DataFrame:
 
 
 def summary(fit: xr.Dataset) -> Summary:
-    """The penalty, and each component's size, variance and leading features. For a path, a line for each rho."""
+    """The penalty, and each component's size, variance and leading features. For a path, a line for each step."""
     fitted = read(fit)
     fit, shares = fitted.result, fitted.result["explained_variance_ratio"]
     method = "block" if fit["block"].all() else "single unit"
     facts = {"data": components.describe_data(fitted, bool(fit["centered"].all()))}
-    if "rho" in fit.dims:
-        columns = {
-            "n_nonzero": fit["n_nonzero"].sum("component"),
-            "sparsity": fit["sparsity"],
-            "explained variance": shares.sum("component"),
-        }
-        table = pd.DataFrame({name: column.values for name, column in columns.items()}, fit.get_index("rho"))
-        facts |= {"k": str(fit.sizes["component"]), "converged": components.describe_convergence(fit)}
-        return Summary(f"GPower path ({method}, {fit['reg'].item()})", facts, table)
+    if along := _path_dimension(fit):
+        columns = {"sparsity": fit["sparsity"], "explained variance": shares.sum("component")}
+        if along == "rho":
+            columns = {"n_nonzero": fit["n_nonzero"].sum("component"), **columns}
+        facts |= {"k": str(fit.sizes["component"]), **describe_cycle(fit)}
+        if "cv_explained" in fit.data_vars:
+            columns |= {"held-out variance": fit["cv_explained"], "its error": fit["cv_explained_sd"]}
+            facts["dense PCA"] = f"{float(fit['cv_explained_pca']):.1%} of the held-out variance"
+        table = pd.DataFrame({name: column.values for name, column in columns.items()}, fit.get_index(along))
+        facts["converged"] = components.describe_convergence(fit)
+        method += f", {fit['reg'].item()}" * (along == "rho")
+        return Summary(f"GPower path ({method})", facts, table)
     weights = by_component(fitted, "weights")
     penalty = "a fixed number of weights"
     if "rho" in fit.coords:
         penalty = f"{fit['reg'].item()}, rho = {listing(np.atleast_1d(fit['rho'].values).tolist())}"
     facts |= {
         "penalty": penalty + (", non-negative" if "sign" in fit.coords and fit["sign"] else ""),
-        "explained variance": f"{float(shares.sum()):.1%}",
-        "sparsity": f"{float(fit['sparsity']):.1%} of the weights are zero",
+        **_held_out_facts(fit),
+        "explained variance": f"{float(shares.sum()):.1%}" + " of the fitted rows" * ("cv_explained" in fit),
+        **describe_cycle(fit),
+        "sparsity": f"{np.floor(1000 * float(fit['sparsity']) + 1e-9) / 1000:.1%} of the weights are zero",
         "converged": components.describe_convergence(fit),
     }
     table = pd.DataFrame(
         {
-            "n_nonzero": fit["n_nonzero"].values,
+            "n_nonzero": np.count_nonzero(np.nan_to_num(weights), axis=1),
             "explained variance": shares.values,
             "leading features": components.leading_features(fitted, weights),
         },
         fit.get_index("component"),
     )
     return Summary(f"GPower sparse PCA ({method})", facts, table)
+
+
+def _held_out_facts(fit: xr.Dataset) -> dict[str, str]:
+    if "cv_explained" not in fit.data_vars:
+        return {}
+    facts, dense = {}, float(fit["cv_explained_pca"])
+    if "cv_count" in fit.data_vars:
+        count = int(fit["cv_count"])
+        if "n_selected" in fit.dims and count in fit["n_selected"]:
+            fit = fit.sel(n_selected=count)
+        goal = "dense PCA" if fit["cv_explained"].max() >= ENOUGH * dense else "the best count"
+        facts["chosen count"] = f"{count:,} in each component, the fewest that reach {ENOUGH:.0%} of {goal}"
+    if fit["cv_explained"].ndim:
+        return facts
+    share, spread = float(fit["cv_explained"]), float(fit["cv_explained_sd"])
+    own = (
+        f"{share:.1%}" + f" ± {spread:.1%}" * bool(spread >= 0)
+        if np.isfinite(share)
+        else "a fold has no such fit"
+    )
+    return facts | {"held-out variance": f"{own}, against {dense:.1%} for dense PCA"}
 
 
 def transform(fit: xr.Dataset, data: Any, *, adjust: Any = None) -> xr.DataArray:

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
+
+import numpy as np
 
 from ...matrix import Array
 
 
 @dataclass(frozen=True)
-class Settings:
+class Request:
     """Either `rho` or `counts` has an entry for each component. `mu` is given for the block method alone."""
 
     k: int
@@ -22,6 +24,14 @@ class Settings:
     tol: float
     seed: int
 
+    def counting(self, count: int) -> Request:
+        return replace(self, rho=None, counts=np.full(self.k, count))
+
+    def head(self, k: int) -> Request:
+        """For the first k components."""
+        rho, counts, mu = (None if each is None else each[:k] for each in (self.rho, self.counts, self.mu))
+        return replace(self, k=k, rho=rho, counts=counts, mu=mu)
+
 
 class Solution(NamedTuple):
     """`weights` is (k, features). There is a trace of the objective for each component, or one for a block."""
@@ -31,8 +41,12 @@ class Solution(NamedTuple):
     converged: bool
 
 
-def above_rank(k: int, rank: int) -> ValueError:
-    return ValueError(
+class Unsolvable(ValueError):
+    """This data has no k components of the size that was asked for."""
+
+
+def above_rank(k: int, rank: int) -> Unsolvable:
+    return Unsolvable(
         f"k={k} is above the rank of the data: nothing but rounding is left after {rank} "
         f"component{'s' * (rank != 1)}. Pass a k of at most {rank}, or standardize=True if the "
         "features' units differ by many orders of magnitude."
