@@ -22,7 +22,7 @@ def data():
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        ({}, "exactly one of rho, n_nonzero and sparsity, but none"),
+        ({"cv": 0}, "cv=0 holds out no rows"),
         ({"rho": 0.1, "sparsity": 0.5}, "rho and sparsity were given"),
         ({"rho": 1}, r"rho must be a number in \[0, 1\), not 1.*Try 0.1"),
         ({"rho": float("nan")}, "rho must be"),

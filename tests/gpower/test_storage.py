@@ -16,6 +16,7 @@ CALLS = [
     {"n_nonzero": [12, 7, 3], "standardize": True},
     {"n_nonzero": 9, "block": True, "center": False},
 ]
+CHOSEN = {"adjust": np.tile(list("abc"), 30), "cv": 3}
 
 
 def patchy(n, p):
@@ -28,7 +29,7 @@ def assert_same_fit(ours, expected):
 
 
 @pytest.mark.parametrize("storage", STORAGES)
-@pytest.mark.parametrize("call", CALLS)
+@pytest.mark.parametrize("call", [*CALLS, CHOSEN])
 def test_every_storage_agrees(storage, call, streamed):
     values = patchy(90, 40)
     assert_same_fit(xdecomp.gpower(stored(values, storage), 3, **call), xdecomp.gpower(values, 3, **call))

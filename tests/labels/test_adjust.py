@@ -101,13 +101,15 @@ def test_gpower_equals_a_fit_to_the_training_rows_anomalies(storage, gaps, missi
     assert "time.month (12 levels), time (a trend)" in fit.decomp.summary()
 
 
-def test_it_costs_one_more_read(streamed):
+@pytest.mark.parametrize("call", [{"n_nonzero": 3}, {}])
+@pytest.mark.parametrize("gaps", [0, 0.1])
+def test_it_costs_at_most_one_more_read(call, gaps, streamed):
     def reads(**options):
-        source = CountingSource(monthly(), (24, 9))
-        xr.DataArray(source.array, {"time": TIME}, ("time", "x")).decomp.gpower(2, n_nonzero=3, **options)
+        source = CountingSource(monthly(gaps), (24, 9))
+        xdecomp.gpower(source.array, 2, missing="mean", **call, **options)
         return source.reads
 
-    assert reads(adjust=BOTH) == reads() + 1
+    assert reads(adjust=DESIGN[:, 1:]) <= reads() + 1
 
 
 @pytest.mark.parametrize("calendar", ["standard", "360_day"])

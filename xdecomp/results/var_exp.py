@@ -16,7 +16,7 @@ def summary(fit: xr.Dataset) -> Summary:
     table = fit.drop_vars("cycle_explained", errors="ignore").reset_coords(drop=True).to_dataframe()
     facts = {"data": describe_scaling(bool(fit["centered"]), bool(fit["standardize"]))}
     if "sampling_error" in table:
-        facts |= _standing_out(table, fit.attrs["n_modes"])
+        facts |= _standing_out(table, int(fit.attrs["n_modes"]))
     for share in (0.8, 0.9, 0.95):
         if len(enough := table.index[table["cumulative_variance_ratio"] >= share]):
             facts[f"components for {share:.0%}"] = str(enough[0])

@@ -159,7 +159,7 @@ def gpower_path(
     progress: bool | None = None,
     callback: Callback | None = None,
 ) -> xr.Dataset:
-    """`gpower` at several counts or penalties, each with the variance that it explains in held-out rows.
+    """`gpower` at several counts or penalties, with the variance that each explains in held-out rows.
 
     Parameters
     ----------
@@ -171,6 +171,7 @@ def gpower_path(
         Distinct counts of weights, in place of `rho`. With neither, they are those that `gpower` chooses among.
     cv : int, scikit-learn splitter or list of (train, test) positions, optional
         The folds: five by default, in blocks along time. 0 holds no rows out, and is several times faster.
+        A path of penalties has folds only if `cv`, `groups` or `time` is given.
     reg, block, mu, sign, exclude, weights, center, max_iter, tol
         As in `gpower`.
 
@@ -208,7 +209,8 @@ def gpower_path(
             report("path", len(fits), len(steps), **{along: step})
         if n_nonzero is not None:
             _warn_if_short(fits[np.argmax(steps)].weights, problem.request)
-        if held_out is None and arguments.cv != 0:
+        is_checked = arguments.asks_for_folds or (rho is None and arguments.cv is None)
+        if held_out is None and is_checked:
             held_out = problem.cross_validation().measure(requests)
         checks = {} if held_out is None else _checks(problem, held_out, along)
         return _result("gpower_path", problem, fits, {along: np.array(steps)}, checks)

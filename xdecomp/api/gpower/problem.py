@@ -127,7 +127,7 @@ class GPowerProblem:
     def select(self, request: Request, masks: Sequence[Array]) -> list[Array]:
         """The weights for each sample of the rows."""
         return self._over_samples(
-            lambda _, solver: solver.solve(request).weights, [self.weights * mask for mask in masks]
+            lambda _, solver: solver.fit(request).weights, [self.weights * mask for mask in masks]
         )
 
     def _over_samples(
@@ -157,7 +157,7 @@ class GPowerProblem:
         gram, scale = pairwise.gram(pairwise.sums([rows])[0], rows), sample.scale
         if self.arguments.standardize:
             given = 1 if prepared.weights is None else prepared.weights[prepared.layout.features.positions]
-            shares = gram.diagonal() / given**2 / weights.sum()
+            shares = gram.diagonal() / given**2 / (weights.sum() - weights @ weights / weights.sum())
             varies = shares > GRAM_ROUNDING
             scale = np.sqrt(np.where(varies, shares, 1))
             gram *= np.outer(varies / scale, varies / scale)
