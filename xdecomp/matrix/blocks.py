@@ -132,7 +132,7 @@ def concatenate(blocks: Sequence[Block], axis: int) -> Block:
     if devices := [block for block in blocks if on_device(block)]:
         xp = namespace(devices[0])
         with working_on(devices[0]):
-            parts = [block if on_device(block) else beside(block, devices[0]) for block in blocks]
+            parts = [beside(block, devices[0]) for block in blocks]
             if len({part.dtype for part in parts}) > 1:
                 parts = [xp.astype(part, xp.float64) for part in parts]
             return xp.concat(parts, axis=axis)

@@ -34,8 +34,8 @@ def namespace(array: Any) -> Any:
 
 
 def beside(operand: Any, array: Any) -> Any:
-    """A NumPy operand, on the device of `array`."""
-    if not on_device(array):
+    """An operand, on the device of `array`."""
+    if not on_device(array) or on_device(operand):
         return operand
     return namespace(array).asarray(np.ascontiguousarray(operand), device=compat.device(array))
 

@@ -41,10 +41,10 @@ def columns_times(tile: Block, columns: Array | None, operand: Array) -> Array:
     return np.concatenate(pieces)
 
 
-def elementwise(operation: str, strip: Block, operand: Array, spent: Block = None) -> Block:
+def elementwise(operation: str, strip: Block, operand: Block, spent: Block = None) -> Block:
     """Into `spent` where it fits. Dask's workers hand freed memory straight back, so a new strip is slow there."""
-    if isinstance(spent, np.ndarray) and spent.shape == strip.shape:
-        return getattr(np, operation)(strip, operand, out=spent)
+    if isinstance(spent, np.ndarray) and len(spent) >= len(strip):
+        return getattr(np, operation)(strip, operand, out=spent[: len(strip)])
     return getattr(namespace(strip), operation)(strip, beside(operand, strip))
 
 
@@ -55,8 +55,16 @@ def squares_times(tile: Block, weights: Array) -> Array:
     width = weights.shape[1]
     if isinstance(tile, np.ndarray) and tile.strides[0] < tile.strides[1]:
         # Strips follow the layout in memory.
-        return sum(times(tile[:, own] ** 2, weights[own]) for own in strips(tile.T, width))  # type: ignore[return-value]
-    return np.concatenate([times(tile[own, :] ** 2, weights) for own in strips(tile, width)])
+        return sum(times(squares.T, weights[own]) for own, squares in _squared_strips(tile.T, width))  # type: ignore[return-value]
+    return np.concatenate([times(squares, weights) for _, squares in _squared_strips(tile, width)])
+
+
+def _squared_strips(tile: Block, width: int) -> Iterator[tuple[slice, Block]]:
+    """Each is overwritten by the next."""
+    squares = None
+    for own in strips(tile, width):
+        squares = elementwise("multiply", tile[own, :], tile[own, :], squares)
+        yield own, squares
 
 
 def gram(tile: Block, weights: Array, columns: Array | None = None) -> Array:

@@ -132,7 +132,10 @@ class Dense(InMemory):
         if self.tiles_are_views(axis):
             # A tile within one part is a view, and one across two is a copy.
             seams = self.source.edges[(start < self.source.edges) & (self.source.edges < stop)].tolist()
-            return sorted({*super()._tile_edges(axis, start, stop, thickness), *seams})
+            within = super()._tile_edges
+            return sorted(
+                {edge for span in pairwise([start, *seams, stop]) for edge in within(axis, *span, thickness)}
+            )
         if self.source.axis != axis:
             # Each tile takes a piece of every part, which must be long enough to repay the call.
             pieces = 4096 * len(self.source.parts) // self.source.shape[1 - axis]
