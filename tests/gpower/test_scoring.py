@@ -13,8 +13,8 @@ DATA = make_supervised(120, 30, noise=0.4)
 X, Y = np.where(np.abs(DATA.X.values) > 0.4, DATA.X.values + 1, 0), DATA.covariates.values
 FITS = {
     "gpower": lambda data, **shared: xdecomp.gpower(data, 2, n_nonzero=5, **shared),
-    "supsvd": lambda data, **shared: xdecomp.supsvd(data, Y[:80], 2, cv=0, **shared),
-    "sparse": lambda data, **shared: xdecomp.supsvd(data, Y[:80], 2, n_nonzero=5, cv=0, **shared),
+    "supsvd": lambda data, **shared: xdecomp.supsvd(data, Y[:80], 2, **shared),
+    "sparse": lambda data, **shared: xdecomp.supsvd(data, Y[:80], 2, n_nonzero=5, **shared),
 }
 
 

@@ -32,7 +32,7 @@ GRID = xr.DataArray(X.reshape(60, 3, 4), {"lat": [0.0, 45.1, 90]}, ("row", "lat"
 
 
 def model(data, y=Y, **options):
-    return xdecomp.fsa(data, y, k=2, s=0, **options)
+    return xdecomp.fsa(data, y, k=2, **options)
 
 
 PLACED = {
@@ -341,9 +341,9 @@ def test_given_splits_count_the_users_rows():
     table = TABLE.assign(y=Y + X[::-1, 0]).set_axis(pd.date_range("2000", periods=60)[::-1])
     table.iloc[:5, -1] = np.nan
     folds = np.arange(60) // 7 % 3
-    expected = xdecomp.cv_fsa(table[5:], "y", k=[1, 2], s=0, foldid=folds[5:]).cv_mean
+    expected = xdecomp.cv_fsa(table[5:], "y", k=[1, 2], foldid=folds[5:]).cv_mean
     for cv in (PredefinedSplit(folds), list(PredefinedSplit(folds).split())):
-        assert_allclose(xdecomp.cv_fsa(table, "y", k=[1, 2], s=0, cv=cv, missing="drop").cv_mean, expected)
+        assert_allclose(xdecomp.cv_fsa(table, "y", k=[1, 2], cv=cv, missing="drop").cv_mean, expected)
     with pytest.raises(ValueError, match="among the 60 observations"):
         xdecomp.cv_fsa(table, "y", k=[1, 2], cv=PredefinedSplit(folds[5:]), missing="drop")
 

@@ -38,7 +38,7 @@ def terms(fit):
 def test_a_masked_entry_is_missing(argument, wrap):
     arguments = {"y": Y, "weights": np.ones(60), "offset": np.zeros(60)}
     arguments[argument] = wrap(hidden(arguments[argument]))
-    fit = xdecomp.fsa(X, k=2, s=0, missing="drop", **arguments)
+    fit = xdecomp.fsa(X, k=2, missing="drop", **arguments)
     assert terms(fit) == pytest.approx({1: 2, 4: -3})
     assert fit.fitted.isnull().values.nonzero()[0].tolist() == [3]
     with pytest.raises(ValueError, match=f"{argument} has 1 missing"):
@@ -127,7 +127,7 @@ def test_a_dense_or_text_column_leaves_a_sparse_table_sparse():
     table.insert(3, "who", "x")
     target, fits = 2 * age + 50 * matrix[:, [5]].toarray()[:, 0], []
     with pytest.warns(UserWarning, match="'who'"):
-        peak = peak_bytes(lambda: fits.append(xdecomp.fsa(table, target, k=2, s=0)))
+        peak = peak_bytes(lambda: fits.append(xdecomp.fsa(table, target, k=2)))
     assert terms(fits[0]) == pytest.approx({"age": 2, "g5": 50})
     assert peak < 8 * 20_000 * 400 / 3
     assert xdecomp.as_dataarray(table).data.nnz == matrix.nnz + 20_000

@@ -54,7 +54,7 @@ def test_frequencies_equal_a_plain_loop(method, storage):
 @pytest.mark.parametrize("shape", [(200, 60), (9000, 520)], ids=["small", "large"])
 def test_every_family_equals_a_plain_loop(family, shape):
     X, target = planted(family, *shape)
-    arguments = target | {"k": 6, "s": 0, "weights": np.linspace(1, 2, len(X)), "exclude": [0]}
+    arguments = target | {"k": 6, "weights": np.linspace(1, 2, len(X)), "exclude": [0]}
     result = xdecomp.stability(X, "fsa", n_resamples=3, **arguments)
     np.testing.assert_array_equal(result.frequency, loop("fsa", X, arguments, "support", result).mean(axis=0))
 

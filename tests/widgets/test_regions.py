@@ -73,7 +73,7 @@ def cells(explorer):
 
 def test_taps_and_boxes_change_the_fit_and_can_be_undone(explore, variables):
     variables["sea"] = ocean()
-    explorer = explore("fsa", data=ocean(), y="rainfall", k=2, s=0)
+    explorer = explore("fsa", data=ocean(), y="rainfall", k=2)
     first, tool, plot = cells(explorer), explorer.controls["map"], explorer.plots["coef 1"]
     lat, lon = first[0]
     plot.tap(lon, lat)
@@ -97,7 +97,7 @@ def test_taps_and_boxes_change_the_fit_and_can_be_undone(explore, variables):
 
 def test_land_cannot_be_kept_and_a_starting_mask_stays(explore, variables):
     variables["sea"], variables["north"] = ocean(), (ocean()["lat"] > 0) & (ocean()["lon"] >= 0)
-    explorer = explore("fsa", data=ocean(), y="rainfall", k=2, s=0, exclude=variables["north"])
+    explorer = explore("fsa", data=ocean(), y="rainfall", k=2, exclude=variables["north"])
     assert "exclude=north" in explorer.code
     tool, land = explorer.controls["map"], ocean()["land"].to_series()
     tool.tool.value = "include"
@@ -111,7 +111,7 @@ def test_land_cannot_be_kept_and_a_starting_mask_stays(explore, variables):
 
 
 def test_named_features_are_kept_and_barred_by_name(explore):
-    explorer = explore("fsa", y="mean area", k=2, s=0, include="mean symmetry")
+    explorer = explore("fsa", y="mean area", k=2, include="mean symmetry")
     (other,) = set(cells(explorer)) - {"mean symmetry"}
     explorer.controls["exclude"].value = [other]
     assert other not in cells(explorer)
