@@ -34,6 +34,7 @@ class Table:
 
     `fields` gives the feature dims of each of a Dataset's variables, in the store's order. Where the source
     is one field of a Dataset, `beside` is that Dataset, whose other variables can be named as targets.
+    For new data, `wanted_units` holds the units that each argument's columns had in the fit.
     """
 
     store: Store
@@ -41,6 +42,7 @@ class Table:
     source: xr.Dataset | Labelled
     fields: Mapping[Hashable, tuple[Hashable, ...]] = field(default_factory=dict)
     beside: xr.Dataset | None = None
+    wanted_units: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
 
     @property
     def source_columns(self) -> Array | None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from typing import Any
 
 import numpy as np
@@ -86,6 +87,13 @@ class Fitted:
         """`center`, and then each covariate's slope, of these flat features: (1 + q, features)."""
         slopes = [] if self.adjustment is None else [self.adjustment.slopes[:, positions]]
         return np.vstack([self.center[positions], *slopes])
+
+    @property
+    def argument_units(self) -> dict[str, dict[str, str]]:
+        """For a target or an offset, the units of each of its columns. Older results know only the target's."""
+        attrs = self.result.attrs
+        older = {"y": {"y": attrs["units"]}} if "units" in attrs else {}
+        return json.loads(attrs["argument_units"]) if "argument_units" in attrs else older
 
     def onto_data(self, weights: Array, positions: Array) -> tuple[Array, Array]:
         """Weights (positions, m) on the decomposed matrix, as weights and an offset on the raw data."""

@@ -10,10 +10,11 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import scipy.sparse as sp
 import xarray as xr
 
 from ...matrix import Array, Partial, Store
-from ...matrix.blocks import Block, cut, densify
+from ...matrix.blocks import Block, cut, densify, with_values
 from ...matrix.containers import as_gcxs
 from ...matrix.kernels import times
 from ...matrix.memory import Sparse
@@ -51,6 +52,7 @@ class NewData:
             self.table = replace(table, beside=data)
         else:
             self.table = _open_array(data, fitted, needed, wanted)
+        self.table = replace(self.table, wanted_units=fitted.argument_units)
         self.observations, source = self.table.layout.observations, self.table.layout.features
         if len(source.dims) == len(fitted.features.dims) == 1 and not fitted.features.is_flat:
             source = source.renamed(fitted.features.dims[0])
@@ -99,6 +101,13 @@ class NewData:
         if self.covariates is None:
             return product
         return product - self.covariates @ (self.fitted.baseline(self.needed)[1:] @ weights)
+
+    def project_gaps(self, weights: Array) -> Any:
+        """``isnan(data) @ weights``, as in `project`."""
+        store = self.store
+        return store.read_as(replace(store.recipe, fill=None)).map_rows(
+            _gap_rows, (weights,), weights.shape[1]
+        )
 
     def columns(self) -> Any:
         """The needed features as they are, of shape (observations, needed).
@@ -156,6 +165,11 @@ def _describe(features: Axis, needed: Array, columns: Array) -> str:
 
 def _dense_rows(tile: Block) -> Partial:
     return Partial(stacks=(densify(tile),))
+
+
+def _gap_rows(tile: Block, weights: Array) -> Partial:
+    gaps = with_values(tile, np.isnan(tile.data)) if sp.issparse(tile) else np.isnan(densify(tile))
+    return Partial(stacks=(gaps @ weights,))
 
 
 def _project_rows(tile: Block, weights: Array, offset: Any, strict: bool, describe: Any) -> Partial:

@@ -31,7 +31,7 @@ from ..reading.levels import (
 from ..reading.values import label_text, native, plain_values
 from .alignment import aligned
 from .targets import numeric_values
-from .units import column_units, in_units, joined, with_units
+from .units import in_units, joined, recorded_units, with_units
 
 # The share of a covariate's spread that others must leave unexplained. Single precision rounds below it.
 _INDEPENDENT_SHARE = 1e-6
@@ -75,7 +75,7 @@ class Coding:
             [name for name in sources if isinstance(name, str)],
             argument,
             {name: level_counts(level_codes(columns[name], own), own) for name, own in levels.items() if own},
-            {name: units for name, units in zip(names, column_units(values), strict=True) if units},
+            recorded_units(values),
         )
         _check_distinct(coding.names, argument)
         coding._check_size(len(values), any_number)

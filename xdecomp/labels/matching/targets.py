@@ -19,7 +19,7 @@ from ..reading.frame import Labelled
 from ..reading.values import as_numbers, column_array, native, plain_values, units_of
 from ..table import Table, array_table
 from .alignment import aligned
-from .units import joined, with_units
+from .units import as_recorded, joined, with_units
 
 
 def observation_values(table: Table, spec: Any, argument: str) -> pd.DataFrame:
@@ -27,6 +27,10 @@ def observation_values(table: Table, spec: Any, argument: str) -> pd.DataFrame:
 
     `spec` is a name, a list of names, a labelled object or a plain array.
     """
+    return as_recorded(_values_of(table, spec, argument), table.wanted_units.get(argument, {}), argument)
+
+
+def _values_of(table: Table, spec: Any, argument: str) -> pd.DataFrame:
     observations = table.layout.observations
     if isinstance(spec, str | int) and not isinstance(spec, bool):
         return _named(table, spec, argument)

@@ -50,3 +50,29 @@ def in_units(values: pd.DataFrame, wanted: Sequence[str | None], argument: str) 
         values.isetitem(place, quantity.magnitude)
         values.attrs[_UNITS] = {**values.attrs[_UNITS], name: type(own)(1, quantity.units)}
     return values
+
+
+def recorded_units(values: pd.DataFrame) -> dict[str, str]:
+    names = map(label_text, values.columns)
+    return {name: units for name, units in zip(names, column_units(values), strict=True) if units}
+
+
+def as_recorded(values: pd.DataFrame, recorded: Mapping[str, str], argument: str) -> pd.DataFrame:
+    """In the units that `recorded_units` gave for the columns of the same names or, failing that, the same places."""
+    if not recorded:
+        return values
+    names = [label_text(name) for name in values.columns]
+    by_place = len(names) == len(recorded) and not recorded.keys() & set(names)
+    return in_units(values, list(recorded.values()) if by_place else [*map(recorded.get, names)], argument)
+
+
+def in_target_units(
+    values: Mapping[str, pd.DataFrame], arguments: Sequence[str]
+) -> tuple[dict[str, pd.DataFrame], dict[str, dict[str, str]]]:
+    """The values, with these arguments in the units of "y"; and the units in which new values must come."""
+    target, values = recorded_units(values["y"]), dict(values)
+    for name in values.keys() & arguments:
+        values[name] = as_recorded(values[name], target, name)
+    own = {name: recorded_units(values[name]) for name in ("y", "offset", "start") if name in values}
+    units = own | {name: target for name in arguments if target}
+    return values, {name: columns for name, columns in units.items() if columns}
