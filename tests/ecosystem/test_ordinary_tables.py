@@ -204,3 +204,15 @@ def test_a_file_that_was_split_at_its_decimal_commas_is_refused(separator, index
 def test_semicolons_in_names_and_labels_are_no_fault():
     taxa = NUMBERS.rename(columns="k__Bacteria;g__{}".format, index="site;{}".format)
     assert xdecomp.cur(taxa, 2).sizes["variable"] == 3
+
+
+def test_gaps_in_adjust_name_their_column_or_are_filled():
+    table = TRAIN.assign(age=TRAIN["age"].mask(TRAIN.index < 9))
+    shared = {"variables": ["area", "price"], "adjust": ["zone", "age"]}
+    with pytest.raises(ValueError, match=r"'age' in adjust has 9 missing values.*missing='mean'"):
+        xdecomp.gpower(table, 1, n_nonzero=1, **shared)
+    with pytest.raises(ValueError, match=r"adjust has missing values \(NaN\) in 'age'"):
+        xdecomp.gpower(TRAIN, 1, n_nonzero=1, **shared).decomp.transform(table)
+    fit = xdecomp.gpower(table, 1, n_nonzero=2, missing="mean", **shared)
+    filled = xdecomp.gpower(table.fillna({"age": table["age"].mean()}), 1, n_nonzero=2, **shared)
+    assert_allclose(fit.decomp.transform(table), filled.scores)

@@ -180,7 +180,7 @@ def test_what_a_spreadsheet_adds_is_named(form):
             UserWarning, match=f"'who'. 'b' seems to be numbers, but holds the text '{cell}'. Con"
         ):
             xdecomp.cur(read(table), 2)
-    with pytest.raises(TypeError, match="check the separator"):
+    with pytest.raises((TypeError, ValueError), match="check the separator"):
         xdecomp.cur(read(PLAIN, sep=";"), 2)
     with pytest.raises(ValueError, match="Did you mean 'a'"):
         xdecomp.fsa(read(PLAIN), "A", k=2)

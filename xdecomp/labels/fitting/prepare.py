@@ -17,7 +17,9 @@ from ...matrix.store import Recipe, pick
 from ...matrix.view import Known
 from ...runtime import expect, report, reusable
 from ..matching.adjustment import Adjustment, Design, covariate_names, covariate_values
+from ..matching.covariates import FILLING
 from ..matching.feature_sets import feature_values
+from ..matching.targets import gaps_in
 from ..recording.layout import Layout, reasons
 from ..table import Table
 
@@ -109,11 +111,12 @@ def prepare(
     weights = None if feature_weights is None else feature_values(table, feature_weights)
     covariates = None if adjust is None else covariate_values(table, adjust)
     if covariates is not None:
-        unknown = covariates.isna().any(axis=1).to_numpy()
-        targets = {**(targets or {}), "adjust": unknown}
+        lacking = {} if missing in FILLING else gaps_in(covariates, "adjust")
+        unknown = next(iter(lacking.values()), np.zeros(len(covariates), bool))
+        targets = {**(targets or {}), **lacking}
         if not unknown.all():
             # Covariates that cannot be used are refused before the data is read.
-            design = Design.learn(covariates[~unknown], covariate_names(table, adjust), observations)
+            design = Design.learn(covariates[~unknown], covariate_names(table, adjust), observations, missing)
     store = table.store.settle()
     wants_gram = (
         rank if callable(rank) else lambda matrix: rank != 0 and planner.wants_exact_gram(matrix, rank)
@@ -150,7 +153,7 @@ def prepare(
     varies, is_explained, mean, adjustment, fit = _varies(facts, n), None, facts.mean, None, None
     if covariates is not None:
         if np.any(rows == unknown):
-            design = Design.learn(covariates[rows], design.coding.sources, observations)
+            design = Design.learn(covariates[rows], design.coding.sources, observations, missing)
         before, (facts, coef) = facts, _residuals(store, facts, present, design.values, row_weights, impute)
         is_explained = varies & (facts.scatter <= LEAST_RESIDUAL * before.scatter)
         varies, fit = varies & ~is_explained, (design.values, coef)
@@ -298,7 +301,8 @@ def _resolve_missing(
         if missing != "drop" and (lacking := np.flatnonzero(unknown & rows)).size:
             raise ValueError(
                 f"{argument} has {len(lacking):,} missing values (NaN), at {observations.describe(lacking)}. "
-                "Pass missing='drop' to drop those observations."
+                "Pass missing='drop' to drop those observations"
+                + (", or missing='mean' to fill in the mean." if argument.endswith("adjust") else ".")
             )
         rows &= ~unknown
     if missing == "drop":

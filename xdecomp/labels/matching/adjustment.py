@@ -61,11 +61,24 @@ def with_cycles(values: pd.DataFrame) -> pd.DataFrame:
     """With a column such as "time.month" or "hour" as a category."""
 
     def coded(column: pd.Series) -> pd.Series:
-        largest = _CYCLES.get(label_text(column.name).rpartition(".")[2].lower())
+        # A plain column called "day" or "minute" is as likely to count from some start.
+        name = label_text(column.name).lower()
+        largest = None if name in ("day", "minute") else _CYCLES.get(name.rpartition(".")[2])
         is_cycle = largest and column.dtype.kind in "iuf" and column.dropna().isin(range(largest + 1)).all()
         return column.astype("category") if is_cycle else column
 
     return joined([coded(column) for _, column in values.items()]) if values.size else values
+
+
+def learn_covariates(
+    values: pd.DataFrame, names: Sequence[str], observations: Axis, missing: str, weights: Array | None = None
+) -> tuple[Coding, Array]:
+    """The coding of these rows of `adjust`, and the columns that it gives them, which must be independent."""
+    coding = Coding.learn(with_cycles(values), names, argument="adjust")
+    coding = coding.filling(values, observations, missing, weights)
+    covariates = coding.encode(values, observations)
+    factorised(covariates, coding.names, "adjust")
+    return coding, covariates
 
 
 def _in_years(column: pd.Series) -> pd.Series:
@@ -123,11 +136,9 @@ class Design:
     units: Array
 
     @classmethod
-    def learn(cls, values: pd.DataFrame, names: Sequence[str], observations: Axis) -> Design:
+    def learn(cls, values: pd.DataFrame, names: Sequence[str], observations: Axis, missing: str) -> Design:
         """From the rows that the fit keeps."""
-        coding = Coding.learn(with_cycles(values), names, argument="adjust")
-        covariates = coding.encode(values, observations)
-        factorised(covariates, coding.names, "adjust")
+        coding, covariates = learn_covariates(values, names, observations, missing)
         if len(coding.names) + 1 >= len(values):
             raise ValueError(
                 f"adjust has {len(coding.names):,} covariates, which explain all of {len(values):,} "

@@ -16,6 +16,7 @@ from ..reading.categories import with_categorical
 from ..reading.dataframes import is_table, table_columns
 from ..reading.fields import locate, unknown_names
 from ..reading.frame import Labelled
+from ..reading.spreadsheets import misread_numbers
 from ..reading.values import as_numbers, column_array, native, plain_values, units_of
 from ..table import Table, array_table
 from .alignment import aligned
@@ -131,9 +132,8 @@ def numeric_values(values: pd.DataFrame, axis: Axis, argument: str) -> Array:
     for name, column in values.items():
         numbers = as_numbers(column_array(column), name)
         if numbers is None:
-            raise TypeError(
-                f"{argument} must be numeric, but {name!r} has dtype {column.dtype}. Convert it to numbers."
-            )
+            cause = misread_numbers(column) or f"has dtype {column.dtype}"
+            raise TypeError(f"{argument} must be numeric, but {name!r} {cause}. Convert it to numbers.")
         columns.append(numbers)
     result = np.stack(columns, axis=1).astype(np.float64)
     if (infinite := np.flatnonzero(np.isinf(result).any(axis=1))).size:

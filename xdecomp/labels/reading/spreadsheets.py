@@ -100,23 +100,23 @@ def _row_of_totals(values: Array) -> int | None:
 
 
 def refuse_wrong_separator(table: pd.DataFrame) -> None:
-    """Split at its decimal commas, a file of semicolons or tabs leaves those in the names and in the cells."""
+    """Split at commas, a file of semicolons or tabs leaves those in the names and in the cells."""
     names = [*table.index.names, *table.columns[:_PROBED_COLUMNS]]
     has_header = any(re.search("[;\t]", name) for name in names if isinstance(name, str))
     if not has_header and table.columns.dtype.kind != "i":
         return
     head = table.iloc[:_PROBED_ROWS, :_PROBED_COLUMNS]
     parts = [head.index.get_level_values(level) for level in range(head.index.nlevels)]
-    parts += [head.iloc[:, place] for place in range(head.shape[1])]
+    parts += [head.iloc[:, place] for place, dtype in enumerate(head.dtypes) if dtype.kind in "OU"]
     # Between two decimal commas lie the end of one number and the start of the next.
-    split, share = (r".*[;\t]-?\d+|\d+[;\t].*", 0.5) if has_header else (r"\d+[;\t]-?\d+", 0.99)
+    split, share = (r".*[;\t]-?[\d.]+|\d+[;\t].*", 0.5) if has_header else (r"\d+[;\t]-?\d+", 0.99)
     for part in (pd.Series(part).dropna() for part in parts if part.dtype.kind in "OU"):
         if (found := part.astype(str).str.fullmatch(split)).any() and found.mean() > share:
             cell = str(part[found].iloc[0])
             separator = ";" if ";" in cell else "\t"
             raise ValueError(
-                f"The table has cells such as {cell!r}, so its file seems to have been split at commas, where its "
-                f"separator is {separator!r}. Read it with pandas.read_csv(path, sep={separator!r}, decimal=',')."
+                f"The table has cells such as {cell[:60]!r}, so its file seems to have been split at commas: check "
+                f"the separator. Read it with sep={separator!r}, and with decimal=',' if it has decimal commas."
             )
 
 
