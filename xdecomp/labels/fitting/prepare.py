@@ -295,7 +295,8 @@ def _resolve_missing(
             f"The data has {gaps.sum():,} missing values (NaN), "
             f"in the features {features.describe(np.flatnonzero(gappy))} "
             f"and the observations {observations.describe(np.flatnonzero(gaps))}. Pass missing='drop' to drop those "
-            "observations, missing='drop_features' to drop those features, or missing='mean' to fill in the mean."
+            "observations, missing='drop_features' to drop those features, or missing='mean' to fill in the mean. "
+            "In FSA, missing='indicator' also gives each gap an effect of its own."
         )
     for argument, unknown in targets.items():
         if missing != "drop" and (lacking := np.flatnonzero(unknown & rows)).size:

@@ -28,7 +28,7 @@ from ..reading.levels import (
     unseen_levels,
     warn_of_unseen,
 )
-from ..reading.values import label_text, native, plain_values
+from ..reading.values import is_real, label_text, native, plain_values
 from .alignment import aligned
 from .targets import numeric_values
 from .units import in_units, joined, recorded_units, with_units
@@ -68,8 +68,9 @@ class Coding:
         if not names:
             raise ValueError(f"{argument} holds no covariates. Pass at least one.")
         _check_distinct(names, argument)
-        columns = dict(zip(names, (column for _, column in values.items()), strict=True))
-        levels = {name: levels_of(own, f"The covariate {name!r}", argument) for name, own in columns.items()}
+        others = (j for j, dtype in enumerate(values.dtypes) if not is_real(dtype))
+        columns, levels = {names[j]: values.iloc[:, j] for j in others}, dict.fromkeys(names)
+        levels |= {name: levels_of(own, f"The covariate {name!r}", argument) for name, own in columns.items()}
         coding = cls(
             levels,
             [name for name in sources if isinstance(name, str)],
@@ -172,7 +173,8 @@ class Coding:
     def pick(self, values: pd.DataFrame) -> pd.DataFrame:
         """The fitted covariates among these columns, by name. Unnamed ones go by position."""
         wanted, found = list(self.levels), [label_text(name) for name in values.columns]
-        if lacking := [name for name in wanted if name not in found]:
+        places = {name: j for j, name in enumerate(found)}
+        if lacking := [name for name in wanted if name not in places]:
             # These are the names that `aligned` gives to a plain array's columns.
             unnamed = [str(j) for j in range(len(found))], [self.argument]
             if len(found) == len(wanted) and (found in unnamed or wanted in unnamed):
@@ -182,7 +184,7 @@ class Coding:
                 f"It has {listing(found)}."
             )
         _check_distinct([name for name in found if name in self.levels], self.argument)
-        return values.iloc[:, [found.index(name) for name in wanted]]
+        return values.iloc[:, [places[name] for name in wanted]]
 
     def _arrays_in(self, y: xr.Dataset) -> list[xr.DataArray]:
         for names in (self.levels, self.sources):
@@ -231,10 +233,12 @@ class Coding:
         return axis, self.encode(self.pick(values), axis)
 
     def _observation_dims(self, array: xr.DataArray, fitted: Sequence[str]) -> list[Any]:
-        """All of an array's dimensions, less one that lists covariates."""
+        """All of an array's dimensions, less one that lists covariates, or a field's grid."""
         if label_text(array.name) in self.levels or (len(self.levels) == 1 and array.ndim < 2):
             return list(array.dims)
         others = [dim for dim in array.dims if dim not in fitted]
+        if array.name in self.sources and len(others) > 1:
+            return [dim for dim in array.dims if dim in fitted]
         named = [
             dim for dim in others if dim in array.coords and label_text(array[dim].values[0]) in self.levels
         ]

@@ -17,7 +17,7 @@ from ..reading.dataframes import is_table, table_columns
 from ..reading.fields import locate, unknown_names
 from ..reading.frame import Labelled
 from ..reading.spreadsheets import misread_numbers
-from ..reading.values import as_numbers, column_array, native, plain_values, units_of
+from ..reading.values import as_numbers, column_array, is_real, native, plain_values, units_of
 from ..table import Table, array_table
 from .alignment import aligned
 from .units import as_recorded, joined, with_units
@@ -128,19 +128,24 @@ def _variable_values(variables: Any, observations: Axis, name: Hashable, argumen
 
 def numeric_values(values: pd.DataFrame, axis: Axis, argument: str) -> Array:
     """Aligned values as floats, with NaN for gaps. Text and infinities are errors."""
-    columns = []
-    for name, column in values.items():
-        numbers = as_numbers(column_array(column), name)
-        if numbers is None:
-            cause = misread_numbers(column) or f"has dtype {column.dtype}"
-            raise TypeError(f"{argument} must be numeric, but {name!r} {cause}. Convert it to numbers.")
-        columns.append(numbers)
-    result = np.stack(columns, axis=1).astype(np.float64)
+    if all(map(is_real, set(values.dtypes))):
+        result = np.array(values.to_numpy(dtype=np.float64), order="C")
+    else:
+        result = np.stack([_numbers(column, argument) for _, column in values.items()], axis=1).astype(
+            np.float64
+        )
     if (infinite := np.flatnonzero(np.isinf(result).any(axis=1))).size:
         raise ValueError(
             f"{argument} is infinite at {axis.describe(infinite)}. Replace those values, with NaN if they are missing."
         )
     return result
+
+
+def _numbers(column: pd.Series, argument: str) -> Array:
+    if (numbers := as_numbers(column_array(column), column.name)) is None:
+        cause = misread_numbers(column) or f"has dtype {column.dtype}"
+        raise TypeError(f"{argument} must be numeric, but {column.name!r} {cause}. Convert it to numbers.")
+    return numbers
 
 
 def gaps_in(values: pd.DataFrame, argument: str) -> dict[str, Array]:

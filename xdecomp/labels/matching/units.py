@@ -10,14 +10,21 @@ import pandas as pd
 
 from ..reading.values import is_quantity, label_text, units_of
 
-# In a table's `attrs`, by column: a pint quantity in its units, or a `units` attribute, which is not converted.
 _UNITS = "xdecomp_units"
+
+
+class _Units(dict[str, Any]):
+    """In a table's `attrs`, by column: a pint quantity in its units, or a `units` attribute, which is only text."""
+
+    def __deepcopy__(self, memo: Any) -> _Units:
+        # pandas copies `attrs` for every column that it hands out, and this is never changed.
+        return self
 
 
 def with_units(values: pd.DataFrame, given: Any, attrs: Mapping[Any, Any]) -> pd.DataFrame:
     """The values, remembering the units of the array that they came from."""
     if (units := type(given)(1, given.units) if is_quantity(given) else units_of(given, attrs)) is not None:
-        values.attrs[_UNITS] = dict.fromkeys(map(label_text, values.columns), units)
+        values.attrs[_UNITS] = _Units.fromkeys(map(label_text, values.columns), units)
     return values
 
 
@@ -25,7 +32,7 @@ def joined(parts: Sequence[pd.DataFrame | pd.Series]) -> pd.DataFrame:
     """Columns side by side, with their units."""
     values = pd.concat(parts, axis=1)
     units = {name: unit for part in parts for name, unit in part.attrs.get(_UNITS, {}).items()}
-    values.attrs = {_UNITS: units} if units else {}
+    values.attrs = {_UNITS: _Units(units)} if units else {}
     return values
 
 
@@ -36,19 +43,24 @@ def column_units(values: pd.DataFrame) -> list[str | None]:
 
 def in_units(values: pd.DataFrame, wanted: Sequence[str | None], argument: str) -> pd.DataFrame:
     """With each column that was a pint quantity converted to the units wanted for it, if any."""
-    units = values.attrs.get(_UNITS, {})
-    for place, (name, target) in enumerate(zip(map(label_text, values.columns), wanted, strict=True)):
+    units, numbers = values.attrs.get(_UNITS, {}), {}
+    names = [label_text(name) for name in values.columns]
+    for place, (name, target) in enumerate(zip(names, wanted, strict=True)):
         if target is None or not is_quantity(own := units.get(name)) or str(own.units) == target:
             continue
         try:
-            quantity = type(own)(np.asarray(values.iloc[:, place], float), own.units).to(target)
+            numbers[place] = type(own)(np.asarray(values.iloc[:, place], float), own.units).to(target)
         except (TypeError, AttributeError) as error:
             raise ValueError(
                 f"{argument} has {name!r} in {own.units}, which cannot be converted to {target}."
             ) from error
-        values = values.copy(deep=False)
-        values.isetitem(place, quantity.magnitude)
-        values.attrs[_UNITS] = {**values.attrs[_UNITS], name: type(own)(1, quantity.units)}
+    if not numbers:
+        return values
+    values = values.copy(deep=False)
+    values.isetitem(list(numbers), np.column_stack([own.magnitude for own in numbers.values()]))
+    values.attrs[_UNITS] = _Units(
+        units | {names[place]: type(own)(1, own.units) for place, own in numbers.items()}
+    )
     return values
 
 

@@ -18,7 +18,7 @@ def group_codes(fitted: Fitted, used: Array) -> Array:
     return pd.factorize(np.where(names == "", used, names))[0]
 
 
-def importances(fitted: Fitted, used: Array, coef: Array, groups: Array) -> Array:
+def importances(fitted: Fitted, used: Array, coef: Array, gap_coef: Array, groups: Array) -> Array:
     """Of shape (used, k), for `coef` of shape (used, k, responses). Several responses' variances add up."""
     if "importance" in fitted.result.variables:
         # Only the fit knew how the members of the user's groups vary together.
@@ -30,14 +30,19 @@ def importances(fitted: Fitted, used: Array, coef: Array, groups: Array) -> Arra
         shares = fitted.center[used[levels], None, None]
         terms = parts[levels] * np.sqrt(shares / (1 - shares))
         variances[levels] -= np.sum(terms * (terms.sum(axis=0) - terms), axis=2)
+    if gap_coef.any():
+        # Values that are filled with their mean are uncorrelated with their gaps.
+        shares = fitted.by_feature("gap_share")[used, None]
+        variances += shares * (1 - shares) * np.sum(gap_coef**2, axis=2)
     totals = np.zeros_like(variances)
     np.add.at(totals, groups, variances)
     return np.sqrt(np.maximum(totals[groups], 0))
 
 
 def _categories(fitted: Fitted, used: Array) -> list[Array]:
-    """For each dummy-coded column, its places among `used`."""
+    """For each column with several dummies, their places among `used`."""
     if not fitted.layout.coding:
         return []
     sources = fitted.features.flat_coord(SOURCE)[used]
-    return [np.flatnonzero(sources == name) for name in fitted.layout.coding]
+    places = [np.flatnonzero(sources == name) for name in fitted.layout.coding]
+    return [own for own in places if len(own) > 1]

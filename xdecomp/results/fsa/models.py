@@ -10,6 +10,7 @@ import xarray as xr
 from ...arguments import check_choice, plain
 from ...labels import Fitted, listing
 from ...linalg.selection import best_first
+from ...matrix import Array
 from .importance import group_codes, importances
 
 _CHOSEN = {"min": "k_min", "1se": "k_1se"}
@@ -44,17 +45,24 @@ class Models:
         features = self.fitted.features
         support = features.flatten(self.fitted.single("support", "k")).reshape(len(self.sizes), -1) > 0
         used = np.flatnonzero(support.any(axis=0))
-        coef = features.flatten(self.fitted.single("coef", *self.dims).transpose(*self.dims, ...))[..., used]
-        coef = coef.reshape(len(self.sizes), fit.sizes.get("response", 1), len(used)).transpose(2, 0, 1)
+        coef = self._coefficients("coef", used)
+        gap_coef = (
+            self._coefficients("gap_coef", used) if "gap_coef" in fit.variables else np.zeros_like(coef)
+        )
         # Each feature is judged in the smallest model that holds it.
         model = np.where(support[:, used].T, self.sizes, np.inf).argmin(axis=1)
         self.is_whole = np.array_equal(support.sum(axis=1), np.atleast_1d(fit.get("n_selected", fit["k"])))
         groups = group_codes(self.fitted, used)
-        importance = importances(self.fitted, used, coef, groups)[np.arange(len(used)), model]
+        importance = importances(self.fitted, used, coef, gap_coef, groups)[np.arange(len(used)), model]
         # A group's members tie, and stay together.
         order = np.argsort(groups, kind="stable")
         order = order[best_first(importance[order])]
         order = order[np.argsort(self.sizes[model][order], kind="stable")]
-        self.used, self.coef = used[order], coef[order]
+        self.used, self.coef, self.gap_coef = used[order], coef[order], gap_coef[order]
         self.importance, self.smallest = importance[order], self.sizes[model][order]
         self.groups = groups[order]
+
+    def _coefficients(self, name: str, used: Array) -> Array:
+        values = self.fitted.features.flatten(self.fitted.single(name, *self.dims).transpose(*self.dims, ...))
+        shape = len(self.sizes), self.fit.sizes.get("response", 1), len(used)
+        return values[..., used].reshape(shape).transpose(2, 0, 1)

@@ -23,6 +23,8 @@ def feature_terms(models: Models, new: NewData, intercept: Array) -> Any:
     for size, own in enumerate(responses or ()):
         coef[own.curved, size] = 0
     link = new.project(coef.reshape(len(coef), -1), intercept.ravel())
+    if models.gap_coef.any():
+        link = link + new.project_gaps(models.gap_coef.reshape(len(coef), -1))
     if responses:
         link = link + new.store.map_rows(_curved_rows, (responses, coef.shape[2]), link.shape[1])
     return link.reshape(-1, *coef.shape[1:])
