@@ -216,3 +216,11 @@ def test_gaps_in_adjust_name_their_column_or_are_filled():
     fit = xdecomp.gpower(table, 1, n_nonzero=2, missing="mean", **shared)
     filled = xdecomp.gpower(table.fillna({"age": table["age"].mean()}), 1, n_nonzero=2, **shared)
     assert_allclose(fit.decomp.transform(table), filled.scores)
+
+
+def test_a_selection_of_dummies_can_be_passed_on():
+    selected = xdecomp.fsa(TRAIN, "price", k=3).decomp.selected().index
+    for data in (TRAIN, TRAIN.to_xarray()):
+        assert_allclose(
+            xdecomp.fsa(data, "price", k=3, s=0, variables=selected).decomp.predict(TEST), EXPECTED
+        )

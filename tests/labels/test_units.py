@@ -74,3 +74,13 @@ def test_prediction_sd_is_in_the_units_of_predict(feature_weights):
     covered = (errors < 1.96 * fit.prediction_sd).mean("observation")[fit.column_order == 0]
     assert covered.min() > 0.9
     assert covered.max() < 0.99
+
+
+def test_attributes_that_say_the_numbers_mean_something_else_get_a_warning():
+    fit = xdecomp.cur(xr.DataArray(X, name="t", attrs={"units": "K", "_FillValue": np.nan}), 2)
+    other = xr.DataArray(X, name="t", attrs={"units": "degC"})
+    for data in (other, other.to_dataset()):
+        with pytest.warns(UserWarning, match="units are 'degC', but the fit's were 'K'"):
+            fit.decomp.score(data)
+    with pytest.warns(UserWarning, match=r"_FillValue=-999.*decode_cf"):
+        xdecomp.cur(xr.DataArray(np.where(X > 2, -999, X), attrs={"_FillValue": -999}), 2)

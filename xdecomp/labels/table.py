@@ -34,7 +34,8 @@ class Table:
 
     `fields` gives the feature dims of each of a Dataset's variables, in the store's order. Where the source
     is one field of a Dataset, `beside` is that Dataset, whose other variables can be named as targets.
-    For new data, `wanted_units` holds the units that each argument's columns had in the fit.
+    `omitted` names the text and dates that dummy coding left out. For new data, `wanted_units` holds the units
+    that each argument's columns had in the fit.
     """
 
     store: Store
@@ -42,6 +43,7 @@ class Table:
     source: xr.Dataset | Labelled
     fields: Mapping[Hashable, tuple[Hashable, ...]] = field(default_factory=dict)
     beside: xr.Dataset | None = None
+    omitted: Sequence[Hashable] = ()
     wanted_units: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
 
     @property

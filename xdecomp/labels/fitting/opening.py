@@ -20,7 +20,15 @@ from ..matching.alignment import aligned
 from ..matching.namesakes import true_targets
 from ..matching.targets import column_labels
 from ..reading.dataframes import as_pandas, is_numeric_column, is_table
-from ..reading.dummy_coding import SOURCE, DummyCoding, column_names, learn_coding, not_numbers, with_dummies
+from ..reading.dummy_coding import (
+    SOURCE,
+    DummyCoding,
+    as_columns,
+    column_names,
+    learn_coding,
+    not_numbers,
+    with_dummies,
+)
 from ..reading.fields import Dim, Variables, candidate_fields, choose_fields, locate, observation_dims
 from ..reading.frame import Labelled, frame_of, labelled
 from ..reading.spreadsheets import refuse_totals, warn_left_out, warn_of_identifiers
@@ -37,10 +45,12 @@ def open_table(
     variables: Variables = None,
     reserved: Collection[Hashable] = (),
     dummy_code: bool = False,
+    excluded: Collection[str] = (),
 ) -> Table:
     """`reserved`, from `names_in`, names targets and weights, which are no features unless `variables` lists them.
 
-    With `dummy_code`, text and categorical columns become features such as "season=JJA".
+    With `dummy_code`, text and categorical columns become features such as "season=JJA". Those that
+    are `excluded` by name may hold anything, and are left out.
     """
     original, variables = data, as_pandas(variables)
     if isinstance(variables, list | tuple | pd.Index | pd.Series) and not len(variables):
@@ -50,15 +60,17 @@ def open_table(
         )
     data = data if isinstance(data, xr.Dataset) else labelled(data)
     variables, mask = _split_mask(data, variables)
+    if dummy_code and (isinstance(data, xr.Dataset) or is_table(data.values)):
+        variables = as_columns(variables, data)
     if variables is None:
         reserved = true_targets(_field_with_labels(data, dim, None, reserved), dim, reserved)
     source = _field_with_labels(data, dim, variables, reserved)
     if mask is not None:
         source, mask = _masked(source, dim, mask, reserved)
     if isinstance(source, xr.Dataset):
-        table = _choose_fields(source, dim, variables, reserved, dummy_code)
+        table = _choose_fields(source, dim, variables, reserved, dummy_code, excluded)
     else:
-        table = _choose_columns(source, dim, variables, reserved, mask, dummy_code)
+        table = _choose_columns(source, dim, variables, reserved, mask, dummy_code, excluded)
     if dim is None:
         _refuse_unlikely_features(table)
     layout = table.layout
@@ -180,13 +192,18 @@ def _masked(
 
 
 def _choose_fields(
-    data: xr.Dataset, dim: Dim, variables: Variables, reserved: Collection[Hashable], dummy_code: bool
+    data: xr.Dataset,
+    dim: Dim,
+    variables: Variables,
+    reserved: Collection[Hashable],
+    dummy_code: bool,
+    excluded: Collection[str],
 ) -> Table:
     targets = 0 if variables is not None else sum(name in data.data_vars for name in reserved)
     coded, coding = data, DummyCoding()
     if dummy_code and (text := set(not_numbers(data))):
         names = _codable_fields(data, dim, variables, reserved)
-        coding = learn_coding(data, [name for name in names if name in text], variables is not None)
+        coding = learn_coding(data, [name for name in names if name in text], variables is not None, excluded)
         if coding.levels or coding.unusable:
             coded, variables = with_dummies(data, coding.levels), _some(coding.features(names))
     dims, fields, others = choose_fields(coded, dim, variables, reserved)
@@ -223,14 +240,14 @@ def _recording(table: Table, source: xr.Dataset | Labelled, coding: DummyCoding)
     """The table of the dummies, with how they were made, and with the data as it was given for its source."""
     layout = table.layout
     if coding.unusable:
-        unusable = {"of dates or unusable text": len(coding.unusable)}
+        unusable = {"of dates or unused text": len(coding.unusable)}
         layout = replace(layout, not_features={**layout.not_features, **unusable})
     if coding.levels:
         features = replace(
             layout.features, coords={**layout.features.coords, SOURCE: coding.sources(layout.features)}
         )
         layout = replace(layout, features=features, coding=coding.levels, level_codes=coding.codes)
-    return replace(table, layout=layout, source=source)
+    return replace(table, layout=layout, source=source, omitted=tuple(coding.unusable))
 
 
 def _counting(table: Table, targets: int, others: dict[str, int]) -> Table:
@@ -245,6 +262,7 @@ def _choose_columns(
     reserved: Collection[Hashable],
     mask: Any,
     dummy_code: bool,
+    excluded: Collection[str],
 ) -> Table:
     dims = observation_dims(dim, source.dims)
     others: Sequence[Hashable] = [name for name in source.dims if name not in dims]
@@ -285,7 +303,7 @@ def _choose_columns(
     if dummy_code and are_columns and source.values.columns.nlevels == 1 and (text := not_numbers(source)):
         positions = np.arange(features.size) if positions is None else positions
         chosen = source.values.columns[positions]
-        coding = learn_coding(source, list(chosen[chosen.isin(text)]), is_asked_for)
+        coding = learn_coding(source, list(chosen[chosen.isin(text)]), is_asked_for, excluded)
         positions = _some(positions[~chosen.isin(list(coding.unusable))])
         if coding.levels:
             only = replace(source, values=source.values.iloc[:, positions])

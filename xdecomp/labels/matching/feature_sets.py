@@ -58,6 +58,25 @@ def feature_positions(features: Axis, argument: str, spec: Any) -> Array:
     return np.unique(np.concatenate([*found, *([locate(names, labels, argument)] if names else [])]))
 
 
+def feature_names(spec: Any) -> list[str]:
+    """The names that `spec` lists, or none if it gives features in another way."""
+    names = (
+        [spec]
+        if isinstance(spec, str)
+        else list(spec)
+        if isinstance(spec, list | tuple | set | pd.Index)
+        else []
+    )
+    return names if all(isinstance(name, str) for name in names) else []
+
+
+def excluded_positions(table: Table, spec: Any) -> Array:
+    """`exclude` may also name columns that are no features in any case."""
+    if table.omitted and (names := feature_names(spec)):
+        spec = [name for name in names if name not in table.omitted]
+    return feature_positions(table.layout.features, "exclude", spec)
+
+
 def _on_host(spec: Any) -> Any:
     if isinstance(spec, xr.DataArray) and on_device(spec.data):
         return spec.copy(data=to_host(spec.data))

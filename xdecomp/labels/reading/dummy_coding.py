@@ -37,6 +37,7 @@ from .values import is_real, label_text
 SOURCE = "source_column"
 # A group's cost grows with the square of its levels, so a column with more is used only if it is asked for.
 _MOST_LEVELS = 1000
+_EXCLUDED = "excluded"
 
 _Levels = Mapping[str, Sequence[str]]
 _Counts = Mapping[str, Sequence[int]]
@@ -87,6 +88,22 @@ def not_numbers(data: xr.Dataset | Labelled) -> list[Hashable]:
     return [name for name, dtype in dtypes.items() if not is_numeric_column(dtype)] if others else []
 
 
+def as_columns(variables: Any, data: xr.Dataset | Labelled) -> Any:
+    """`variables`, with a column in the place of its dummies, so that an earlier fit's selection can be passed."""
+    if not isinstance(variables, list | tuple | np.ndarray | pd.Index | pd.Series) or not (
+        text := not_numbers(data)
+    ):
+        return variables
+    known, names, coded = set(column_names(data)), [], set()
+    for name in variables:
+        is_new = isinstance(name, str) and name not in known
+        owner = next((own for own in text if is_new and name.startswith(f"{label_text(own)}=")), None)
+        if owner not in coded:
+            names.append(name if owner is None else owner)
+            coded |= {owner} - {None}
+    return names if coded else variables
+
+
 def _columns(data: xr.Dataset | Labelled, names: Sequence[Hashable]) -> dict[Hashable, pd.Series]:
     if not isinstance(data, xr.Dataset):
         table = table_columns(data.values, locate(names, data.values.columns, "The data")) if names else {}
@@ -100,14 +117,16 @@ def _columns(data: xr.Dataset | Labelled, names: Sequence[Hashable]) -> dict[Has
     return columns
 
 
-def learn_coding(data: xr.Dataset | Labelled, names: Sequence[Hashable], asked_for: bool) -> DummyCoding:
+def learn_coding(
+    data: xr.Dataset | Labelled, names: Sequence[Hashable], asked_for: bool, excluded: Collection[str]
+) -> DummyCoding:
     """Of these columns. One that cannot be a feature is an error if it was asked for, and else is left out."""
     coding, taken = DummyCoding(), set(column_names(data))
     for name, column in _columns(data, names).items():
         what, text = f"The column {name!r}", label_text(name)
         if holds_numbers(column):
             continue
-        if not asked_for and (cause := _why_unusable(column, what)):
+        if cause := _EXCLUDED if name in excluded else None if asked_for else _why_unusable(column, what):
             coding.unusable[name] = cause
             continue
         levels = _asked_levels(column, what) if asked_for else sorted_levels(column)
@@ -125,7 +144,7 @@ def learn_coding(data: xr.Dataset | Labelled, names: Sequence[Hashable], asked_f
         check_fits(
             16 * cells, f"Dummy-coding {name!r}, with {len(levels):,} levels,", "Merge levels, drop it"
         )
-    if causes := [f"{name!r} ({cause})" for name, cause in coding.unusable.items()]:
+    if causes := [f"{name!r} ({cause})" for name, cause in coding.unusable.items() if cause != _EXCLUDED]:
         more = f" and {len(causes) - NAMED_IN_WARNING:,} more" * (len(causes) > NAMED_IN_WARNING)
         warn(
             f"Left out of the features: {', '.join(causes[:NAMED_IN_WARNING])}{more}. Derive numbers or a few "
@@ -149,10 +168,12 @@ def _why_unusable(column: pd.Series, what: str) -> str | None:
         return "empty"
     if holds_dates(column) or are_written_dates(column):
         return "dates"
-    if not pd.api.types.is_hashable(column.dropna().iloc[0]):
+    try:
+        count = column.nunique()
+    except (TypeError, NotImplementedError):
         return "several values in a cell"
     refuse_misread_numbers(column, what)
-    if (count := column.nunique()) == 1 and rows == len(column):
+    if count == 1 and rows == len(column):
         return "constant"
     if count == rows or count > np.clip(rows / 2, FEW_LEVELS, _MOST_LEVELS):
         return f"{count:,} levels in {rows:,} rows"
@@ -210,3 +231,24 @@ def _replaced(table: pd.DataFrame, levels: _Levels, counts: _Counts) -> pd.DataF
         parts += [table.iloc[:, start:place], _dummy_table(table.iloc[:, place], levels, counts)]
         start = place + 1
     return pd.concat([*parts, table.iloc[:, start:]], axis=1) if parts else table
+
+
+def warn_if_given_away(coding: Mapping[str, xr.Variable], target: pd.DataFrame) -> None:
+    """A target that was made from a categorical column, and passed without its name, leaves that column a feature."""
+    classes = pd.factorize(target.iloc[:, 0])[0]
+    for name, variable in coding.items():
+        if variable.shape != classes.shape:
+            continue
+        present = (variable.values >= 0) & (classes >= 0)
+        codes, own = variable.values[present], classes[present]
+        by_level = np.zeros(codes.max(initial=0) + 1, np.intp)
+        by_level[codes] = own
+        # With few rows to a level, it could be chance.
+        if (
+            len(own) >= max(2 * FEW_LEVELS, 5 * len(by_level))
+            and np.array_equal(by_level[codes], own)
+            and np.ptp(own)
+        ):
+            return warn(
+                f"The column {name!r} gives y exactly, so y may have been made from it. If so, drop it from the data."
+            )

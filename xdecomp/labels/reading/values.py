@@ -12,7 +12,7 @@ import xarray as xr
 from ...matrix import Array
 from ...matrix.device import dtype_of, to_host
 from ...matrix.opening import is_lazy
-from ...runtime import memory_budget
+from ...runtime import memory_budget, warn
 
 _CHUNK_BYTES = 2**26
 _NUMBERS = {"integer", "floating", "mixed-integer-float", "decimal", "boolean"}
@@ -86,7 +86,13 @@ def units_of(values: Any, attrs: Mapping[Any, Any], wanted: str | None = None) -
     """The units of what `plain_values` gives: a pint quantity's, or those that the attributes name."""
     if type(values) is not np.ndarray and is_quantity(values):
         return wanted or str(values.units)
-    return attrs["units"] if isinstance(attrs.get("units"), str) else None
+    units = attrs["units"] if isinstance(attrs.get("units"), str) else None
+    if units and wanted and units != wanted:
+        warn(
+            f"The data's units are {units!r}, but the fit's were {wanted!r}, and only pint quantities are converted. "
+            "Convert the data or, if these are the same, give it the fit's spelling."
+        )
+    return units
 
 
 def as_numbers(values: Any, name: object) -> Any:
@@ -176,7 +182,18 @@ def is_unread(variable: xr.Variable) -> bool:
 
 def array_of(variable: xr.Variable, siblings: int = 1) -> Any:
     """A variable's array. A file opened without `chunks` is chunked if loading it would break the budget."""
+    _warn_if_undecoded(variable.attrs)
     if not is_unread(variable) or variable.nbytes * siblings <= memory_budget() / 2:
         return variable.data
     lines = max(chunk_bytes() * variable.shape[0] // (variable.nbytes * siblings), 1)
     return variable.chunk({variable.dims[0]: lines}).data
+
+
+def _warn_if_undecoded(attrs: Mapping[Any, Any]) -> None:
+    """Decoding moves these attributes away, and turns the values that they name into NaN."""
+    for name in ("_FillValue", "missing_value"):
+        if name in attrs and not np.all(pd.isna(attrs[name])):
+            return warn(
+                f"The data has the attribute {name}={attrs[name]}, so its gaps may still hold that number, which "
+                "would be fitted as a value. Decode it with xarray.decode_cf, or delete the attribute."
+            )
