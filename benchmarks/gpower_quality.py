@@ -1,4 +1,4 @@
-"""GPower's quality on real data: ``python -m benchmarks.gpower_quality [traits] [pitprops] [prostate] ...``."""
+"""GPower's quality on real data: ``python -m benchmarks.gpower_quality [claims] [modes] [traits] [prostate] ...``."""
 
 from __future__ import annotations
 
@@ -7,10 +7,12 @@ import sys
 import warnings
 from collections.abc import Callable, Iterator
 from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import scipy.linalg
+import scipy.signal
 import xarray as xr
 
 import xdecomp
@@ -140,7 +142,76 @@ def pitprops() -> None:
         print(f"{size:2} weights: explained variance {ours:.4f}, exhaustive search {best:.4f}")
 
 
-STUDIES = {"traits": traits, "pitprops": pitprops} | {
+def _real_sets() -> Iterator[tuple[str, Any, dict[str, Any]]]:
+    """Each with the arguments that its users would pass. Records in time are DataArrays."""
+    for name, (file, variable) in GRIDS.items():
+        yield name, (field := xr.load_dataset(DATA / file)[variable]), {}
+        if name == "ostia":
+            yield "ostia, adjusted", field, {"adjust": "time.month"}
+    stations = xr.load_dataset(DATA / "colorado_monthly.nc")["tmax"][-360:]
+    stations = stations[:, stations.notnull().mean("time") > 0.7]
+    for missing in ("mean", "pairwise"):
+        yield f"colorado, adjusted, {missing}", stations, {"adjust": "time.month", "missing": missing}
+    yield "bfi, pairwise", read_table("bfi").loc[:, "A1":"O5"].to_numpy(), {"missing": "pairwise"}
+    for name in ("big5", "prostate"):
+        yield name, load(name), {}
+    yield (
+        "aasp, standardised",
+        read_table("aasp").loc[:, "hoessem":"notabachillerato"].to_numpy(),
+        {"standardize": True},
+    )
+    yield "zipcode", read_table("zipcode").iloc[:, 1:].to_numpy(float), {}
+    yield "stt", read_table("stt").select_dtypes("number").to_numpy().T, {}
+    yield "allaml, standardised", np.load(DATA / "allaml.npz")["X"], {"standardize": True}
+    yield "citeseq, log counts", np.log1p(np.load(DATA / "citeseq.npz")["X"], dtype=float), {}
+    yield "corn", np.load(DATA / "nir.npz")["corn_X"], {}
+
+
+def claims() -> None:
+    """The default count on 70% of the rows, and its claim beside the other rows, over four splits.
+
+    A record's other rows are a block at its start, at its end, and at two places between.
+    """
+    rows = []
+    for name, data, options in _real_sets():
+        n = len(data)
+        for turn in range(4):
+            order = (
+                np.arange(n) if isinstance(data, xr.DataArray) else np.random.default_rng(turn).permutation(n)
+            )
+            held = np.isin(np.arange(n), order[round(0.7 * n * turn / 3) :][: round(0.3 * n)])
+            fit, dense = (xdecomp.gpower(data[~held], K, rho, **options) for rho in (None, 0))
+            claim = fit.sel(n_selected=fit.cv_count)
+            (error, null), (least, _) = (one.decomp.score(data[held]) for one in (fit, dense))
+            shares = float(claim.cv_explained), 1 - (error / null) ** 2, 1 - (least / null) ** 2
+            rows.append([name, n - held.sum(), int(fit.cv_count), *shares, float(claim.cv_error), error])
+    columns = ["data", "rows", "count", "claimed", "found", "dense PCA", "cv_error", "rmse"]
+    table = pd.DataFrame(rows, columns=columns).groupby("data", sort=False)
+    means = table.mean().assign(count=table["count"].median())
+    print(means.assign(ratio=means["cv_error"] / means["rmse"]).round(3).to_string(), end="\n\n")
+
+
+def modes() -> None:
+    """How often a mode of pure noise passes its chance level, and how often three planted ones do, in 40 runs."""
+    rng = np.random.default_rng(1)
+
+    def red(n: int, p: int, memory: float) -> np.ndarray:
+        noise = rng.normal(size=(n + 200, p))
+        return scipy.signal.lfilter([np.sqrt(1 - memory**2)], [1, -memory], noise, axis=0)[200:]
+
+    def count(values: np.ndarray, time: bool) -> int:
+        fit = xdecomp.var_exp(values, 6, time=time, chance_level=True)
+        return int(np.append(fit.explained_variance_ratio > fit.chance_level, False).argmin())
+
+    for (n, p), memory in itertools.product([(200, 40), (50, 1000)], (0, 0.5, 0.9)):
+        noise = [red(n, p, memory) for _ in range(40)]
+        planted = [one + red(n, 3, memory) @ rng.normal(size=(3, p)) for one in noise]
+        false, blind = (sum(count(one, time) > 0 for one in noise) for time in (True, False))
+        found = sum(count(one, True) == 3 for one in planted)
+        print(f"{n} × {p}, memory {memory}: noise {false}, or {blind} with time=False; exactly three {found}")
+
+
+STUDIES = {"claims": claims, "modes": modes, "traits": traits, "pitprops": pitprops} | {
     name: partial(variance, name) for name in (*GRIDS, "big5", "bfi", "prostate")
 }
 

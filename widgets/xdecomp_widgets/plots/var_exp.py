@@ -1,16 +1,19 @@
-"""The plot of a `var_exp` result, which every result with components has too."""
+"""The plots of a `var_exp` result. Every result with components has `variance` too."""
 
 from __future__ import annotations
 
+import holoviews as hv
 import numpy as np
 import xarray as xr
+
+from xdecomp.arguments import check_count
 
 from . import charts
 from .components import require_components
 from .kinds import values_of
-from .style import ORANGE, Panel, panel
+from .style import BLUE, ORANGE, Panel, panel, styled
 
-__all__ = ["variance"]
+__all__ = ["scree", "variance"]
 
 
 def variance(fit: xr.Dataset) -> list[Panel]:
@@ -27,4 +30,38 @@ def variance(fit: xr.Dataset) -> list[Panel]:
     return [panel(layers, title, *names, ylim=(0, 1.06 * percent.sum()), padding=0.04, **options)]
 
 
-overview = variance
+def scree(fit: xr.Dataset, top: int = 15) -> list[Panel]:
+    """Each mode's share with its sampling error, and any chance level. Modes whose bars overlap may mix.
+
+    Parameters
+    ----------
+    top : int
+        How many of the leading modes to show.
+    """
+    if "sampling_error" not in fit.data_vars:
+        raise ValueError("This result holds no sampling errors. Run var_exp again.")
+    if "component" in fit.dims:
+        fit = fit.isel(component=slice(check_count("top", top)))
+    percent, errors = (
+        100 * values_of(fit, name, "component") for name in ("explained_variance_ratio", "sampling_error")
+    )
+    (places, options), names = charts.component_places(fit), ("component", "variance explained (%)")
+    ends = np.column_stack([np.maximum(percent - errors, 0), percent + errors, np.full(len(places), np.nan)])
+    dots = hv.Scatter((places, percent, errors), "x", ["y", "error"], label="± sampling error")
+    layers = [
+        styled(hv.Curve((np.repeat(places, 3), ends.ravel()), "x", "y"), color=BLUE, line_width=1.5),
+        styled(dots, [(names[0], "@x"), (names[1], "@y"), ("sampling error", "@error")], color=BLUE, size=6),
+    ]
+    highest = np.nanmax(ends)
+    if "chance_level" in fit.data_vars:
+        levels = 100 * values_of(fit, "chance_level", "component")
+        layers += charts.curve(places, levels, names, ORANGE, "chance level", line_dash="dashed")
+        highest = max(highest, levels.max())
+    return [
+        panel(layers, "Modes and their sampling errors", *names, ylim=(0, 1.06 * highest or 1), **options)
+    ]
+
+
+def overview(fit: xr.Dataset) -> list[Panel]:
+    """The shares with their running total, and the leading ones with their errors."""
+    return [*variance(fit), *(scree(fit) if "sampling_error" in fit.data_vars else [])]
