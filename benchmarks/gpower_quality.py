@@ -161,7 +161,7 @@ def _real_sets() -> Iterator[tuple[str, Any, dict[str, Any]]]:
         {"standardize": True},
     )
     yield "zipcode", read_table("zipcode").iloc[:, 1:].to_numpy(float), {}
-    yield "stt", read_table("stt").select_dtypes("number").to_numpy().T, {}
+    yield "stt", read_table("stt").drop(columns="ID").to_numpy().T, {}
     yield "allaml, standardised", np.load(DATA / "allaml.npz")["X"], {"standardize": True}
     yield "citeseq, log counts", np.log1p(np.load(DATA / "citeseq.npz")["X"], dtype=float), {}
     yield "corn", np.load(DATA / "nir.npz")["corn_X"], {}

@@ -100,8 +100,10 @@ class GPowerProblem:
         modes = self.solver.factor[: max(given.k, 10)]
         scores = (matrix @ (modes.T / np.linalg.norm(modes, axis=1))).T
         warn_if_ordered(sampling, given.time, scores, cv=given.cv)
+        # Every mode counts alike. A trend would otherwise widen the gap until each fold had to extrapolate.
+        sampling = sampling.spaced_for(scores / np.linalg.norm(scores, axis=1, keepdims=True))
         # The folds choose the count, which should not depend on the order of the rows.
-        sampling = sampling.spaced_for(scores).ordered_by(np.vecdot(scores.T, scores.T))
+        sampling = sampling.ordered_by(np.vecdot(scores.T, scores.T))
         if not (splits := sampling.splits(given.cv, given.random_state)):
             cause = (
                 "groups puts every observation in one group"
