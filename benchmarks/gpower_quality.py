@@ -193,7 +193,7 @@ def claims() -> None:
 
 def modes() -> None:
     """How often a mode of pure noise passes its chance level, and how often three planted ones do, in 40 runs."""
-    rng = np.random.default_rng(1)
+    rng = np.random.default_rng(2)
 
     def red(n: int, p: int, memory: float) -> np.ndarray:
         noise = rng.normal(size=(n + 200, p))

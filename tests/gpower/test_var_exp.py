@@ -71,6 +71,11 @@ def test_planted_modes_stand_out(memory, tmp_path):
     assert "at least 2" in fit.isel(component=[0, 1]).decomp.summary()
 
 
+def test_smooth_noise_without_a_time_is_warned_of():
+    with pytest.warns(UserWarning, match="nothing names a time"):
+        xdecomp.var_exp(red(np.random.default_rng(0), 100, 30, 0.8), chance_level=True)
+
+
 def test_modes_whose_errors_overlap_are_named():
     basis = np.linalg.qr(np.random.default_rng(0).normal(size=(200, 10)))[0]
     fit = xdecomp.var_exp(basis * np.sqrt([40, 20, 19, 1, 1, 1, 1, 1, 1, 1]), center=False)

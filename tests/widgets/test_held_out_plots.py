@@ -1,11 +1,10 @@
 """GPower's held-out curve, and the errors of `var_exp`."""
 
 import holoviews as hv
-import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from tests.widgets.reading import cancer, elements, only, titles
+from tests.widgets.reading import cancer, only, titles
 
 
 def test_the_curve_shows_the_chosen_count_beside_dense_pca():
@@ -31,7 +30,7 @@ def test_a_path_is_drawn_in_order_on_both_back_ends(steps):
 def test_each_mode_has_its_error_bar_and_chance_level():
     fit = cancer().decomp.var_exp(standardize=True, chance_level=True)
     plot, leading = fit.decomp.plot.scree(top=4), 100 * fit.isel(component=slice(4))
-    ends = elements(plot, hv.Curve)[0]["y"].reshape(4, 3)
-    assert_allclose(np.diff(ends[:, :2])[:, 0], 2 * leading["sampling_error"])
+    for bars in (only(plot, hv.Segments), only(fit.decomp.plot.variance(), hv.Segments)):
+        assert_allclose((bars["top"] - bars["y"])[:4], 2 * leading["sampling_error"])
     assert_allclose(only(plot, hv.Curve, "chance level")["y"], leading["chance_level"])
     assert len(titles(fit.decomp.plot())) == 2

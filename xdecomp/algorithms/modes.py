@@ -91,14 +91,14 @@ class ParallelAnalysis:
         return truncated_svd(Matrix.of(values), count).values ** 2 / np.einsum("ij,ij", values, values)
 
     def _end_effect(self, series: Array) -> float:
-        """A mirrored record spreads its slowest swing over several modes, by about its memory over its length.
+        """A mirrored record spreads its slowest swing over several modes, by about its memory, 2·Σρ, over its length.
 
         With many features that is more than the surrogates' scatter, and smooth noise would stand out.
         """
         if self.time is None:
             return 1.0
         some = np.nan_to_num(series[:: len(series) // 1000 + 1])
-        return 1 + autocorrelation(some, np.arange(series.shape[1])).sum() / series.shape[1]
+        return 1 + 2 * autocorrelation(some, np.arange(series.shape[1])).sum() / series.shape[1]
 
 
 def _shifted(series: Array, rng: np.random.Generator) -> Array:

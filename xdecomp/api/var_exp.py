@@ -16,7 +16,8 @@ from ..labels.fitting.seasons import cycle_baseline
 from ..linalg import Svd, truncated_svd
 from ..matrix import Array, Matrix, effective_rows
 from ..matrix.planner import check_gram_fits
-from ..runtime import Callback, running
+from ..runtime import Callback, running, warn
+from ..validation.dependence import follows_order
 from .components import sample_weights
 
 
@@ -97,6 +98,12 @@ def var_exp(
             "sampling_error": modes.sampling_errors(ratio, _effective_sizes(ready, svd, ranks)),
         }
         if chance_level:
+            if time is None and ranks is None and follows_order((prepared.matrix @ svd.head(10).right).T):
+                warn(
+                    "The leading modes change smoothly from each observation to the next, but nothing names a time, "
+                    "so smooth noise would stand out too. Pass time=True if the observations are in order, or the "
+                    "name of their time. Pass time=False if they are independent."
+                )
             is_pairwise = ready.pairwise is not None
             analysis = modes.ParallelAnalysis(
                 prepared.matrix, sample_weights(prepared), ranks, center, is_pairwise

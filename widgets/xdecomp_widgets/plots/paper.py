@@ -129,7 +129,9 @@ def _look(layer: Any) -> dict[str, Any]:
 
 
 def _is_line(layer: Any) -> bool:
-    return isinstance(layer, hv.Curve | hv.Spikes | hv.Contours) and not isinstance(layer, hv.Area)
+    return isinstance(layer, hv.Curve | hv.Spikes | hv.Contours | hv.Segments) and not isinstance(
+        layer, hv.Area
+    )
 
 
 def _rasterise(plot: Any, element: Any) -> None:

@@ -5,19 +5,21 @@ from __future__ import annotations
 import holoviews as hv
 import numpy as np
 import xarray as xr
+from numpy.typing import NDArray as Array
 
 from xdecomp.arguments import check_count
 
 from . import charts
 from .components import require_components
 from .kinds import values_of
-from .style import BLUE, ORANGE, Panel, panel, styled
+from .layer import MOST_MARKS
+from .style import BLUE, INK, ORANGE, Panel, panel, styled
 
 __all__ = ["scree", "variance"]
 
 
 def variance(fit: xr.Dataset) -> list[Panel]:
-    """The share of the variance that each component explains, and the running total."""
+    """The share of the variance that each component explains, with any sampling errors, and the running total."""
     require_components(fit)
     percent = 100 * values_of(fit, "explained_variance_ratio", "component")
     places, options = charts.component_places(fit)
@@ -26,8 +28,18 @@ def variance(fit: xr.Dataset) -> list[Panel]:
         charts.upright_bars(places, percent, names, "each"),
         *charts.curve(places, np.cumsum(percent), names, ORANGE, "cumulative"),
     ]
+    highest = percent.sum()
+    if "sampling_error" in fit.data_vars:
+        errors = 100 * values_of(fit, "sampling_error", "component")
+        layers.append(_whiskers(*(values[:MOST_MARKS] for values in (places, percent, errors)), INK))
+        highest = max(highest, np.max(percent + errors))
     title = f"Variance explained: {percent.sum():.1f}% in all"
-    return [panel(layers, title, *names, ylim=(0, 1.06 * percent.sum()), padding=0.04, **options)]
+    return [panel(layers, title, *names, ylim=(0, 1.06 * highest), padding=0.04, **options)]
+
+
+def _whiskers(places: Array, middle: Array, errors: Array, colour: str) -> hv.Segments:
+    ends = places, np.maximum(middle - errors, 0), places, middle + errors
+    return styled(hv.Segments(ends, ["x", "y", "right", "top"]), color=colour, line_width=1.5)
 
 
 def scree(fit: xr.Dataset, top: int = 15) -> list[Panel]:
@@ -46,13 +58,12 @@ def scree(fit: xr.Dataset, top: int = 15) -> list[Panel]:
         100 * values_of(fit, name, "component") for name in ("explained_variance_ratio", "sampling_error")
     )
     (places, options), names = charts.component_places(fit), ("component", "variance explained (%)")
-    ends = np.column_stack([np.maximum(percent - errors, 0), percent + errors, np.full(len(places), np.nan)])
     dots = hv.Scatter((places, percent, errors), "x", ["y", "error"], label="± sampling error")
     layers = [
-        styled(hv.Curve((np.repeat(places, 3), ends.ravel()), "x", "y"), color=BLUE, line_width=1.5),
+        _whiskers(places, percent, errors, BLUE),
         styled(dots, [(names[0], "@x"), (names[1], "@y"), ("sampling error", "@error")], color=BLUE, size=6),
     ]
-    highest = np.nanmax(ends)
+    highest = np.max(percent + errors)
     if "chance_level" in fit.data_vars:
         levels = 100 * values_of(fit, "chance_level", "component")
         layers += charts.curve(places, levels, names, ORANGE, "chance level", line_dash="dashed")
@@ -63,5 +74,5 @@ def scree(fit: xr.Dataset, top: int = 15) -> list[Panel]:
 
 
 def overview(fit: xr.Dataset) -> list[Panel]:
-    """The shares with their running total, and the leading ones with their errors."""
-    return [*variance(fit), *(scree(fit) if "sampling_error" in fit.data_vars else [])]
+    """The shares with their running total, and the leading ones beside any chance level."""
+    return [*variance(fit), *(scree(fit) if "chance_level" in fit.data_vars else [])]
