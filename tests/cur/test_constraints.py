@@ -255,22 +255,22 @@ def test_pairwise_covariances_are_those_of_pandas(streamed, storage, standardize
 
 
 def test_pairwise_folds_equal_a_loop():
+    """Held-out rows are predicted from the picks that have a reading, and judged on what was observed."""
     table = pd.DataFrame(with_gaps(textbook.decaying((300, 12), noise=1), 0.15))
-    fit, errors = xdecomp.cur(table, n_columns=4, missing="pairwise", cv=KFold(3)), []
+    fit, squares = xdecomp.cur(table, n_columns=4, missing="pairwise", cv=KFold(3)), np.zeros((2, 12))
     for train, test in KFold(3).split(table):
-        covariance, held = (
-            table.iloc[train].cov().to_numpy() * 199 / 200,
-            table.iloc[test] - table.iloc[train].mean(),
-        )
-        root = np.linalg.cholesky(covariance).T * 12**0.5
-        products = np.nanmean(held.to_numpy()[:, :, None] * held.to_numpy()[:, None], axis=0)
-        for chosen in (textbook.ridge_greedy(root, 4, float(fit.selection_ridge)), picks(fit.column_order)):
-            residual = np.eye(12)
-            residual[chosen] -= textbook.coefficients(covariance, chosen, float(fit.ridge))
-            errors.append((residual.T @ products @ residual).diagonal())
-    total, spread = np.mean(errors[::2]), np.mean(errors[1::2], axis=0)
-    assert_allclose(fit.cv_error[-1] ** 2, total)
-    assert_allclose(fit.prediction_sd**2, spread * total / spread.mean(), atol=1e-10)
+        covariance = table.iloc[train].cov().to_numpy() * 199 / 200
+        own = textbook.ridge_greedy(np.linalg.cholesky(covariance).T * 12**0.5, 4, float(fit.selection_ridge))
+        for row in (table.iloc[test] - table.iloc[train].mean()).to_numpy():
+            for total, chosen in zip(squares, (own, picks(fit.column_order)), strict=True):
+                live = [j for j in chosen if not np.isnan(row[j])]
+                total += (
+                    np.nan_to_num(row - row[live] @ textbook.coefficients(covariance, live, float(fit.ridge)))
+                    ** 2
+                )
+    errors, spread = squares / table.count().to_numpy()
+    assert_allclose(fit.cv_error[-1] ** 2, errors.mean())
+    assert_allclose(fit.prediction_sd**2, spread * errors.mean() / spread.mean(), atol=1e-10)
 
 
 def test_pairwise_weights_and_no_gaps():

@@ -22,6 +22,8 @@ CALLS = [
     {"n_columns": 4, "missing": "mean"},
     {"max_error": 0.5, "rows": 1},
     {"k": 3, "correlation": True},
+    {"n_columns": 3, "target": np.arange(30) < 9, "together": np.arange(30) // 3, "standardize": True},
+    {"n_columns": 4, "target": True, "adjust": True},
 ]
 
 
@@ -40,14 +42,18 @@ def test_samples_equal_single_fits(streamed, rows, number):
     values[masks[1], 7] = 2
     if "missing" in call:
         values[rng.random(values.shape) < 0.1] = np.nan
-    by_row = {name: rng.random(rows) + 0.5 for name in ("weights", "correlation") if name in call}
+    by_row = {
+        name: rng.random(rows) + 0.5
+        for name, value in call.items()
+        if value is True and name != "standardize"
+    }
     found = picks_of(stored(values, MAIN_STORAGES[number % 4]), masks, **call | by_row)
     for mask, chosen in zip(masks, found, strict=True):
         fit = xdecomp.cur(values[mask], **call | {name: own[mask] for name, own in by_row.items()})
         assert_array_equal(chosen, np.flatnonzero(fit.column_order))
 
 
-@pytest.mark.parametrize("shape", [(1300, 400), (1100, 1600)])
+@pytest.mark.parametrize("shape", [(1300, 400), (600, 1600), (80, 12_000)])
 def test_shortlists_are_those_of_single_fits(shape):
     values = textbook.smooth_field(*shape, noise=0.3)
     masks = [np.ones(shape[0], bool), np.arange(shape[0]) % 2 == 0]

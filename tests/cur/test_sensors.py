@@ -291,13 +291,6 @@ def test_the_budget_changes_no_error():
         xr.testing.assert_allclose(xdecomp.cur(values, n_columns=5), expected, rtol=1e-5, atol=1e-5)
 
 
-def test_too_many_picks_for_folds_still_get_a_ridge():
-    values = textbook.smooth_field(720, 700, noise=0.5)
-    fit = xdecomp.cur(values[:520], 5, n_columns=519, method="random")
-    assert "cv_error" not in fit
-    assert fit.decomp.score(values[520:])["rmse"] < 0.35
-
-
 def test_k_follows_the_count_and_deim_goes_on_past_k():
     values = textbook.smooth_field(100, 200)
     assert xdecomp.cur(values, n_columns=20).k == xdecomp.cur(values, n_columns=20, method="deim").k == 20

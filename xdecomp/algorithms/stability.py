@@ -43,14 +43,14 @@ def substitutes(centred: Matrix, selected: Array, support: Array) -> Substitutes
     """Only correlations with the columns that were ever selected are needed, and those a few at a time."""
     ever, members = np.flatnonzero(selected.any(axis=0)), np.flatnonzero(support)
     norms = np.sqrt(centred.column_squares())
-    unit = centred.scaled(1 / np.where(norms > 0, norms, np.inf))
+    norms = np.where(norms > 0, norms, np.inf)
     # A bit for each subsample, so that the subsamples of several columns are joined by one operation.
     packed = np.packbits(selected, axis=0).T
     covered, close = packed.copy(), np.zeros((len(members), len(ever)), bool)
     step = max(min(memory_budget() // 64, 2**23) // len(norms), 1)
     for start in range(0, len(ever), step):
         block = ever[start : start + step]
-        near = np.abs(unit.gram_columns(block)) >= SUBSTITUTE_CORRELATION
+        near = np.abs(centred.gram_columns(block)) / norms[:, None] / norms[block] >= SUBSTITUTE_CORRELATION
         for column, neighbours in zip(block, near.T, strict=True):
             covered[neighbours] |= packed[column]
         close[:, start : start + step] = near[members]

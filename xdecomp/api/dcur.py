@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from ..algorithms.cur.spectrum import greedy_columns, select_columns
+from ..algorithms.cur.search import greedy_columns, select_columns
 from ..algorithms.cur.stages import check_grid_size, stage_errors
 from ..arguments import check_flag, check_number, rounded_up, shared_arguments
 from ..labels import Dim, Variables
@@ -37,6 +37,7 @@ def dcur(
     method: str = "leverage",
     center: bool = True,
     standardize: bool = False,
+    adjust: Any = None,
     include: Any = None,
     exclude: Any = None,
     correlation: Any = None,
@@ -77,28 +78,7 @@ def dcur(
         over `k`. With ``method="mixture"``, `columns_kept` and `rows_kept` give the counts that each
         cut-off leaves. Its accessor has `optimal_stage`, `refit`, `summary` and `plot`.
     """
-    settings = CurSettings(
-        k=k,
-        columns=columns,
-        rows=rows,
-        n_columns=n_columns,
-        n_rows=n_rows,
-        method=method,
-        center=center,
-        standardize=standardize,
-        include=include,
-        exclude=exclude,
-        correlation=correlation,
-        correlation_type=correlation_type,
-        correlation_method=correlation_method,
-        weights=weights,
-        dim=dim,
-        variables=variables,
-        missing=missing,
-        feature_weights=feature_weights,
-        random_state=random_state,
-        is_dynamic=True,
-    )
+    settings = CurSettings.of(locals(), is_dynamic=True)
     dynamic = check_flag("dynamic_columns", dynamic_columns), check_flag("dynamic_rows", dynamic_rows)
     skip = check_number("skip", skip, "(0, 1]")
 
@@ -141,7 +121,9 @@ def _fit(problem: CurProblem, column_counts: Array, row_counts: Array) -> xr.Dat
     if rule.method == "mixture":
         variables["columns_kept"] = ("k", "n_columns"), [selection.counts for selection in columns]
         variables["rows_kept"] = ("k", "n_rows"), [selection.counts for selection in rows]
-    if problem.target is not None:
-        variables["correlation_target"] = replace(problem.layout.observations, kept=None).wrap(problem.target)
+    if problem.variable is not None:
+        variables["correlation_target"] = replace(problem.layout.observations, kept=None).wrap(
+            problem.variable
+        )
     coords = {"k": np.array(ranks), "n_columns": column_counts, "n_rows": row_counts}
     return problem.result("dcur", variables, coords)

@@ -10,8 +10,11 @@ import numpy as np
 
 from ..matrix import Array, Matrix, Sample, planner, resample, side_by_side
 from ..matrix.kernels import rows_times
-from ..matrix.sample import SharedBlocks
+from ..matrix.sample import SharedBlocks, design_of, has_gaps
+from ..matrix.view import Known
 from ..runtime.options import budget_of, memory_budget
+from .goal import TRUSTED_SHARE
+from .roots import whitening
 from .rounding import GRAM_ROUNDING
 from .svd import leading_by_products, truncated_svd
 from .symmetric import eigenpairs
@@ -117,6 +120,7 @@ def over_samples(
     """``function(sample, covariance)`` for each set of row weights, side by side.
 
     Where Gram matrices are the route, they are put together from the blocks of rows that the samples share.
+    Wide data shares AAᵀ, from which each sample's matrix gets its own, unless they are scaled or filled apart.
     """
     (n, p), count = matrix.shape, len(weights_list)
     blocks = (
@@ -125,14 +129,42 @@ def over_samples(
         else None
     )
 
+    is_shared = count > 1 and blocks is None and not standardize and not has_gaps(matrix)
+    row_gram = matrix.T.gram() if is_shared and _prefers_row_gram(matrix, count, n_products) else None
+
     def run(number: int) -> Outcome:
         weights = weights_list[number]
         moments = None if blocks is None else blocks.moments_of(weights)
         sample = resample(matrix, weights, center=center, standardize=standardize, moments=moments)
+        if row_gram is not None:
+            sample = _with_row_gram(sample, row_gram, design_of(matrix), center)
         return function(replace(sample, number=number), Covariance.of(sample.weighted, n_products))
 
     by_gram = blocks is not None or planner.prefers_gram(matrix, n_products)
     # Without a Gram matrix, a fit holds a Lanczos basis of about a hundred vectors.
-    state = 8 * (4 * n + (3 * p * p if by_gram else 100 * min(n, p) + 40 * p))
+    state = 8 * (4 * n + (3 * p * p if by_gram else 100 * min(n, p) + 40 * p) + 3 * np.size(row_gram))
     with budget_of(memory_budget() - (0 if blocks is None else blocks.nbytes)):
         return side_by_side(run, range(count), matrix, state)
+
+
+def _prefers_row_gram(matrix: Matrix, count: int, n_products: float) -> bool:
+    """Whether AAᵀ once, and its eigenvectors for each sample, cost less than a part of the samples' passes."""
+    n, p = matrix.shape
+    passes = count * n_products * planner.pass_cost(matrix, 4) / 4
+    return n < p and planner.gram_cost(matrix) + count * 4 * n**3 <= passes
+
+
+def _with_row_gram(sample: Sample, row_gram: Array, design: Array | None, center: bool) -> Sample:
+    """The sample's rows are M·A, with M = (I − QQᵀ)·diag(√w) and Q a basis of what it regresses out."""
+    roots = np.sqrt(sample.weights)
+    gram = row_gram * roots * roots[:, None]
+    before = gram.trace()
+    if center or design is not None:
+        known = roots[:, None] * (1 if design is None else design)
+        basis = known @ whitening(known.T @ known).T
+        gram -= basis @ (basis.T @ gram)
+        gram -= (gram @ basis) @ basis.T
+    # An extreme cell in a held-out row moves the mean of all the rows so far that the difference cancels.
+    if gram.trace() < TRUSTED_SHARE**0.5 * before:
+        return sample
+    return replace(sample, weighted=replace(sample.weighted, known_of_rows=Known(gram.diagonal(), gram)))

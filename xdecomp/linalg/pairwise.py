@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from ..matrix import Array, Matrix, Store
 from ..matrix.pairs import pair_sums
+from ..matrix.regression import without_fill
+from ..matrix.store import Recipe
 from ..runtime import check_fits
 from .roots import gram_root
 from .selection import TIE
@@ -59,17 +61,15 @@ class Pairwise:
         size = weights.sum() - self.center * (weights @ weights) / weights.sum()
         return size * covariances(sums, self.center) * np.outer(self.multiplier, self.multiplier)
 
-    def split(
-        self, train_sums: Array, test_sums: Array, train: Array, test: Array
-    ) -> tuple[Array, Array, float, float]:
-        """AᵀA of the training and of the test rows, both about the training mean, and their total weights."""
-        n_train, n_test = float(self.weights[train].sum()), float(self.weights[test].sum())
-        counts, _, firsts, products = test_sums
-        mean = self.center * train_sums[2].diagonal() / np.maximum(train_sums[0].diagonal(), TIE)
-        products = products - firsts * mean - firsts.T * mean[:, None] + counts * np.outer(mean, mean)
-        moments = covariances(np.array([counts, counts, firsts, products]), center=False)
-        test_gram = n_test * moments * np.outer(self.multiplier, self.multiplier)
-        return self.gram(train_sums, train), test_gram, n_train, n_test
+    def within(self, rows: Array, columns: Array) -> Pairwise:
+        """The same for these rows and columns."""
+        store = self.store.apply(Recipe(rows, columns)).settle()
+        return Pairwise(store, self.shift[columns], self.multiplier[columns], self.center, self.weights[rows])
+
+    def about(self, matrix: Matrix) -> Pairwise:
+        """The same about the baseline of this adjusted matrix: the prepared one, or a `Sample`'s."""
+        store = without_fill(matrix.store).apply(Recipe(shift=matrix.store.recipe.fill))
+        return replace(self, store=store, shift=np.zeros(store.shape[1]))
 
 
 def root_matrix(gram: Array) -> Matrix:

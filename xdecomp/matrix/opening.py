@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from .blocks import as_block
+from .blocks import Array, as_block
 from .joined import join
 from .memory import in_memory
-from .store import Store
+from .store import Recipe, Store
 
 
 def is_lazy(array: Any) -> bool:
@@ -42,3 +42,14 @@ def open_store(fields: Sequence[Any], row_dims: int = 1) -> Store:
 
     source = Fields(fields, row_dims)
     return Chunked(source, source.dtype, source.is_sparse, source.example)
+
+
+def with_columns(store: Store, values: Array) -> Store:
+    """A store as it was opened, and then the columns of this array, whose leading axes are the rows'."""
+    source, columns = store.source, store.recipe.columns
+    if store.in_memory:
+        both: Store = in_memory(join([source, as_block(values, values.ndim - 1)], axis=1))
+    else:
+        both = open_store([*source.fields, values], source.row_dims)
+    added = np.arange(source.shape[1], both.shape[1])
+    return both if columns is None else both.apply(Recipe(columns=np.append(columns, added)))

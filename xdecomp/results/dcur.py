@@ -66,12 +66,14 @@ def refit(
     data: Any,
     limit: float = 80,
     *,
+    adjust: Any = None,
     progress: bool | None = None,
     callback: Callback | None = None,
 ) -> xr.Dataset:
     """The `cur` result of the optimal stage, with all the settings that `dcur` was given.
 
     For another stage, select it first: ``stages.sel(k=5, n_columns=22, n_rows=71).decomp.refit(data)``.
+    `adjust` is needed again only if it was given as values.
     """
     best, fitted = optimal_stage(stages, limit), Fitted(stages)
     data = in_layer(data, fitted.layout.layer)
@@ -84,6 +86,14 @@ def refit(
         argument: fitted.labelled(name) for argument, name in _KEPT.items() if name in stages.data_vars
     }
     settings |= {name: settings[name] > 0 for name in ("include", "exclude") if name in settings}
+    if fitted.adjustment is not None:
+        settings["adjust"] = list(fitted.adjustment.coding.sources) if adjust is None else adjust
+        if adjust is None and not settings["adjust"]:
+            raise ValueError(
+                "The stages were adjusted for values that have no name. Pass them again as `adjust`."
+            )
+    elif adjust is not None:
+        raise ValueError("The stages had no `adjust`. Leave it out.")
     stage = CurSettings(
         k=int(best["k"]),
         n_columns=int(best["n_columns"]),

@@ -52,13 +52,19 @@ def scored_features(fitted: Fitted) -> Array:
     return np.flatnonzero(~np.isnan(fitted.center) & (fitted.multiplier != 0))
 
 
-def rmse(fitted: Fitted, data: Any, estimate: Callable[[Array], Array], adjust: Any = None) -> pd.Series:
+def rmse(
+    fitted: Fitted,
+    data: Any,
+    estimate: Callable[[Array], Array],
+    adjust: Any = None,
+    needed: Array | None = None,
+) -> pd.Series:
     """``sqrt(Σ w²e² / Σ w²)`` for the errors e of the estimates, and of the baseline, with w the feature weights.
 
-    `estimate` takes rows of the `scored_features` on the scale of the fit, with NaN for gaps, and returns a new
-    array like them. Gaps in either are left out.
+    `estimate` takes rows of the `needed` features, by default the `scored_features`, on the scale of the fit and
+    with NaN for gaps. It returns a new array like them. Gaps in either are left out.
     """
-    new, scaled = with_gaps(fitted, data, scored_features(fitted), adjust)
+    new, scaled = with_gaps(fitted, data, scored_features(fitted) if needed is None else needed, adjust)
     return _measured(new, _squared_errors, (), (scaled, estimate))
 
 

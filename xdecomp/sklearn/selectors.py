@@ -14,7 +14,9 @@ from sklearn.utils.validation import check_is_fitted
 from ..api.cur.fit import cur
 from ..api.stability import stability
 from ..arguments import check_number
+from ..labels.matching.feature_sets import feature_positions
 from ..matrix import Array
+from ..matrix.blocks import densify
 from ..runtime import warn
 from .base import Estimator, by_position, check_given, checked_weights
 from .fsa import FSAEstimator
@@ -104,8 +106,10 @@ class FSASelector(_TestingSelector, FSAEstimator):
 class CURSelector(_Selector):
     """Keep the features that `xdecomp.cur` selects. The parameters are described there.
 
-    Without `correlation_type` it ignores y. With it, y is the external variable that adjusts the leverage.
-    Arguments that speak of features go by position, or by name if X has column names.
+    With ``target=True``, y is what the picks should predict. With `correlation_type`, it is the external variable
+    that adjusts the leverage. Otherwise it is ignored. Arguments that speak of features go by position, or by name
+    if X has column names. `together` gives each feature's site. `adjust` names numeric columns of X, which are
+    regressed out of the others, and are not selected.
 
     Attributes
     ----------
@@ -121,6 +125,9 @@ class CURSelector(_Selector):
     method: str = "greedy"
     center: bool = True
     standardize: bool = False
+    adjust: Any = None
+    target: Any = None
+    together: Any = None
     cv: Any = None
     noise: Any = None
     include: Any = None
@@ -137,18 +144,25 @@ class CURSelector(_Selector):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.target_tags.required = self.correlation_type is not None
+        tags.target_tags.required = self.correlation_type is not None or self.target is True
         return tags
 
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None, groups: Any = None) -> Self:
-        options = self.get_params(deep=False)
-        if self.correlation_type is None:
-            del options["correlation_type"]
+    def fit(
+        self, X: Any, y: Any = None, sample_weight: Any = None, groups: Any = None, time: Any = None
+    ) -> Self:
+        options = self.get_params(deep=False) | {"correlation_type": self.correlation_type or "partial"}
+        if self.correlation_type is None and self.target is not True:
             data, _ = self._training_data(X)
         else:
-            data, options["correlation"] = self._training_data(X, y, y_numeric=True)
-        weights, groups = checked_weights(sample_weight), by_position(groups)
-        self.result_ = cur(data, rows=1, weights=weights, groups=groups, **options)
+            data, y = self._training_data(X, y, y_numeric=True, multi_output=self.correlation_type is None)
+            options["correlation"] = None if self.correlation_type is None else y
+            options["target"] = densify(y).astype(float) if self.target is True else self.target
+        if self.adjust is not None:
+            adjusted = feature_positions(data.frame.axis(["variable"]), "adjust", self.adjust)
+            options["adjust"] = densify(data.values[:, adjusted]) if adjusted.size else None
+            options["feature_weights"] = 1.0 - np.bincount(adjusted, minlength=self.n_features_in_)
+        options |= {"groups": by_position(groups), "time": by_position(time, "time")}
+        self.result_ = cur(data, rows=1, weights=checked_weights(sample_weight), **options)
         self.leverage_ = self.result_["column_leverage"].values
         self.order_ = self.result_["column_order"].values
         return self

@@ -16,12 +16,13 @@ PSEUDO_INVERSE_CUTOFF = float(np.sqrt(np.finfo(np.float64).eps))
 
 @dataclass(frozen=True)
 class Projection:
-    """The matrix, seen through the spans of some columns and some rows.
+    """The matrix, seen through the spans of the columns at some `positions` and of some rows.
 
     `columns` and `rows` are the SVDs of C and of Rᵀ, whose left vectors are Qc and Qr; `rows` is None
     where all are kept. `loadings` is QcᵀA, `core` is QcᵀA·Qr, and `residual` is ‖A − Qc·core·Qrᵀ‖².
     """
 
+    positions: Array
     columns: Svd
     rows: Svd | None
     loadings: Array
@@ -66,7 +67,7 @@ def project(
         return column_svd.left, core.T if row_svd is None else row_svd.left_times(core.T)
 
     residual = residual_squares(matrix, np.einsum("ij,ij->", core, core), factors)
-    return Projection(column_svd, row_svd, loadings, core, residual)
+    return Projection(columns, column_svd, row_svd, loadings, core, residual)
 
 
 def _span_and_loadings(

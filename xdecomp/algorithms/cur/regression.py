@@ -10,122 +10,188 @@ That is ridge regression for the other columns. A pick without noise is estimate
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import lapack
 
 from ...matrix import Array
-from ...runtime.caching import cached_property
-from .folds import Fold, Folds, strips
-from .spectrum import Spectrum
+from ...runtime import report
+from .folds import SAMPLE, FoldData, FoldRows, StandIn
+from .search import strips
 
 # As shares of the data's mean square: from none that matters, to enough to predict the mean.
 RIDGES = 10.0 ** np.arange(-12, 3.1, 0.25)
+# Picks that outnumber both this and the rows are judged in the rows' space, which is smaller, at a ladder of counts.
+_MANY_PICKS, _LADDER_STEP = 512, 1.15
 
 
-class FoldRegression:
-    """One fold's regression on its own picks, which are positions among the candidates."""
+class Picks(NamedTuple):
+    """Positions among the candidates, and how many of them the first 0, 1, ... picks have."""
 
-    def __init__(self, folds: Folds, fold: Fold, picks: Array, noise: Array) -> None:
-        self.fold, self.noise, self.columns = fold, noise[picks], folds.candidates[picks]
-        self.X, self.X_test = fold.parts(folds.X[:, picks])
-        self.folds = folds
-
-    @cached_property
-    def null(self) -> float:
-        """The held-out sum of squares with no pick."""
-        return float(np.sum(self.fold.signs @ self.fold.parts(self.folds.Y)[1] ** 2))
-
-    def _terms(self, T: Array, unit: float) -> tuple[Array, Array]:
-        """The held-out error is null − 2·Σ linear + Σ quadratic, where (G[P, P] + n·(ridge + N))⁻¹ = TTᵀ.
-
-        Each is given by its coefficients as a polynomial in n·ridge / unit. Multiplying by T first keeps small
-        directions accurate.
-        """
-        Q, Q_test, fold = self.X @ T, self.X_test @ T, self.fold
-        Y, Y_test = fold.parts(self.folds.Y)
-        loadings, test_gram = Q.T @ Y, Q_test.T @ (fold.signs[:, None] * Q_test)
-        noisy_gram = test_gram + fold.n_test * (T.T * self.noise) @ T
-        linear = [np.vecdot((Q_test.T * fold.signs) @ Y_test, loadings), unit * test_gram.diagonal()]
-        quadratic = [loadings @ loadings.T, 2 * unit * Q.T @ Q, (unit * T).T @ (unit * T)]
-        return np.array(linear), noisy_gram * np.array(quadratic)
-
-    def errors_by_ridge(self, mean_square: float, count: int) -> Array:
-        """The held-out sum of squares with the first picks, for each of `RIDGES`. One eigenbasis serves them all."""
-        X, unit = self.X[:, :count], self.fold.n_train * mean_square
-        values, vectors = np.linalg.eigh((X.T @ X + np.diag(self.fold.n_train * self.noise[:count])) / unit)
-        T = np.pad(vectors, ((0, len(self.noise) - len(vectors)), (0, 0))) / np.sqrt(unit)
-        (linear, quadratic), inverse = self._terms(T, unit), 1 / (np.maximum(values, 0) + RIDGES[:, None])
-        terms = np.vecdot(inverse @ quadratic, inverse) - 2 * np.pad(linear @ inverse.T, ((0, 1), (0, 0)))
-        return self.null + np.polynomial.polynomial.polyval(RIDGES, terms, tensor=False)
-
-    def _triangle(self, ridge: float) -> Array:
-        """An upper triangular T, so that its leading blocks serve the first picks."""
-        penalties = np.diag(np.sqrt(self.fold.n_train * (ridge + self.noise)))
-        return np.linalg.inv(np.linalg.qr(np.vstack([self.X, penalties]), mode="r"))
-
-    def errors_by_count(self, ridge: float, count: int) -> Array:
-        """The held-out sum of squares with the first 0, 1, ..., `count` picks."""
-        linear, quadratic = (
-            terms.sum(axis=0) for terms in self._terms(self._triangle(ridge), self.fold.n_train * ridge)
-        )
-        changes = 2 * np.tril(quadratic, -1).sum(axis=1) + quadratic.diagonal() - 2 * linear
-        # Under a budget, a fold may afford fewer picks than the whole data does.
-        return np.maximum(self.null + np.cumsum(np.pad(changes, (1, count - len(changes)))), 0)
-
-    def errors_by_column(self, ridge: float, positions: Array, slab: Array) -> Array:
-        """The held-out sums of squares of the columns at these positions."""
-        fold, T, sums = self.fold, self._triangle(ridge), np.empty(len(positions))
-        Q, Q_test = self.X @ T, self.X_test @ T
-        for strip in strips(len(positions)):
-            train, test = fold.parts(slab[:, strip])
-            loadings = Q.T @ train
-            picked, own = np.nonzero(self.columns[:, None] == positions[strip])
-            loadings[:, own] += fold.n_train * ridge * T[picked].T
-            sums[strip] = fold.signs @ (test - Q_test @ loadings) ** 2
-            if self.noise.any():
-                sums[strip] += fold.n_test * self.noise @ (T @ loadings) ** 2
-        return sums
+    columns: Array
+    ends: Array
 
 
-def best_ridge(regressions: list[FoldRegression], spectrum: Spectrum) -> tuple[float, float]:
-    """The ridge with the least held-out error, and that error. Of ridges that rounding tells apart, the smallest."""
-    mean_square, n_columns = spectrum.mean_square, len(spectrum.squares)
-    # With nearly every column picked, the last picks are held back, or nothing would be left to predict.
-    errors = np.sum([each.errors_by_ridge(mean_square, 4 * n_columns // 5) for each in regressions], axis=0)
-    slack = RIDGES[0] * sum(regression.null for regression in regressions)
-    return float(mean_square * RIDGES[np.argmax(errors <= errors.min() + abs(slack))]), float(errors.min())
+@dataclass(frozen=True)
+class Contest:
+    """What the folds judge: picking among these ascending `candidates`, and predicting from the picks.
+
+    ``pick(X, Y, n)`` is the method, on a fold's n training rows, and `final` is what it gave on all the rows.
+    `noise` and `is_target` run over the candidates. `ridges` are the variances to try, ascending.
+    """
+
+    candidates: Array
+    pick: Callable[[Array, Array, float], Picks]
+    final: Picks
+    noise: Array
+    is_target: Array
+    n_targets: int
+    ridges: Array
+
+    def judged(self, picks: Array) -> Array:
+        """Those that choose the ridge. Were nearly every target picked, nothing would be left to predict."""
+        return picks[np.cumsum(self.is_target[picks]) <= 0.8 * self.n_targets]
+
+    def by_pick(self, errors: Array, picks: Picks) -> Array:
+        """From errors by the count of columns. Under a budget, a fold may afford fewer picks than all the rows do."""
+        return np.pad(errors[picks.ends], (0, len(self.final.ends) - len(picks.ends)), "edge")
 
 
 @dataclass(frozen=True)
 class HeldOut:
-    """Mean squared errors of a held-out row.
+    """`by_count` (folds, picks + 1) is a held-out row's mean sum of squared errors over the targets, at this `ridge`.
 
-    `by_count` is summed over the columns, of shape (folds, picks + 1), and `weights` are the folds' shares.
-    `spread` is in proportion to each column's error with all the picks. None stands for the errors on the fitted rows.
+    `spread` is in proportion to each target's error with the final picks. None stands for those on the fitted rows.
     """
 
+    ridge: float
     by_count: Array
-    weights: Array
     spread: Array | None
 
-    def by_column(self, spread: Array, squares: Array) -> Array:
-        """The final picks have seen the held-out rows, so their errors are scaled up to the honest total."""
-        # Rounding sets a floor, which also keeps a pick's own error from being divided by as zero.
-        spread = np.maximum(spread, np.finfo(float).eps * squares)
-        return spread / spread.sum() * (self.weights @ self.by_count[:, -1])
+
+def best_ridge(ridges: Array, errors: Array) -> float:
+    """Of ridges that only rounding tells apart, the smallest."""
+    return float(ridges[np.argmax(errors <= errors.min() + RIDGES[0] * errors[-1])])
 
 
-def ridge_by_gcv(values: Array, explained: Array, total: float, n: int, mean_square: float) -> float:
-    """Generalised cross-validation (Golub, Heath and Wahba 1979), for more picks than folds can afford.
+def held_out_errors(data: FoldData, contest: Contest) -> HeldOut:
+    """Each fold is made again when it is needed, so that many folds hold no more than one."""
+    rows, chosen, errors = StandIn.of(data, contest.candidates), list[Picks](), np.zeros(len(contest.ridges))
+    for fold in rows:
+        targets = fold.parts(rows.Y)
+        chosen.append(contest.pick(fold.parts(rows.X)[0], targets[0], fold.n_train))
+        regression = _Regression(rows, fold, contest, contest.judged(chosen[-1].columns))
+        errors += regression.errors_by_ridge(contest.ridges, *targets)
+        report("cross-validating", len(chosen), len(data.splits))
+    ridge, by_count = best_ridge(contest.ridges, errors), []
+    for fold, picks in zip(rows, chosen, strict=True):
+        errors = _Regression(rows, fold, contest, picks.columns).errors_by_count(ridge, *fold.parts(rows.Y))
+        by_count.append(contest.by_pick(errors, picks) / fold.n_test)
+    if rows.is_sample:
+        # A ratio estimator: the sample gives the share that is unexplained, and the data its size.
+        factor = data.mean_square() * (rows.ones @ rows.ones) / (np.vdot(rows.Y, rows.Y) or 1)
+        return HeldOut(ridge, factor * np.array(by_count), None)
+    # With several rows a pick, the fitted rows show well enough how the error is spread, and cost no pass.
+    if rows.n_targets > SAMPLE and len(data.weights) >= 4 * len(contest.final.columns):
+        return HeldOut(ridge, np.array(by_count), None)
+    spread = [
+        sum(_Regression(rows, fold, contest, contest.final.columns).errors_of(ridge, *slab) for fold in rows)
+        for slab in rows.slabs()
+    ]
+    return HeldOut(ridge, np.array(by_count), np.hstack(spread))
 
-    `values` are the picks' singular values, and `explained` the part of the `total` along each left vector.
-    """
-    ridges = mean_square * RIDGES
-    shrunk = 1 / (1 + values**2 / (n * ridges[:, None]))
-    residuals = max(total - explained.sum(), RIDGES[0] * total) + shrunk**2 @ explained
-    freedom = max(n - 1 - len(values), 0) + shrunk.sum(axis=1)
-    return float(ridges[np.argmin(residuals / freedom**2)])
+
+def _inverse_root(X: Array, penalties: Array) -> Array:
+    """An upper triangular T with TTᵀ = (XᵀX + diag(penalties))⁻¹. Its leading blocks serve the first columns."""
+    triangle = np.linalg.qr(np.vstack([X, np.diag(np.sqrt(penalties))]), mode="r")
+    return lapack.dtrtri(triangle)[0] if triangle.size else triangle
+
+
+class _Regression:
+    """One fold's regression on these picks. Errors are sums of squares over the held-out rows."""
+
+    def __init__(self, rows: StandIn, fold: FoldRows, contest: Contest, picks: Array) -> None:
+        self.fold, self.noise, self.is_target = fold, contest.noise[picks], contest.is_target[picks]
+        self.columns, (self.X, self.X_test) = contest.candidates[picks], fold.parts(rows.X[:, picks])
+        self.most = max(len(self.X), _MANY_PICKS)
+
+    def _terms(self, T: Array, unit: float, Y: Array, Y_test: Array) -> tuple[Array, Array]:
+        """The error is ‖Y_test‖² − 2·Σ linear + Σ quadratic, where (G[P, P] + n·(ridge + N))⁻¹ = TTᵀ.
+
+        Each is given by its coefficients as a polynomial in n·ridge / unit, which enters through the picks that
+        are targets. Multiplying by T first keeps small directions accurate.
+        """
+        X, X_test, own = (
+            self.X[:, : len(T)],
+            self.X_test[:, : len(T)],
+            unit * T * self.is_target[: len(T), None],
+        )
+        Q, Q_test = X @ T, X_test @ T
+        loadings, mixed = Q.T @ Y, Q.T @ (X @ own)
+        linear = [np.vecdot(Q_test.T @ Y_test, loadings), np.vecdot(Q_test, X_test @ own, axis=0)]
+        quadratic = [loadings @ loadings.T, mixed + mixed.T, own.T @ own]
+        noisy_gram = Q_test.T @ Q_test + self.fold.n_test * (T.T * self.noise[: len(T)]) @ T
+        return np.array(linear), noisy_gram * np.array(quadratic)
+
+    def errors_by_ridge(self, ridges: Array, Y: Array, Y_test: Array) -> Array:
+        """One eigenbasis serves them all."""
+        X, n, unit = self.X, self.fold.n_train, self.fold.n_train * ridges[-1] / RIDGES[-1]
+        span = np.linalg.qr(X.T)[0] if X.shape[1] > self.most else np.eye(X.shape[1])
+        values, vectors = np.linalg.eigh(
+            ((own := X @ span).T @ own + n * (span.T * self.noise) @ span) / unit
+        )
+        linear, quadratic = self._terms(span @ vectors / np.sqrt(unit), unit, Y, Y_test)
+        inverse = 1 / (np.maximum(values, 0) + (shares := n * ridges / unit)[:, None])
+        terms = np.vecdot(inverse @ quadratic, inverse) - 2 * np.pad(linear @ inverse.T, ((0, 1), (0, 0)))
+        return np.vdot(Y_test, Y_test) + np.polynomial.polynomial.polyval(shares, terms, tensor=False)
+
+    def errors_by_count(self, ridge: float, Y: Array, Y_test: Array) -> Array:
+        """With the first 0, 1, ... columns."""
+        n, count = self.fold.n_train, len(self.noise)
+        T = _inverse_root(self.X[:, : self.most], n * (ridge + self.noise[: self.most]))
+        linear, quadratic = (terms.sum(axis=0) for terms in self._terms(T, n * ridge, Y, Y_test))
+        changes = 2 * np.tril(quadratic, -1).sum(axis=1) + quadratic.diagonal() - 2 * linear
+        counts, errors = list(range(len(T) + 1)), list(np.cumsum([np.vdot(Y_test, Y_test), *changes]))
+        while counts[-1] < count:
+            counts.append(min(int(_LADDER_STEP * counts[-1]), count))
+            errors_of, own_change = self._ridge_regression(ridge, counts[-1])
+            errors.append(errors_of(Y, Y_test).sum() + own_change.sum())
+        return np.maximum(np.interp(np.arange(count + 1), counts, errors), 0)
+
+    def errors_of(self, ridge: float, positions: Array, slab: Array) -> Array:
+        """Of each column of the slab, whose ascending positions these are."""
+        errors_of, own_change = self._ridge_regression(ridge, len(self.noise))
+        errors = np.hstack([errors_of(*self.fold.parts(slab[:, strip])) for strip in strips(len(positions))])
+        is_here = np.isin(self.columns, positions)
+        errors[np.searchsorted(positions, self.columns[is_here])] += own_change[is_here]
+        return errors
+
+    def _ridge_regression(self, ridge: float, count: int) -> tuple[Callable[[Array, Array], Array], Array]:
+        """The errors of any columns under plain ridge regression on the first picks, and what changes for the picks.
+
+        A pick's estimate is (1 − trust) of that, and `trust` of its own reading.
+        """
+        X, X_test, noise, fold = self.X[:, :count], self.X_test[:, :count], self.noise[:count], self.fold
+        penalties = fold.n_train * (ridge + noise)
+        # (XᵀX + diag(penalties))⁻¹ Xᵀ = weights @ basis.T, in the smaller of the two spaces.
+        if count <= len(X):
+            basis = X @ (weights := _inverse_root(X, penalties))
+        else:
+            basis = _inverse_root((X / np.sqrt(penalties)).T, np.ones(len(X)))
+            weights = (X / penalties).T @ basis
+        scores, carried = X_test @ weights, fold.n_test * (weights.T * noise) @ weights
+
+        def errors_of(train: Array, test: Array) -> Array:
+            loadings = basis.T @ train
+            errors = np.sum((test - scores @ loadings) ** 2, axis=0)
+            return errors + np.vecdot(carried @ loadings, loadings, axis=0) if noise.any() else errors
+
+        trust, hat = ridge / (ridge + noise), np.vecdot(weights, X.T @ basis)
+        own_noise = fold.n_test * noise * trust * (2 * (1 - trust) * hat + trust)
+        return errors_of, self.is_target[:count] * (own_noise - trust * (2 - trust) * errors_of(X, X_test))
 
 
 @dataclass(frozen=True)

@@ -7,12 +7,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from ...linalg.roots import with_fewer_columns
 from ...linalg.selection import TIE, best_first
 from ...linalg.symmetric import eigenpairs
 from ...matrix import Array
 from .constraints import Constraints
 from .mixture import Mixture, fit_mixture
-from .sequential import deim, greedy
+from .sequential import Candidates, deim, greedy
 
 METHODS = ("leverage", "mixture", "random", "deim", "greedy")
 # With quotas, greedy also predicts what each group's columns share, with this weight. It otherwise favours an item
@@ -33,9 +34,25 @@ def _leading_component(columns: Array) -> Array:
     return vectors[:, 0] * np.sqrt(max(values[0], 0))
 
 
+def _likeness(X: Array, Y: Array, n: float, tails: Array | float, power: float) -> Array:
+    """A weight for each column, by the share of it that ridge regression on the targets explains.
+
+    Among many columns and few rows, some far-off one always seems to explain what is left of a region. Ensemble
+    filters localise for the same reason. A target of few dimensions says little of what is near it, so the weight
+    stays above one over the square of their effective number.
+    """
+    Y = with_fewer_columns(Y)
+    energies, vectors = np.linalg.eigh(Y.T @ Y / (total := np.vdot(Y, Y) or 1))
+    spreads = np.maximum(energies, 0) + 1 / n
+    explained = ((Y @ vectors / np.sqrt(total * spreads)).T @ X) ** 2
+    shares = explained.sum(axis=0) / np.maximum(np.einsum("ij,ij->j", X, X) + tails, np.finfo(float).tiny)
+    floor = max(np.sum(energies / spreads), 1) ** -2
+    return floor + (1 - floor) * (shares / (shares.max() or 1)) ** power
+
+
 @dataclass(frozen=True)
 class Selection:
-    """Positions, best first. Stage i takes the first ``counts[i]``."""
+    """Each column's leverage, and the picks, best first. Stage i takes the first ``counts[i]``."""
 
     leverage: Array
     order: Array
@@ -52,7 +69,11 @@ class Rule:
     """A method, and what it knows of each column besides the data.
 
     `boost` multiplies a column's leverage, and its merit under the sequential methods. `noise` is the variance
-    of its future readings. `draws` are the exponential variates of the method "random".
+    of its future readings. `is_target` marks the columns to be predicted, if not all are, and `locality` is
+    the power to which greedy favours those that resemble them.
+
+    Columns with the same code in `sites` are picked together. Picks and counts, the `constraints`, and the
+    exponential `draws` of the method "random", are then of sites. Otherwise each column is its own site.
     """
 
     method: str
@@ -60,37 +81,73 @@ class Rule:
     boost: Array
     noise: Array
     draws: Array
+    sites: Array | None = None
+    is_target: Array | None = None
+    locality: float = 0.0
 
     @classmethod
-    def of(cls, method: str, size: int, seed: Sequence[int]) -> Rule:
-        ones = np.broadcast_to(1.0, size)
-        draws = np.random.default_rng(seed).exponential(size=size) if method == "random" else ones
-        return cls(method, Constraints.none(size), ones, np.broadcast_to(0.0, size), draws)
+    def of(cls, method: str, size: int, seed: Sequence[int], sites: Array | None = None) -> Rule:
+        ones, count = np.broadcast_to(1.0, size), size if sites is None else int(sites.max()) + 1
+        draws = np.random.default_rng(seed).exponential(size=count) if method == "random" else ones[:count]
+        return cls(method, Constraints.none(count), ones, np.broadcast_to(0.0, size), draws, sites)
+
+    def sites_of(self, columns: Array) -> Array:
+        """The ascending sites of these ascending columns."""
+        return columns if self.sites is None else np.unique(self.sites[columns])
+
+    def columns_of(self, picks: Array) -> Array:
+        """The columns of each of these sites in turn."""
+        if self.sites is None:
+            return picks
+        turn = np.full(len(self.draws), len(picks))
+        turn[picks] = np.arange(len(picks))
+        return np.argsort(turn[self.sites], kind="stable")[: self.ends(picks)[-1]]
+
+    def ends(self, picks: Array) -> Array:
+        """How many columns the first 0, 1, ... of these sites have."""
+        sizes = np.ones(len(picks), np.intp) if self.sites is None else np.bincount(self.sites)[picks]
+        return np.append(0, np.cumsum(sizes))
+
+    def by_site(self, values: Array) -> Array:
+        return values if self.sites is None else np.bincount(self.sites, values)
+
+    @property
+    def columns_per_site(self) -> float:
+        """Among the sites that may be picked."""
+        return 1 if self.sites is None else float(np.bincount(self.sites)[self.constraints.allowed].mean())
 
     def within(self, columns: Array) -> Rule:
         """The same for these ascending positions, numbered anew."""
-        own = self.boost[columns], self.noise[columns], self.draws[columns]
-        return Rule(self.method, self.constraints.within(columns), *own)
+        own = self.sites_of(columns)
+        return Rule(
+            self.method,
+            self.constraints.within(own),
+            self.boost[columns],
+            self.noise[columns],
+            self.draws[own],
+            None if self.sites is None else np.searchsorted(own, self.sites[columns]),
+            None if self.is_target is None else self.is_target[columns],
+            self.locality,
+        )
 
     def greedy_picks(
-        self,
-        candidates: Array,
-        targets: Array,
-        n: float,
-        ridge: float,
-        count: int,
-        tails: Array | float = 0.0,
+        self, X: Array, Y: Array, n: float, ridge: float, count: int, tails: Array | float = 0.0
     ) -> list[int]:
-        """`ridge` is a variance, like `noise`, and the arrays stand for n rows."""
-        ridges, groups, quotas = n * (ridge + self.noise), self.constraints.groups, self.constraints.quotas
-        if groups is not None and quotas is not None:
+        """From the columns X, to predict Y. `ridge` is a variance, like `noise`, and the arrays stand for n rows."""
+        groups, quotas, ones = self.constraints.groups, self.constraints.quotas, np.ones(X.shape[1])
+        if groups is not None and quotas is not None and self.is_target is None:
+            groups = groups if self.sites is None else groups[self.sites]
             # The last code is that of the columns without a group.
             shared = [
-                _leading_component(candidates[:, groups == code])
+                _leading_component(X[:, groups == code])
                 for code in np.unique(groups[groups < len(quotas) - 1])
             ]
-            targets = np.column_stack([targets, *(np.sqrt(_GROUP_WEIGHT) * score for score in shared)])
-        return greedy(candidates, targets, ridges, count, self.constraints, self.boost, tails)
+            Y = np.column_stack([Y, *(np.sqrt(_GROUP_WEIGHT) * score for score in shared)])
+        is_target = ones if self.is_target is None else self.is_target
+        candidates = Candidates(X, Y, n * (ridge + self.noise), tails * ones, is_target)
+        boost = self.boost * _likeness(X, Y, n, tails, self.locality) if self.locality else self.boost
+        boost = self.by_site(boost) / self.by_site(ones)
+        return greedy(candidates, count, self.constraints, boost, self.sites)
 
     def deim_picks(self, vectors: Array, k: int, count: int) -> list[int]:
         return deim(vectors * np.sqrt(self.boost)[:, None], k, count, self.constraints)
@@ -101,8 +158,8 @@ class Rule:
         The rest go by leverage (Mahoney and Drineas 2009). Divided by exponential variates, the largest scores
         are a sample by leverage without replacement, in the order drawn.
         """
-        scores, constraints = leverage_scores(vectors) * self.boost, self.constraints
-        mixture = cutoffs = None
+        leverage, constraints = leverage_scores(vectors) * self.boost, self.constraints
+        scores, mixture, cutoffs = self.by_site(leverage), None, None
         if self.method == "mixture":
             # Villegas et al. (2019): each size is a proportion, which sets a quantile of the mixture.
             open_scores = np.sort(scores[constraints.allowed])
@@ -114,4 +171,4 @@ class Rule:
         is_free = constraints.allowed.all() and constraints.cost is None and constraints.groups is None
         ranked = best_first(scores / self.draws / constraints.prices, count if is_free else None)
         order = constraints.completed(picks or list(constraints.include), ranked, count)
-        return Selection(scores, order, np.minimum(counts, len(order)), mixture, cutoffs)
+        return Selection(leverage, order, np.minimum(counts, len(order)), mixture, cutoffs)

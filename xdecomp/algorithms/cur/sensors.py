@@ -1,157 +1,110 @@
-"""Choosing the columns and both ridges, by cross-validating the picks and the regression together."""
+"""Choosing the columns, and cross-validating the picks and the regression on them together."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
-from ...linalg.roots import gram_root
-from ...linalg.selection import first_best
+from ...linalg.rounding import GRAM_ROUNDING
+from ...linalg.symmetric import eigenpairs
 from ...matrix import Array
-from ...runtime import report
-from .constraints import Constraints
-from .folds import SAMPLE, SHORT_RECORD, Fold, Folds
-from .gaps import GappyFolds
-from .regression import FoldRegression, HeldOut, best_ridge
+from ...matrix.sample import has_gaps
+from .folds import FoldData
+from .gaps import held_out_errors_with_gaps
+from .regression import RIDGES, Contest, HeldOut, Picks, held_out_errors
+from .search import LARGEST_POOL, Search, column_pool, greedy_columns, select_columns
 from .selection import Rule, Selection
-from .spectrum import MOST_REPICKED, Search, Spectrum, column_pool, greedy_columns, select_columns
+from .spectrum import SEARCHED_CELLS, Spectrum
 
-# The picks' ridge, as a share of the mean square, with which the regression's ridge is first chosen.
-_FIRST_RIDGE = 0.03
-# The picks' ridge as a share of the regression's. The held-out error is too flat in it to search for directly,
-# and a third was best on average over splits of OSTIA, Pacific winters and zipcode digits.
-_SELECTION_SHARE = 1 / 3
-# Folds cost the cube of the count. Past this, they run only where the caller asks for them.
-MOST_VALIDATED = 500
-
-# The folds over some candidate columns.
-FoldsOf = Callable[[Array], Folds]
+# The best of p chance correlations on n rows grows as log(p) / n, and so does the weight on resembling a target
+# within the data. Regions of three fields gain 4 to 9% anywhere from 50 to 100, and tables nothing.
+_LOCALITY = 75
 
 
-@dataclass
+@dataclass(frozen=True)
 class Sensors:
-    """A selection of columns. The ridges are variances, on the scale of the matrix."""
+    """A selection of columns. `selection_ridge` is a variance, on the scale of the matrix."""
 
     rule: Rule
     selection: Selection
-    search: Search | None
+    search: Search | None = None
     selection_ridge: float = 0.0
-    ridge: float = 0.0
-    held_out: HeldOut | None = None
-    # The folds that chose `selection_ridge`, until `validated` has used them again.
-    folds: Folds | None = None
+
+    @property
+    def columns(self) -> Array:
+        return self.rule.columns_of(self.selection.order)
 
 
-def picks_afresh(n: int, count: int) -> bool:
-    """Whether each fold picks among all the columns. On a long record, picks owe little to any one fold."""
-    return n <= SHORT_RECORD and count <= MOST_REPICKED
-
-
-def choose(rule: Rule, spectrum: Spectrum, count: int, folds_of: FoldsOf | None) -> Sensors:
-    """Select the columns. On a short record, greedy allows for a ridge that these folds choose."""
-    folds, search, ridge = None, None, 0.0
+def choose(rule: Rule, spectrum: Spectrum, count: int, with_ridge: bool) -> Sensors:
+    """Select the columns: for ridge regression, or else for least squares on the fitted rows."""
+    search, ridge, constraints = None, 0.0, rule.constraints
     if rule.method == "greedy":
-        if folds_of is not None and spectrum.n <= SHORT_RECORD:
-            rule, ridge, folds = _tuned(rule, spectrum, count, folds_of)
+        # Under a budget the count is only a bound, and may be a loose one.
+        price = 0 if constraints.cost is None else np.median(constraints.cost[constraints.allowed])
+        likely = min(count, constraints.max_cost / price) if price else count
+        ridge = spectrum.selection_ridge(likely * rule.columns_per_site) * with_ridge
+        if with_ridge and rule.is_target is not None and rule.is_target.any():
+            surplus = np.count_nonzero(constraints.allowed) / spectrum.n
+            rule = replace(rule, locality=_LOCALITY * np.log(max(surplus, 1)) / spectrum.n)
         search = greedy_columns(rule, spectrum, count, ridge)
-    selection = select_columns(rule, spectrum, spectrum.k, np.array([count]), search)
-    return Sensors(rule, selection, search, ridge, folds=folds)
+    return Sensors(rule, select_columns(rule, spectrum, spectrum.k, np.array([count]), search), search, ridge)
 
 
-def _tuned(rule: Rule, spectrum: Spectrum, count: int, folds_of: FoldsOf) -> tuple[Rule, float, Folds | None]:
-    """The picks' ridge, and under a budget the rule with the power of the price that predicts best."""
-    first, constraints = _FIRST_RIDGE * spectrum.mean_square, rule.constraints
-    rules = [
-        replace(rule, constraints=replace(constraints, price_powers=(power,)))
-        for power in constraints.price_powers
-    ]
-    if constraints.max_cost < np.inf:
-        # The count is then only a bound, and may be a loose one.
-        count = max(len(greedy_columns(rules[0], spectrum, count, first).picks), 1)
-    if count > MOST_REPICKED:
-        return rule, 0.0, None
-    folds = folds_of(column_pool(rule, spectrum, spectrum.n, count))
-    ridges, errors = zip(
-        *(best_ridge(_regressions(each, spectrum, folds, count, first), spectrum) for each in rules),
-        strict=True,
+def affordable_folds(count: int, n_folds: int) -> Array:
+    """Which of the default folds to run for this many columns. Each costs the count's square or more."""
+    affordable = np.clip(round(n_folds * (600 / count) ** 2), min(2, n_folds), n_folds)
+    return ((np.arange(affordable) + 0.5) * n_folds / affordable).astype(np.intp)
+
+
+def validated(sensors: Sensors, spectrum: Spectrum, data: FoldData) -> HeldOut:
+    """The regression's ridge, and the held-out errors of picking and predicting in this way.
+
+    Each fold picks again, from the picks, their shortlist and a pool of other columns. The pool shrinks as the
+    record grows, since the picks then owe less to any one fold.
+    """
+    rule, columns = sensors.rule, sensors.columns
+    size = np.clip((SEARCHED_CELLS + 1536 * len(columns)) / spectrum.n - 32, 0, LARGEST_POOL)
+    shortlist = columns if sensors.search is None else np.union1d(sensors.search.candidates, columns)
+    candidates = np.union1d(column_pool(rule, spectrum, size), shortlist)
+    own, count = rule.within(candidates), len(sensors.selection.order)
+    contest = Contest(
+        candidates,
+        partial(_fold_picks, own, spectrum.k, count, sensors.selection_ridge),
+        Picks(np.searchsorted(candidates, columns), rule.ends(sensors.selection.order)),
+        own.noise,
+        np.isin(candidates, data.target_columns),
+        len(data.target_columns),
+        spectrum.mean_square * RIDGES,
     )
-    best = first_best(-np.array(errors))
-    return rules[best], _SELECTION_SHARE * ridges[best], folds
+    return (held_out_errors_with_gaps if has_gaps(data.matrix) else held_out_errors)(data, contest)
 
 
-def validated(sensors: Sensors, spectrum: Spectrum, folds_of: FoldsOf, gappy: GappyFolds | None) -> Sensors:
-    """With the regression's ridge, and the held-out errors of picking and predicting in this way."""
-    rule, order, count = sensors.rule, sensors.selection.order, len(sensors.selection.order)
-    is_afresh = sensors.folds is not None or picks_afresh(spectrum.n, count)
-    folds, sensors.folds = sensors.folds or folds_of(_candidates(sensors, rule, spectrum)), None
-    if is_afresh or len(folds.candidates) > count:
-        regressions = _regressions(rule, spectrum, folds, count, sensors.selection_ridge)
-    else:
-        regressions = _with_picks(rule, folds, order)
-    ridge = best_ridge(regressions, spectrum)[0]
-    sizes = np.array([fold.n_test for fold in folds.folds])
-    spread, p = None, len(spectrum.squares)
-    if gappy is not None:
-        by_count = gappy.errors_by_count([each.columns for each in regressions], rule.noise, ridge, count)
-    else:
-        by_count = np.array([each.errors_by_count(ridge, count) for each in regressions]) / sizes[:, None]
-        if folds.sample_weight is not None:
-            # A ratio estimator: the sample gives the share that is unexplained, and the data its size.
-            by_count *= p * spectrum.mean_square / (np.vdot(folds.Y, folds.Y) / folds.sample_weight or 1)
-    # With several rows a pick, the fitted rows show well enough how the error is spread, and cost no pass.
-    if folds.sample_weight is None and (p <= SAMPLE or spectrum.n < 4 * count):
-        if is_afresh and len(folds.candidates) < p:
-            # The pool may lack some picks, and the picks alone need fewer stand-in rows.
-            del folds, regressions
-            folds = folds_of(np.sort(order))
-        spread, final = np.zeros(p), _with_picks(rule, folds, order)
-        for positions, slab in folds.slabs():
-            spread[positions] = sum(each.errors_by_column(ridge, positions, slab) for each in final)
-    return replace(sensors, ridge=ridge, held_out=HeldOut(by_count, sizes / sizes.sum(), spread))
-
-
-def _candidates(sensors: Sensors, rule: Rule, spectrum: Spectrum) -> Array:
-    """What the folds pick among: a pool of all the columns, greedy's shortlist, or just the picks."""
-    order = sensors.selection.order
-    if picks_afresh(spectrum.n, len(order)):
-        # A fold's singular vectors need the barred columns too.
-        anywhere = (
-            rule if rule.method == "greedy" else replace(rule, constraints=Constraints.none(len(rule.noise)))
-        )
-        return np.union1d(column_pool(anywhere, spectrum, spectrum.n, len(order)), order)
-    if sensors.search is not None and len(order) <= MOST_REPICKED:
-        return np.union1d(sensors.search.candidates, order)
-    return np.sort(order)
-
-
-def _with_picks(rule: Rule, folds: Folds, order: Array) -> list[FoldRegression]:
-    picks, noise = np.searchsorted(folds.candidates, order), rule.noise[folds.candidates]
-    return [FoldRegression(folds, fold, picks, noise) for fold in folds.folds]
-
-
-def _regressions(
-    rule: Rule, spectrum: Spectrum, folds: Folds, count: int, ridge: float
-) -> list[FoldRegression]:
-    own, regressions = rule.within(folds.candidates), []
-    for fold in folds.folds:
-        picks = _fold_picks(own, folds, fold, spectrum.k, count, ridge)
-        regressions.append(FoldRegression(folds, fold, picks, own.noise))
-        report("cross-validating", len(regressions), len(folds.folds))
-    return regressions
-
-
-def _fold_picks(rule: Rule, folds: Folds, fold: Fold, k: int, count: int, ridge: float) -> Array:
-    """The method again, on the fold's training rows. A mixture keeps the count that it gave on all the rows."""
-    X, Y, counts = fold.parts(folds.X)[0], fold.parts(folds.Y)[0], np.array([count])
+def _fold_picks(rule: Rule, k: int, count: int, ridge: float, X: Array, Y: Array, n: float) -> Picks:
+    """The method again, on a fold's training rows. A mixture keeps the count that it gave on all the rows."""
+    counts = np.array([count])
     if rule.method == "greedy":
-        picks = rule.greedy_picks(X, Y, fold.n_train, ridge, count)
-        return rule.select(np.linalg.norm(X, axis=0)[:, None], counts, picks).order
-    # The rows of the root are s·uᵀ, from the smallest up, and the right singular vectors are Xᵀu / s.
-    root = gram_root(Y @ Y.T)[::-1][: max(k, count)]
-    vectors = X.T @ root.T / np.vecdot(root, root) if len(root) else np.ones((X.shape[1], 1))
-    k = min(k, vectors.shape[1])
-    if rule.method == "deim":
-        return rule.select(vectors[:, :k], counts, rule.deim_picks(vectors, k, count)).order
-    return replace(rule, method="leverage").select(vectors[:, :k], counts).order
+        picks = rule.greedy_picks(X, Y, n, ridge, count)
+        order = rule.select(np.linalg.norm(X, axis=0)[:, None], counts, picks).order
+    else:
+        vectors = _right_vectors(X, Y, max(k, count) if rule.method == "deim" else k)
+        k = min(k, vectors.shape[1])
+        if rule.method == "deim":
+            order = rule.select(vectors[:, :k], counts, rule.deim_picks(vectors, k, count)).order
+        else:
+            plain = replace(rule, method="leverage")
+            order = plain.select(vectors[:, :k], counts).order
+    return Picks(rule.columns_of(order), rule.ends(order))
+
+
+def _right_vectors(X: Array, Y: Array, count: int) -> Array:
+    """The entries, for the columns X, of the leading right singular vectors of the data for which Y stands: Xᵀu / s."""
+    is_wide = len(Y) <= Y.shape[1]
+    energies, vectors = (
+        part[..., :count] for part in eigenpairs(Y @ Y.T if is_wide else Y.T @ Y, min(count, *Y.shape))
+    )
+    kept = energies > GRAM_ROUNDING * energies.max(initial=0)
+    lengths = np.sqrt(energies[kept])
+    left = vectors[:, kept] if is_wide else Y @ vectors[:, kept] / lengths
+    return X.T @ left / lengths if kept.any() else np.ones((X.shape[1], 1))

@@ -1,9 +1,10 @@
-"""From `include`, `exclude`, `cost`, `per_group` and `noise`, given by label, to arrays over the matrix's columns."""
+"""From `include`, `cost`, `together` and their like, given by label, to arrays over the matrix's columns."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from ...algorithms.cur.constraints import BUDGET_POWERS, Constraints
 from ...arguments import check_count, check_number, plain
 from ...labels import Axis, Table, listing, numeric_values
 from ...labels.matching.feature_sets import feature_column, feature_group_codes, feature_positions
+from ...labels.matching.sites import Sites
 from ...matrix import Array
 from .settings import CurSettings
 
@@ -24,8 +26,16 @@ class FeatureArguments:
     def __init__(self, table: Table, settings: CurSettings) -> None:
         features = table.layout.features
         self.included, self.excluded = np.zeros((2, features.size), bool)
-        self.included[feature_positions(features, "include", settings.include)] = True
-        self.excluded[feature_positions(features, "exclude", settings.exclude)] = True
+        sites = None if settings.together is None else Sites.of(table, settings.together)
+        positions = partial(feature_positions, features) if sites is None else sites.positions
+        self.included[positions("include", settings.include)] = True
+        self.excluded[positions("exclude", settings.exclude)] = True
+        # A site is picked without its excluded features.
+        self.sites = None if sites is None else 2 * sites.codes + self.excluded
+        if sites is not None:
+            self.included &= ~(
+                self.excluded & np.isin(sites.codes, sites.codes[self.included & ~self.excluded])
+            )
         if (both := np.flatnonzero(self.included & self.excluded)).size:
             raise ValueError(
                 f"include and exclude both name {features.describe(both)}. Remove them from one."
@@ -40,25 +50,53 @@ class FeatureArguments:
             codes, self.group_labels = feature_group_codes(table, settings.feature_groups)
             # Features without a group make up a last one, which fills only a count that was asked for.
             self.groups = np.where(codes < 0, len(self.group_labels), codes)
-            ungrouped = features.size if settings.column_size.is_given else self.included[codes < 0].sum()
+            ungrouped = (
+                features.size if settings.column_size.is_given else self.count(self.included & (codes < 0))
+            )
             self.quotas = np.append(_quotas(settings.per_group, self.group_labels), ungrouped)
 
+    def count(self, mask: Array) -> int:
+        """How many picks it takes to have these flat features."""
+        return int(mask.sum()) if self.sites is None else len(np.unique(self.sites[mask] // 2))
+
+    def site_codes(self, features: Axis) -> Array | None:
+        """For the columns that `features` keeps, from 0."""
+        return (
+            None if self.sites is None else np.unique(self.sites[features.positions], return_inverse=True)[1]
+        )
+
     def constraints(self, features: Axis) -> Constraints:
-        """For the columns that `features` keeps. Constraints that cannot all hold are an error."""
-        columns = features.positions
-        if (idle := np.setdiff1d(np.flatnonzero(self.included), columns, assume_unique=True)).size:
+        """For the columns that `features` keeps, or their sites. Constraints that cannot all hold are an error."""
+        columns, sites, named = features.positions, self.site_codes(features), np.flatnonzero(self.included)
+        is_kept = (
+            np.isin(named, columns) if self.sites is None else np.isin(self.sites[named], self.sites[columns])
+        )
+        if (idle := named[~is_kept]).size:
             raise ValueError(
                 f"include names {features.describe(idle)}, which cannot be selected: they are missing or constant, "
                 "or have no weight. Leave them out of include."
             )
         if self.excluded[columns].all():
             raise ValueError("exclude leaves no feature that can be selected.")
-        constraints = Constraints(np.flatnonzero(self.included[columns]), ~self.excluded[columns])
+
+        def largest(values: Array) -> Array:
+            return values if sites is None else pd.Series(values).groupby(sites).max().to_numpy()
+
+        included = (
+            self.included[columns] if self.sites is None else np.isin(self.sites[columns], self.sites[named])
+        )
+        constraints = Constraints(np.flatnonzero(largest(included)), largest(~self.excluded[columns]))
         if self.groups is not None:
-            constraints = replace(constraints, groups=self.groups[columns], quotas=self.quotas)
+            groups = largest(self.groups[columns])
+            if sites is not None and (split := columns[groups[sites] != self.groups[columns]]).size:
+                raise ValueError(
+                    f"feature_groups differs within the sites of {features.describe(split)}, which are picked whole. "
+                    "Give all the features of a site one group."
+                )
+            constraints = replace(constraints, groups=groups, quotas=self.quotas)
             self._check_quotas(features, constraints)
         if self.cost is not None:
-            cost = self._of_candidates("cost", self.cost, features)
+            cost = largest(self._of_candidates("cost", self.cost, features))
             constraints = replace(constraints, cost=cost, max_cost=self.max_cost)
             if self.max_cost < np.inf:
                 constraints = replace(constraints, price_powers=BUDGET_POWERS)
@@ -80,8 +118,8 @@ class FeatureArguments:
         return values
 
     def _check_quotas(self, features: Axis, constraints: Constraints) -> None:
-        assert self.groups is not None
-        held = np.bincount(self.groups[self.included], minlength=len(self.quotas))
+        assert constraints.groups is not None
+        held = np.bincount(constraints.groups[constraints.include], minlength=len(self.quotas))
         for code in np.flatnonzero(held > self.quotas):
             raise ValueError(
                 f"include names {features.describe(np.flatnonzero(self.included & (self.groups == code)))} "

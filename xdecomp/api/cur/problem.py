@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,31 +12,36 @@ import xarray as xr
 
 from ...algorithms.cur.constraints import Constraints
 from ...algorithms.cur.correlation import check_correlation_defined, check_correlation_size, correlations
-from ...algorithms.cur.folds import with_row_gram
-from ...algorithms.cur.gaps import GappyFolds
+from ...algorithms.cur.search import select_rows
 from ...algorithms.cur.selection import Rule, Selection
-from ...algorithms.cur.sensors import FoldsOf
-from ...algorithms.cur.spectrum import MOST_VECTORS, SEARCHED_CELLS, Spectrum, Wanted, select_rows
+from ...algorithms.cur.spectrum import (
+    MOST_VECTORS,
+    SEARCHED_CELLS,
+    Spectrum,
+    TargetModes,
+    Wanted,
+    with_row_gram,
+)
 from ...arguments import check_rank_fits
 from ...labels import Layout, Table, names_in, numeric_values, observation_values, open_table
 from ...labels.fitting.folds import observation_weights, sampling_of
 from ...labels.fitting.pairwise import prepare_covariances
 from ...linalg import Svd
 from ...linalg.orthogonal import orthonormalize
-from ...matrix import Array
-from ...matrix.sample import has_gaps
+from ...matrix import Array, Matrix
+from ...matrix.sample import design_of
 from ...runtime.caching import cached_property
 from ...validation import Sampling
 from .constraints import FeatureArguments
-from .folds import folds_of, splits_of
 from .settings import CurSettings
+from .target import Target, holds_values
 
 _DEFAULT_VARIANCE = 0.8
-# What to prepare for where an error or a budget will set the count.
+# What to prepare for where an error, a budget or the spectrum will set the count.
 _TYPICAL_COUNT = 50
 
 
-def _target(table: Table, correlation: Any) -> Array:
+def _external_variable(table: Table, correlation: Any) -> Array:
     values = observation_values(table, correlation, "correlation")
     if values.shape[1] != 1:
         raise ValueError(f"correlation must be one variable, not {values.shape[1]}.")
@@ -46,7 +52,9 @@ class CurProblem:
     """Surveys the data. The SVD waits until it is needed, so refusals are quick.
 
     `data` holds the weighted observations, and `matrix` has the AᵀA to decompose. They differ only with
-    pairwise covariances. `within` marks the flat observations to use, if not all.
+    pairwise covariances. Where the target is another object, `whole` and `joined` are `prepared` and `matrix`
+    with its columns after the data's. `targets` are the target's columns in those, and None stands for all.
+    `within` marks the flat observations to use, if not all.
 
     ``check_size(problem, k)`` refuses what the caller could not hold. It also sees a lazy source before any
     of it is read, with the sizes as they are without masks and constraints, and the least possible k.
@@ -59,69 +67,102 @@ class CurProblem:
         check_size: Callable[[CurProblem, int], None],
         within: Array | None = None,
     ) -> None:
-        self.settings, reserved = settings, names_in(settings.correlation, settings.weights, settings.groups)
-        self.table = table = open_table(data, settings.dim, settings.variables, reserved)
-        self.target = None if settings.correlation is None else _target(table, settings.correlation)
-        self.weights, self.by_feature = (
-            observation_weights(table, settings.weights),
-            FeatureArguments(table, settings),
+        self.settings, by_row = settings, (settings.weights, settings.adjust, settings.groups, settings.time)
+        reserved = names_in(
+            settings.correlation, *by_row, settings.target if holds_values(settings.target) else None
         )
+        self.table = table = open_table(data, settings.dim, settings.variables, reserved)
+        self.variable = (
+            None if settings.correlation is None else _external_variable(table, settings.correlation)
+        )
+        self.target = target = None if settings.target is None else Target.of(table, settings.target)
+        self.weights = observation_weights(table, settings.weights)
+        self.by_feature = FeatureArguments(table, settings)
         if within is not None:
             self.weights = np.where(within, 1.0 if self.weights is None else self.weights, 0)
-        self._measure(table.store.shape, table.layout, Constraints.none(table.store.shape[1]))
+        self._measure(table.store.shape, table.layout, None)
         if not table.store.in_memory:
             self._check(check_size)
         ready = prepare_covariances(
-            table,
+            table if target is None else target.table,
             center=settings.center,
             standardize=settings.standardize,
             missing=settings.missing,
-            feature_weights=settings.feature_weights,
-            rank=self.wanted(self.shape).directions if self.target is None else None,
+            feature_weights=(
+                settings.feature_weights
+                if target is None
+                else target.feature_weights(table, settings.feature_weights)
+            ),
+            rank=self.wanted(self.shape).directions if self.variable is None else None,
             weights=self.weights,
-            targets=None if self.target is None else {"correlation": np.isnan(self.target)},
+            targets=None if self.variable is None else {"correlation": np.isnan(self.variable)},
+            adjust=settings.adjust,
         )
-        self.prepared, self.matrix, self.pairwise = ready.prepared, ready.matrix, ready.pairwise
-        self.data = self.matrix if self.pairwise is None else self.prepared.weighted
-        layout = self.prepared.layout
+        self.whole, self.joined, self.pairwise = ready.prepared, ready.matrix, ready.pairwise
+        self.prepared = self.whole if target is None else target.data_part(table, self.whole)
+        self.targets = None if target is None else target.columns(self.whole)
+        layout, self.data = self.prepared.layout, self.prepared.weighted
         self._measure(self.data.shape, layout, self.by_feature.constraints(layout.features))
-        if self.target is not None:
+        if self.variable is not None:
             check_correlation_defined(*self.shape)
         self._check(check_size)
         if self.pairwise is None and settings.cv != 0 and not settings.is_dynamic:
-            self.matrix = self.data = with_row_gram(self.matrix)
+            self.data = with_row_gram(self.data)
+        self.matrix = self.data if self.pairwise is None else self.without_target(self.joined)
         if self.rank < 1:
             check_size(self, self.k)
 
-    def _measure(self, shape: tuple[int, int], layout: Layout, constraints: Constraints) -> None:
-        self.shape, self.layout, self.constraints = shape, layout, constraints
-        # The columns and the rows that a proportion refers to.
-        self.totals = layout.features.n_present, layout.observations.n_present
+    def without_target(self, joined: Matrix) -> Matrix:
+        return joined if joined.shape[1] == self.shape[1] else joined.select(columns=np.arange(self.shape[1]))
+
+    def _measure(self, shape: tuple[int, int], layout: Layout, constraints: Constraints | None) -> None:
+        features, self.sites = layout.features, self.by_feature.site_codes(layout.features)
+        n_sites = self.by_feature.count(
+            np.ones(features.size, bool) if features.absent is None else ~features.absent
+        )
+        self.shape, self.layout, self.constraints = shape, layout, constraints or Constraints.none(n_sites)
+        # The picks and the rows that a proportion refers to.
+        self.totals = n_sites, layout.observations.n_present
         self.rank: float = self.settings.k or _DEFAULT_VARIANCE
         if self.settings.k_follows_count:
-            self.rank = min(self._count_asked(), MOST_VECTORS, *shape)
+            self.rank = min(self.in_columns(self._count_asked()), MOST_VECTORS, *shape)
+
+    def in_columns(self, count: int) -> int:
+        """About how many columns this many picks have."""
+        return count if self.sites is None else round(count * self.shape[1] / (self.sites.max() + 1))
 
     def _check(self, check_size: Callable[[CurProblem, int], None]) -> None:
         check_rank_fits(self.rank, self.shape)
-        if self.target is not None:
+        if self.variable is not None:
             check_correlation_size(self.shape[0], min(self.shape), self.settings.correlation_method)
         check_size(self, max(int(self.rank), 1))
 
     def _count_asked(self) -> int:
-        """The most columns that the arguments ask for, whether or not the data has them."""
+        """The most picks that the arguments ask for, whether or not the data has them."""
         size, by_feature = self.settings.column_size, self.by_feature
         default = 1 if by_feature.groups is None else int(by_feature.quotas.sum())
         count = size.counts[-1] if size.counts else size.resolve(self.shape[1], self.totals[0], default)[0]
         return max(min(int(count), self.constraints.most_picks()), 1)
 
+    def _columns_expected(self) -> int:
+        settings, count = self.settings, self.in_columns(self._count_asked())
+        is_open = (
+            settings.max_error is not None or settings.max_cost is not None or settings.target is not None
+        )
+        return max(count, _TYPICAL_COUNT) if is_open and not settings.column_size.is_given else count
+
     def wanted(self, shape: tuple[int, int]) -> Wanted:
         """For a matrix of this shape, which may be a sample's."""
-        settings, count = self.settings, self._count_asked()
-        if not settings.column_size.is_given and (
-            settings.max_error is not None or settings.max_cost is not None
-        ):
-            count = max(count, _TYPICAL_COUNT)
-        return Wanted.of(settings.method, shape, min(self.rank, *shape), count)
+        rank = min(self.rank, *shape)
+        return Wanted.of(self.settings.method, shape, rank, self._columns_expected(), self.target is not None)
+
+    def spectrum_of(
+        self, matrix: Matrix, n: int, joined: Matrix, targets: Array | None
+    ) -> tuple[Spectrum, Svd]:
+        """For the data or a sample of it, with n rows. `matrix` is the first columns of `joined`."""
+        seed, width, count = self.settings.random_state, matrix.shape[1], self._columns_expected()
+        aim = None if targets is None else partial(TargetModes.of, joined, targets, width, count, seed)
+        return Spectrum.of(matrix, n, self.wanted((n, width)), seed, aim)
 
     def column_counts(self, k: int) -> Array:
         """The requested numbers of columns. A budget may buy fewer."""
@@ -134,7 +175,8 @@ class CurProblem:
             default = min(default, max(min(self.shape), included))
         limits = [name for name in ("exclude", "per_group") if getattr(settings, name) is not None]
         others = f", or are ruled out by {' or '.join(limits)}" if limits else ""
-        counts = settings.column_size.resolve(usable, self.totals[0], default, others)
+        noun = "" if self.sites is None else "sites"
+        counts = settings.column_size.resolve(usable, self.totals[0], default, others, noun)
         if counts[0] < included:
             raise ValueError(
                 f"include names {included:,} features, but only {counts[0]:,} columns are to be selected. "
@@ -149,8 +191,7 @@ class CurProblem:
 
     @cached_property
     def _decomposition(self) -> tuple[Spectrum, Svd]:
-        seed = self.settings.random_state
-        spectrum, svd = Spectrum.of(self.matrix, self.shape[0], self.wanted(self.shape), seed)
+        spectrum, svd = self.spectrum_of(self.matrix, self.shape[0], self.joined, self.targets)
         if spectrum.k < (self.settings.k or 0):
             raise ValueError(
                 f"k={self.rank} is above the rank of the data, which is {spectrum.k}. Pass a k of at most that."
@@ -167,19 +208,24 @@ class CurProblem:
 
     @cached_property
     def correlations(self) -> Array | None:
-        if self.target is None:
+        if self.variable is None:
             return None
         kind, method = self.settings.correlation_type, self.settings.correlation_method
         # Ranks come from the raw values, since centring can round close ones together.
         matrix = self.prepared.unweighted(method == "pearson")
-        target = self.target[self.layout.observations.positions]
-        return correlations(matrix, target, self.prepared.row_weights, kind, method)
+        variable = self.variable[self.layout.observations.positions]
+        if (design := design_of(self.prepared.matrix)) is not None:
+            roots = np.sqrt(self.row_weights)
+            variable = variable - design @ np.linalg.lstsq(design * roots[:, None], variable * roots)[0]
+        return correlations(matrix, variable, self.prepared.row_weights, kind, method)
 
     @cached_property
     def rule(self) -> Rule:
         """How the columns are selected."""
         prepared, features = self.prepared, self.layout.features
-        rule = Rule.of(self.settings.method, self.shape[1], (self.settings.random_state, 1))
+        rule = Rule.of(self.settings.method, self.shape[1], (self.settings.random_state, 1), self.sites)
+        if self.targets is not None:
+            rule = replace(rule, is_target=np.isin(np.arange(self.shape[1]), self.targets))
         if self.correlations is not None:
             rule = replace(rule, boost=1 / (1 - self.correlations**2))
         if (noise := self.by_feature.noise_deviations(features)) is not None:
@@ -189,31 +235,30 @@ class CurProblem:
 
     @cached_property
     def sampling(self) -> Sampling:
-        return sampling_of(self.table, self.layout.observations, self.settings.groups)
+        return sampling_of(self.table, self.layout.observations, self.settings.groups, self.settings.time)
 
     @cached_property
     def row_weights(self) -> Array:
         weights = self.prepared.row_weights
         return np.broadcast_to(1.0, self.shape[0]) if weights is None else weights
 
-    def folds(self) -> tuple[FoldsOf | None, GappyFolds | None]:
-        """The second judges the picks in place of the first, where gaps were filled."""
-        settings, matrix, weights = self.settings, self.prepared.matrix, self.row_weights
-        splits, gappy = splits_of(settings, self.sampling, self.data, lambda: self._decomposition[1]), None
-        if self.pairwise is None and has_gaps(matrix):
-            gappy = GappyFolds(
-                matrix, weights, splits, settings.center, settings.standardize, settings.random_state
-            )
-        return folds_of(settings, splits, self.data, weights, self.pairwise), gappy
+    @cached_property
+    def _left(self) -> Array:
+        """The left singular vectors for the rows' selection. Greedy searches more than k, where they are short."""
+        n, svd = self.shape[0], self._decomposition[1]
+        svd = svd.head(max(self.k, SEARCHED_CELLS // n * (self.settings.method == "greedy")))
+        return svd.left if self.pairwise is None else orthonormalize(self.data @ svd.right[:, :n])
+
+    def scores(self, count: int) -> Array:
+        """The observations' scores on up to this many leading modes."""
+        left = self._left[:, :count]
+        return left * self._decomposition[1].values[: left.shape[1]]
 
     def select_rows(self, ranks: range, counts: Array) -> list[Selection]:
-        """A selection for each k. The left singular vectors are as long as the data, so they are not kept."""
-        (n, _), method, svd = self.shape, self.settings.method, self._decomposition[1]
-        wants_more = method == "greedy" and counts.min() < n
-        svd = svd.head(max(self.k, SEARCHED_CELLS // n * wants_more))
-        vectors = svd.left if self.pairwise is None else orthonormalize(self.data @ svd.right[:, :n])
-        rule, values = Rule.of(method, n, (self.settings.random_state, 0)), svd.values[: vectors.shape[1]]
-        return select_rows(rule, vectors, values, self.matrix.squared_norm(), ranks, counts)
+        """A selection for each k."""
+        rule = Rule.of(self.settings.method, self.shape[0], (self.settings.random_state, 0))
+        values = self._decomposition[1].values[: self._left.shape[1]]
+        return select_rows(rule, self._left, values, self.matrix.squared_norm(), ranks, counts)
 
     def shares_and_errors(self) -> tuple[Array, Array]:
         """For each rank up to k, its share of the variance, and the relative error of the SVD of that rank."""
@@ -224,9 +269,11 @@ class CurProblem:
 
     def release_vectors(self) -> None:
         """The singular vectors are as long as the data, and the selections have no more need of them."""
-        del self._decomposition
+        del self._decomposition, self._left
 
-    def result(self, method: str, variables: Mapping[str, Any], coords: Mapping[str, Any]) -> xr.Dataset:
+    def result(
+        self, method: str, variables: Mapping[str, Any], coords: Mapping[str, Any], **attrs: Any
+    ) -> xr.Dataset:
         settings, variables = self.settings, dict(variables)
         coords = {
             **coords,
@@ -234,7 +281,7 @@ class CurProblem:
             "centered": settings.center,
             "standardize": settings.standardize,
         }
-        attrs: dict[str, Any] = {"random_state": settings.random_state}
+        attrs["random_state"] = settings.random_state
         if self.correlations is not None:
             variables["correlation"] = self.layout.features.wrap(self.correlations)
             attrs |= {
@@ -250,4 +297,6 @@ class CurProblem:
                 variables[name] = everywhere.wrap(mask.astype(np.int8))
         if self.weights is not None:
             variables["observation_weights"] = replace(self.layout.observations, kept=None).wrap(self.weights)
+        if self.target is not None and self.target.grid is not None:
+            variables, coords = self.target.grid.spread(variables, coords, self.layout)
         return self.prepared.result(method, variables, coords, **attrs)

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields
 from typing import Any
 
 import numpy as np
@@ -11,13 +12,12 @@ from ...algorithms.cur.selection import METHODS
 from ...arguments import (
     check_choice,
     check_count,
+    check_cv,
     check_flag,
     check_number,
     check_rank,
     check_seed,
-    gives_splits,
     listed,
-    plain,
     rounded_up,
 )
 from ...labels import Dim, Variables
@@ -51,12 +51,12 @@ class Size:
     def is_given(self) -> bool:
         return self.proportion is not None or bool(self.counts)
 
-    def resolve(self, usable: int, present: int, default: int, others: str = "") -> Array:
+    def resolve(self, usable: int, present: int, default: int, others: str = "", noun: str = "") -> Array:
         """Counts, in ascending order. A proportion is of what is present, constants included."""
         if self.counts and self.counts[-1] > usable:
             reason = f" The other {present - usable:,} are constant or have no weight{others}."
             raise ValueError(
-                f"n_{self.name}={self.counts[-1]} is more than the {usable:,} {self.name} that can be selected."
+                f"n_{self.name}={self.counts[-1]} is more than the {usable:,} {noun or self.name} that can be selected."
                 + (reason if present > usable else "")
             )
         count = default if self.proportion is None else rounded_up(self.proportion, present)
@@ -75,8 +75,12 @@ class CurSettings:
     method: str = "greedy"
     center: bool = True
     standardize: bool = False
+    adjust: Any = None
+    target: Any = None
+    together: Any = None
     cv: Any = None
     groups: Any = None
+    time: Any = None
     noise: Any = None
     include: Any = None
     exclude: Any = None
@@ -98,17 +102,22 @@ class CurSettings:
     column_size: Size = field(init=False)
     row_size: Size = field(init=False)
 
+    @classmethod
+    def of(cls, arguments: Mapping[str, Any], **others: Any) -> CurSettings:
+        """From a public function's `locals()`."""
+        return cls(
+            **{own.name: arguments[own.name] for own in fields(cls) if own.name in arguments}, **others
+        )
+
     def __post_init__(self) -> None:
         self.column_size = Size.checked("columns", self.columns, self.n_columns, self.is_dynamic)
         self.row_size = Size.checked("rows", self.rows, self.n_rows, self.is_dynamic)
         self.k = None if self.k is None else check_rank(self.k)
         self.method = check_choice("method", self.method, METHODS)
         self.standardize = check_flag("standardize", self.standardize)
-        self.center = check_flag("center", self.center) or self.standardize
+        self.center = check_flag("center", self.center) or self.standardize or self.adjust is not None
         self.random_state = check_seed(self.random_state)
-        if self.cv is not None and not gives_splits(self.cv):
-            hint = "Or pass a scikit-learn splitter, or 0 for no cross-validation."
-            self.cv = 0 if np.array_equal(plain(self.cv), 0) else check_count("cv", self.cv, 2, hint)
+        self.cv = check_cv(self.cv)
         self.correlation_type = check_choice(
             "correlation_type", self.correlation_type, ("partial", "semipartial")
         )
@@ -122,9 +131,18 @@ class CurSettings:
         self._check_together()
 
     def _check_together(self) -> None:
-        for name, value in {"max_error": self.max_error, "cost": self.cost}.items():
-            if value is not None and self.method != "greedy":
+        for name in ("max_error", "cost", "target"):
+            if getattr(self, name) is not None and self.method != "greedy":
                 raise ValueError(f"{name} needs method='greedy', but method is {self.method!r}.")
+        if self.together is not None and self.method == "deim":
+            raise ValueError(
+                "together does not go with method='deim', which picks one feature for each vector."
+            )
+        for name in ("target", "together"):
+            if getattr(self, name) is not None and self.max_error is not None:
+                raise ValueError(
+                    f"max_error does not go with {name}. Pass n_columns, and read the count from cv_error."
+                )
         if self.max_cost is not None and self.cost is None:
             raise ValueError("max_cost needs cost, the price of each feature.")
         if (self.feature_groups is None) != (self.per_group is None):

@@ -139,12 +139,12 @@ class NewData:
             self.columns(), self.observations, selected, layout.name, self.table.layout.units or layout.units
         )
 
-    def rows(self, positions: Array) -> Store:
-        """The fitted observations at these flat positions, found in this data by label."""
+    def places(self, positions: Array) -> Array:
+        """Where this data has the fitted observations at these flat positions, found by label."""
         fitted, source = self.fitted.observations, self.observations
         if len(source.dims) == len(fitted.dims) == 1:
             source = source.renamed(fitted.dims[0])
-        return self.store.apply(Recipe(rows=match(source, fitted, "The data", positions)[positions]))
+        return match(source, fitted, "The data", positions)[positions]
 
 
 def on_axes(

@@ -109,7 +109,9 @@ def _dates(table: Table, observations: Axis) -> Iterator[tuple[Any, Array]]:
     source, dims = table.source, set(observations.dims)
     beside = () if table.beside is None else table.beside.variables.values()
     for variable in (*observations.coords.values(), *beside):
-        is_along = variable.dtype.kind in "MOU" and variable.ndim and dims.issuperset(variable.dims)
+        # The types of a device's arrays have no kind.
+        kind = getattr(variable.dtype, "kind", "f")
+        is_along = kind in "MOU" and variable.ndim and dims.issuperset(variable.dims)
         if is_along and (variable.dtype.kind == "M" or _holds_dates(variable.values.ravel())):
             yield variable.dims, variable.values
     if not isinstance(source, xr.Dataset) and is_table(frame := source.values) and source.dims[0] in dims:

@@ -10,7 +10,6 @@ import numpy as np
 from ...arguments import check_choice
 from ...linalg.pairwise import Pairwise, check_pairwise_size, covariances, root_matrix
 from ...matrix import Array, Matrix
-from ...matrix.regression import without_fill
 from ...matrix.sample import has_gaps
 from ...matrix.store import Recipe
 from ..table import Table
@@ -31,11 +30,7 @@ class WithCovariances:
     pairwise: Pairwise | None = None
 
 
-def pairwise_anomalies(pairwise: Pairwise, matrix: Matrix) -> Pairwise:
-    """The same about the baseline of this adjusted matrix: the prepared one, or a `Sample`'s."""
-    fill = matrix.store.recipe.fill
-    store = without_fill(matrix.store).apply(Recipe(shift=fill))
-    return replace(pairwise, store=store, shift=np.zeros(store.shape[1]))
+pairwise_anomalies = Pairwise.about
 
 
 def prepare_covariances(
@@ -68,7 +63,7 @@ def prepare_covariances(
     store = table.store.apply(Recipe(rows.kept, features.kept))
     pairwise = Pairwise(store, prepared.center[columns], multiplier, center or standardize, row_weights)
     if prepared.adjustment is not None:
-        pairwise = replace(pairwise_anomalies(pairwise, prepared.matrix), center=True)
+        pairwise = replace(pairwise.about(prepared.matrix), center=True)
     (sums,) = pairwise.sums([everyone])
     if np.allclose(sums[0], len(everyone), rtol=1e-12):
         return WithCovariances(prepared, prepared.weighted)

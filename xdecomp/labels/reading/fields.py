@@ -72,6 +72,8 @@ def locate(variables: Iterable[Hashable] | slice, labels: pd.Index, argument: st
     names = pd.Index(
         [variables] if single else list(variables), tupleize_cols=isinstance(labels, pd.MultiIndex)
     )
+    if 1 < names.nlevels != labels.nlevels:
+        raise unknown_names(argument, list(names), labels)
     if names.has_duplicates:
         raise ValueError(f"{argument} names {listing(names[names.duplicated()].unique())} more than once.")
     if labels.dtype.kind == "f" and names.dtype.kind == "f":

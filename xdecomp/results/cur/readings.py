@@ -12,7 +12,7 @@ import pandas as pd
 import xarray as xr
 
 from ...algorithms.cur.regression import Estimator
-from ...labels import Fitted, as_dataarray, on_axes
+from ...labels import Fitted, NewData, as_dataarray, on_axes
 from ...labels.applying.rebuild import expand
 from ...labels.reading.dataframes import is_table
 from ...labels.reading.values import plain_values
@@ -20,6 +20,7 @@ from ...labels.recording.layout import units_of_field
 from ...matrix import Array, Partial
 from ...matrix.blocks import Block
 from ..rmse import rmse, scored_features, with_gaps
+from .targets import OtherTarget, as_own_field, target_mask
 
 
 def left_out_as_nan(fitted: Fitted, loadings: Array) -> Array:
@@ -66,20 +67,51 @@ class Predictor:
         array = xr.DataArray(readings, axis.coords, ("observation", *axis.dims))
         return array[0] if data.ndim == 1 else array
 
-    def predict(self, data: Any) -> xr.DataArray:
-        fitted, picks, rank = self.fitted, self.picks, len(self.loadings)
-        new, scaled = with_gaps(fitted, self._labelled(data), picks)
-        estimates = new.store.map_rows(_estimate, (scaled, self.estimator), rank + len(picks))
-        values = expand(fitted, estimates[:, :rank], self.loadings)
-        values[:, picks] = estimates[:, rank:] / fitted.multiplier[picks] + fitted.center[picks]
-        return on_axes(values, new.observations, fitted.features, fitted.layout.name, fitted.layout.units)
-
-    def score(self, data: Any) -> pd.Series:
-        known = scored_features(self.fitted)
-        estimate = partial(
-            _every_feature, self.estimator, np.searchsorted(known, self.picks), self.loadings[:, known]
+    def _estimates(self, data: Any, adjust: Any) -> tuple[NewData, Any]:
+        """The scores on Qc, and then the picks' own estimates."""
+        new, scaled = with_gaps(self.fitted, self._labelled(data), self.picks, adjust)
+        return new, new.adjusted.map_rows(
+            _estimate, (scaled, self.estimator), len(self.loadings) + len(self.picks)
         )
-        return rmse(self.fitted, data, estimate)
+
+    def predict(self, data: Any, adjust: Any) -> xr.DataArray:
+        fitted, picks, rank = self.fitted, self.picks, len(self.loadings)
+        (new, estimates), features, layout = self._estimates(data, adjust), fitted.features, fitted.layout
+        if (other := OtherTarget.of(fitted)) is not None:
+            return other.predicted(new, estimates[:, :rank])
+        order = np.arange(features.size)
+        if (is_target := target_mask(fitted)) is not None and len(features.dims) == 1:
+            order = order[is_target]
+            features = features.subset(order, features.dims[0])
+        elif is_target is not None:
+            order = np.where(is_target, order, -1)
+        values = expand(
+            fitted,
+            estimates[:, :rank],
+            self.loadings,
+            slice(None) if is_target is None else order,
+            new.covariates,
+        )
+        if (own := np.flatnonzero(np.isin(picks, order))).size:
+            places = picks[own] if len(order) == fitted.features.size else np.searchsorted(order, picks[own])
+            values[:, places] = estimates[:, rank + own] / fitted.multiplier[
+                picks[own]
+            ] + new.design @ fitted.baseline(picks[own])
+        predicted = on_axes(values, new.observations, features, layout.name, layout.units)
+        return predicted if is_target is None else as_own_field(predicted, fitted, is_target)
+
+    def score(self, data: Any, y: Any, adjust: Any) -> pd.Series:
+        fitted = self.fitted
+        if (other := OtherTarget.of(fitted)) is not None:
+            new, estimates = self._estimates(data, adjust)
+            return other.score(new, estimates[:, : len(self.loadings)], y)
+        known, loadings = scored_features(fitted), self.loadings
+        counted = np.ones(len(self.picks), bool)
+        if (is_target := target_mask(fitted)) is not None:
+            known, counted = np.union1d(known[is_target[known]], self.picks), is_target[self.picks]
+        places = np.searchsorted(known, self.picks)
+        estimate = partial(_every_feature, self.estimator, places, counted, loadings[:, known])
+        return rmse(fitted, data, estimate, adjust, known)
 
 
 def _points(table: pd.Series | pd.DataFrame) -> xr.DataArray:
@@ -96,8 +128,11 @@ def _estimate(tile: Block, scaled: Callable[[Block], Array], estimator: Estimato
     return Partial(stacks=(estimator(scaled(tile)),))
 
 
-def _every_feature(estimator: Estimator, picks: Array, loadings: Array, values: Array) -> Array:
+def _every_feature(
+    estimator: Estimator, picks: Array, counted: Array, loadings: Array, values: Array
+) -> Array:
+    """A pick that is not `counted` gets NaN, which no score counts."""
     estimates = estimator(values[:, picks])
     whole = estimates[:, : len(loadings)] @ loadings
-    whole[:, picks] = estimates[:, len(loadings) :]
+    whole[:, picks] = np.where(counted, estimates[:, len(loadings) :], np.nan)
     return whole

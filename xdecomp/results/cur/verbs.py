@@ -11,9 +11,11 @@ import xarray as xr
 from ...arguments import check_choice
 from ...labels import Axis, Fitted, NewData, in_fitted_form, in_own_form, on_axes
 from ...matrix import Array, Matrix
+from ...matrix.store import Recipe
 from ...runtime import running
 from ..summary import Summary, describe_scaling
 from .readings import Predictor, left_out_as_nan
+from .targets import target_mask
 
 __all__ = ["factors", "predict", "reconstruct", "score", "selected", "summary", "transform"]
 
@@ -29,7 +31,10 @@ class Factors(NamedTuple):
 def _picks(fitted: Fitted, name: str) -> Array:
     """The flat positions of the selected columns or rows, best first."""
     axis = fitted.features if name == "column" else fitted.observations
-    order = axis.flatten(fitted.single(f"{name}_order"))
+    # The columns of one site share their order.
+    order = axis.flatten(
+        fitted.single(f"{name}_place" if f"{name}_place" in fitted.result else f"{name}_order")
+    )
     positions = np.flatnonzero(order > 0)
     return positions[np.argsort(order[positions])]
 
@@ -38,11 +43,13 @@ def _in_pick_order(fit: xr.Dataset) -> Fitted:
     """Undo what sorting, or `concat`'s outer join, does to the selections' own dimensions."""
     fitted, indexers = Fitted(fit), {}
     for name in ("column", "row"):
-        order, count = (
+        order, picks = (
             fitted.single(f"selected_{name}_order", f"selected_{name}").values,
-            int(fit[f"n_{name}s"]),
+            _picks(fitted, name),
         )
-        if not np.count_nonzero(order > 0) == len(_picks(fitted, name)) == count:
+        axis, count = fitted.features if name == "column" else fitted.observations, len(picks)
+        sites = np.unique(axis.flatten(fitted.single(f"{name}_order"))[picks])
+        if np.count_nonzero(order > 0) != count or len(sites) != int(fit[f"n_{name}s"]):
             raise ValueError(f"This result has lost some of its selected {name}s. Use the whole result.")
         if not np.array_equal(order, np.arange(1, count + 1)):
             indexers[f"selected_{name}"] = np.argsort(order)[:count]
@@ -60,7 +67,7 @@ def _basis_weights(fitted: Fitted) -> Array:
 def selected(fit: xr.Dataset, axis: str = "columns") -> pd.DataFrame:
     """The selected features, or with ``axis="rows"`` the observations, by label and best first.
 
-    A feature's `cv_error` is the held-out error with the picks up to it.
+    A feature's `cv_error` is the held-out error with the picks up to it. The features of one site share an `order`.
     """
     name, fitted = check_choice("axis", axis, ("columns", "rows"))[:-1], Fitted(fit)
     lines, picks = fitted.features if name == "column" else fitted.observations, _picks(fitted, name)
@@ -69,7 +76,8 @@ def selected(fit: xr.Dataset, axis: str = "columns") -> pd.DataFrame:
     if name == "column":
         if "selected_column_group" in fit.data_vars:
             groups = fit["selected_column_group"].values[np.argsort(fit["selected_column_order"].values)]
-            columns["group"] = groups[order.astype(int) - 1]
+            places = lines.flatten(fit.variables["column_place"])[picks] if "column_place" in fit else order
+            columns["group"] = groups[places.astype(int) - 1]
         if "cv_error" in fit.data_vars:
             columns["cv_error"] = fit["cv_error"].to_series().reindex(order).to_numpy()
         shown |= {title: title for title in ("cost", "correlation") if title in fit.data_vars}
@@ -83,7 +91,24 @@ def _held_out_facts(fit: xr.Dataset, count: int) -> dict[str, str]:
     errors, units = fit["cv_error"].to_series(), " standard deviations" if fit["standardize"] else ""
     spread = float(fit["cv_error_sd"].to_series()[count])
     margin = "" if np.isnan(spread) else f" ± {spread:.2g}"
-    return {"held-out error": f"{errors[count]:.4g}{margin}{units}, against {errors[0]:.4g} with no column"}
+    null = "the covariates alone" if "adjust_coding" in fit.attrs else "no column"
+    seasonal = float(fit["seasonal_error"]) if "seasonal_error" in fit.data_vars else np.nan
+    if np.isnan(seasonal):
+        return {"held-out error": f"{errors[count]:.4g}{margin}{units}, against {errors[0]:.4g} with {null}"}
+    return {
+        "held-out error": f"{errors[count]:.4g}{margin}{units}, against {errors[0]:.4g} with {null} "
+        f"and {seasonal:.4g} with the monthly means",
+        "seasonal cycle": 'explains much, so the picks chase it. Pass adjust="time.month" to pick for the anomalies',
+    }
+
+
+def _target_facts(fitted: Fitted) -> dict[str, str]:
+    if (is_target := target_mask(fitted)) is not None:
+        return {"target": f"{np.count_nonzero(is_target & ~np.isnan(fitted.center)):,} of the features"}
+    if "target_loadings" not in fitted.result:
+        return {}
+    name, size = fitted.result.attrs.get("target_name", "another object"), fitted.result.sizes["target"]
+    return {"target": f"{name}, {size:,} series" if size > 1 else name}
 
 
 def summary(fit: xr.Dataset) -> Summary:
@@ -92,9 +117,11 @@ def summary(fit: xr.Dataset) -> Summary:
     k, scaling = int(fit["k"]), describe_scaling(bool(fit["centered"]), bool(fit["standardize"]))
     n, p = fitted.n_observations("row_leverage"), np.count_nonzero(~np.isnan(fitted.center))
     share = f"{float(fit['explained_variance_ratio'].sum()):.1%} of the "
+    sites = f"{int(fit['n_columns']):,} sites with " if "column_place" in fit.data_vars else ""
     facts = {
         **_held_out_facts(fit, int(fit["n_columns"])),
-        "selected": f"{len(table):,} columns and {int(fit['n_rows']):,} rows",
+        **_target_facts(fitted),
+        "selected": f"{sites}{len(table):,} columns and {int(fit['n_rows']):,} rows",
         **({"total cost": f"{float(fit['total_cost']):.4g}"} if "total_cost" in fit.data_vars else {}),
         "data": f"{n:,} observations × {p:,} features, {scaling}",
         "k": f"{k}, which explains {share}{'variance' if fit['centered'] else 'sum of squares, means included'}",
@@ -126,42 +153,44 @@ def _from_columns(fitted: Fitted, new: NewData, weights: Array) -> Any:
     return new.project(*fitted.onto_data(weights, new.needed))
 
 
-def predict(fit: xr.Dataset, data: Any) -> xr.DataArray:
-    """Estimate every feature of new observations from the selected columns alone, by ridge regression.
+def predict(fit: xr.Dataset, data: Any, *, adjust: Any = None) -> xr.DataArray:
+    """Estimate every feature, or the `target`, of new observations from the selected columns, by ridge regression.
 
     `data` needs only the selected features. It may be what `transform` returned, or a bare array of readings
     in the order of `selected`. Where a reading is NaN, the estimate is solved again from the others. The
-    answer is in the data's units, and lazy for dask input.
+    answer is in the data's units, and lazy for dask input. `adjust` gives the covariates, if `data` lacks them.
     """
     fitted = _in_pick_order(fit)
     picks, whitening = _picks(fitted, "column"), _basis_weights(fitted)
     with running("predict"):
         if "ridge" in fitted.result:
-            return Predictor.of(fitted, picks, whitening).predict(data)
+            return Predictor.of(fitted, picks, whitening).predict(data, adjust)
         # Format 1 has no ridge, and treats gaps as its `missing` says.
         new = NewData(fitted, data, picks)
         scores = _from_columns(fitted, new, whitening)
         return in_fitted_form(fitted, new.observations, scores, fitted.by_feature("basis_loadings"))
 
 
-def score(fit: xr.Dataset, data: Any, y: Any = None) -> pd.Series:
-    """The root mean square error of `predict` on these observations, and that of the fitted mean.
+def score(fit: xr.Dataset, data: Any, y: Any = None, *, adjust: Any = None) -> pd.Series:
+    """The root mean square error of `predict` on these observations, and that of the fitted mean or covariates.
 
-    `rmse` and `null_rmse` are on the scale of `cv_error`. Gaps in `data` are left out, and `y` is not used.
+    `rmse` and `null_rmse` are on the scale of `cv_error`. Gaps in `data` are left out. `y` holds the values of a
+    `target` that is not part of the data, unless `data` has them under its name.
     """
     fitted = _in_pick_order(fit)
     with running("score"):
-        return Predictor.of(fitted, _picks(fitted, "column"), _basis_weights(fitted)).score(data)
+        return Predictor.of(fitted, _picks(fitted, "column"), _basis_weights(fitted)).score(data, y, adjust)
 
 
-def _selected_rows(fitted: Fitted, data: Any) -> tuple[Matrix, Array]:
+def _selected_rows(fitted: Fitted, data: Any, adjust: Any) -> tuple[Matrix, Array]:
     """R over the features that vary, centred and scaled, and those features' flat positions."""
     used = fitted.used_by(
         np.vstack([fitted.by_feature("basis_loadings"), fitted.by_feature("column_leverage")]).T
     )
-    new = NewData(fitted, data, used)
-    rows = Matrix(new.rows(_picks(fitted, "row")))
-    return rows.minus(np.ones(rows.shape[0]), fitted.center[used]).scaled(fitted.multiplier[used]), used
+    new = NewData(fitted, data, used, adjust=adjust)
+    places = new.places(_picks(fitted, "row"))
+    rows = Matrix(new.store.apply(Recipe(rows=places)))
+    return rows.minus(new.design[places], fitted.baseline(used).T).scaled(fitted.multiplier[used]), used
 
 
 def _over_all_features(fitted: Fitted, values: Array, used: Array) -> Array:
@@ -174,14 +203,14 @@ def _over_all_features(fitted: Fitted, values: Array, used: Array) -> Array:
     return full
 
 
-def factors(fit: xr.Dataset, data: Any) -> Factors:
+def factors(fit: xr.Dataset, data: Any, *, adjust: Any = None) -> Factors:
     """Labelled C, U and R, centred and scaled as the fit was. `data` must hold the selected rows."""
     fitted = _in_pick_order(fit)
     linking = fitted.result["U"].reset_coords(drop=True)
     with running("factors"):
-        new = NewData(fitted, data, _picks(fitted, "column"))
+        new = NewData(fitted, data, _picks(fitted, "column"), adjust=adjust)
         columns = _from_columns(fitted, new, np.eye(len(new.needed)))
-        rows, used = _selected_rows(fitted, data)
+        rows, used = _selected_rows(fitted, data, adjust)
         rows_values = _over_all_features(fitted, rows.to_dense(), used)
     column_axis, row_axis = (
         Axis((str(dim),), (linking.sizes[dim],), {str(dim): linking[dim].variable}, {})
@@ -194,20 +223,20 @@ def factors(fit: xr.Dataset, data: Any) -> Factors:
     )
 
 
-def reconstruct(fit: xr.Dataset, data: Any) -> Any:
+def reconstruct(fit: xr.Dataset, data: Any, *, adjust: Any = None) -> Any:
     """C U R, in the form, order and units of `data`, which must hold the selected rows. Lazy for dask input.
 
     For observations that were not fitted, use `predict`.
     """
     fitted = _in_pick_order(fit)
     with running("reconstruct"):
-        new = NewData(fitted, data, _picks(fitted, "column"), whole=True)
+        new = NewData(fitted, data, _picks(fitted, "column"), whole=True, adjust=adjust)
         weights = _basis_weights(fitted)
         if int(fit["n_rows"]) == fitted.n_observations("row_leverage"):
             # With every row kept, U R is C⁺A, which the result holds.
             loadings = fitted.by_feature("basis_loadings")
         else:
-            rows, used = _selected_rows(fitted, data)
+            rows, used = _selected_rows(fitted, data, adjust)
             # The columns of `weights` are orthogonal, and span those of U.
             core = (weights / (weights**2).sum(axis=0)).T @ fitted.result["U"].transpose(
                 "selected_column", ...
