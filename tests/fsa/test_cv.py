@@ -10,8 +10,14 @@ from sklearn import metrics
 import xdecomp
 from tests.fsa.cases import FAMILIES, assert_same_fit, cv_fsa, fsa, on_rows, planted
 from tests.storage import MAIN_STORAGES, peak_bytes, stored
-from xdecomp.algorithms.fsa.measures import MEASURES, concordance
+from xdecomp.algorithms.fsa.families.concordance import concordance
 
+ERRORS = "deviance", "mse", "mae"
+MEASURES = dict.fromkeys(FAMILIES, ERRORS) | {
+    "binomial": (*ERRORS, "class", "auc"),
+    "multinomial": (*ERRORS, "class"),
+    "cox": ("deviance", "C"),
+}
 SIZES, FOLDS = [12, 3, 1], np.arange(300) % 4
 
 
@@ -216,7 +222,7 @@ def test_every_storage_gives_the_same_validation(storage):
         ("gaussian", {"measure": "auc"}, "measure must be one of 'mse'.*gaussian"),
         ("gaussian", {"nfolds": 1}, "nfolds must be"),
         ("gaussian", {"nfolds": 301}, "above the 300 observations"),
-        ("gaussian", {"groups": FOLDS}, "above the 4 groups"),
+        ("gaussian", {"groups": FOLDS, "nfolds": 10}, "above the 4 groups"),
         ("gaussian", {"foldid": FOLDS, "groups": FOLDS}, "both given"),
         ("gaussian", {"foldid": FOLDS * 0}, "at least two folds"),
         ("gaussian", {"s": [0, -1]}, "s must be"),

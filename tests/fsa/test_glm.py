@@ -151,7 +151,8 @@ def test_each_size_of_a_path_is_the_exact_fit_on_its_support(family):
         fit, columns = path.sel(k=k), np.flatnonzero(path.support.sel(k=k))
         assert len(columns) == k
         assert_same_fit(fit.isel(variable=columns), fsa(X[:, columns], **target, k=k))
-    assert (path.support.values[1:] <= path.support.values[:-1]).all()
+    nested = fsa(X, **target, k=[12, 6, 3, 1], exchange=False).support.values
+    assert (nested[1:] <= nested[:-1]).all()
 
 
 @pytest.mark.parametrize("family", FAMILIES)

@@ -8,7 +8,7 @@ import pytest
 import xdecomp
 from tests.data import read_dexter
 from tests.fsa.cases import support
-from xdecomp.algorithms.fsa.margins import flip_rate
+from xdecomp.algorithms.fsa.families.margins import flip_rate
 from xdecomp.datasets import make_correlated
 
 

@@ -142,6 +142,6 @@ def test_folds_share_their_reads(family):
 def test_tall_data_takes_its_late_steps_without_reading(family):
     X, target = planted(family, n=20_000, p=30)
     X[:, 10:] += X[:, [1]]
-    fit, reads = streamed_reads(lambda data: xdecomp.fsa(data, **target, k=3, mu=0, exchange=False), X, 8)
+    fit, reads = streamed_reads(lambda data: xdecomp.fsa(data, **target, k=3, mu=0), X, 8)
     assert reads < 0.1 * fit.n_iter
     assert support(fit) == PLANTED

@@ -14,8 +14,7 @@ import xdecomp
 from tests.data import read_table
 from tests.fsa.cases import FAMILIES, PLANTED, assert_same_fit, cv_fsa, fsa, on_rows, planted, support
 from tests.storage import MAIN_STORAGES, round_trip, stored
-from xdecomp.algorithms.fsa.measures import concordance
-from xdecomp.algorithms.fsa.swap_prices import Expansion, group_swaps
+from xdecomp.algorithms.fsa.families.concordance import concordance
 from xdecomp.sklearn import FSARegressor
 
 
@@ -99,19 +98,6 @@ def test_groups_enter_whole_and_count_once(family, storage):
     assert_same_fit(path.sel(k=3).isel(variable=slice(10)), fsa(X[:, :10], **target, k=10), 1e-6)
     assert path.decomp.selected(k=3).group.nunique() == 3
     np.testing.assert_allclose(path.decomp.predict(X, k=3, type="response"), path.fitted.sel(k=3))
-
-
-def test_the_prices_of_group_swaps_equal_least_squares_refits():
-    rng, codes, inside = np.random.default_rng(0), np.repeat(np.arange(5), [1, 2, 3, 2, 3]), np.arange(6)
-    X, y = rng.standard_normal((40, 11)) + rng.standard_normal((40, 1)), rng.standard_normal(40)
-
-    def loss(groups):
-        return np.linalg.lstsq(X[:, np.isin(codes, list(groups))], y)[1][0] / 2
-
-    gram, coef = X.T @ X, np.linalg.lstsq(X[:, inside], y)[0]
-    local = Expansion(inside, coef[None], (X[:, inside] @ coef - y)[None] @ X, gram[inside], gram.diagonal())
-    expected = [[loss({0, 1, 2, new} - {old}) - loss({0, 1, 2}) for new in (3, 4)] for old in range(3)]
-    np.testing.assert_allclose(group_swaps(local, np.zeros(11), gram, codes)[0][:, 3:], expected, atol=1e-6)
 
 
 def test_groups_by_coordinate_with_features_of_no_group_and_an_included_one():

@@ -106,7 +106,7 @@ def test_the_data_never_comes_to_the_host(method, move, monkeypatch):
     values, target = problem(4000, 300)
     moved, to_host = [], device.to_host
     monkeypatch.setattr(planner, "TILE_CELLS", 2**14)
-    monkeypatch.setattr("xdecomp.algorithms.fsa.design._SMALL_CELLS", 2**14)
+    monkeypatch.setattr("xdecomp.algorithms.fsa.screen.design.HELD_CELLS", 2**14)
     for module in [module for name, module in sys.modules.items() if name.startswith("xdecomp.")]:
         if vars(module).get("to_host") is to_host:
             monkeypatch.setattr(

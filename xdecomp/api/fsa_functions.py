@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from ..algorithms.fsa.margins import MARGIN_LOSSES, margin_loss
+from ..algorithms.fsa.families.margins import MARGIN_LOSSES, margin_loss
 from ..algorithms.fsa.schedule import Schedule
 from ..arguments import check_choice, check_count, check_number
 
@@ -35,7 +35,7 @@ def fsa_losses(u: Any, loss: str = "logistic", h: float = 0.1) -> Any:
     if margins.dtype.kind not in "iuf":
         raise TypeError(f"u must hold real numbers, not values of dtype {margins.dtype}.")
     with np.errstate(over="ignore"):
-        values = margin.value(margins.astype(np.float64))
+        values = margin.terms(margins.astype(np.float64))[0]
     return xr.DataArray(values, u.coords, u.dims, name=loss) if isinstance(u, xr.DataArray) else values[()]
 
 

@@ -1,11 +1,11 @@
 """One matrix interface over dense, sparse and chunked storage."""
 
 from . import planner
-from .batch import side_by_side
+from .batch import in_parallel, side_by_side, times_each
 from .blocks import Array
 from .opening import open_store
 from .products import Response
-from .sample import Sample, effective_rows, resample
+from .sample import Sample, effective_rows, resample, resample_all
 from .store import Partial, Store
 from .survey import Survey, survey
 from .view import Matrix
@@ -19,9 +19,12 @@ __all__ = [
     "Store",
     "Survey",
     "effective_rows",
+    "in_parallel",
     "open_store",
     "planner",
     "resample",
+    "resample_all",
     "side_by_side",
     "survey",
+    "times_each",
 ]

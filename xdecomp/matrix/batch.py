@@ -6,11 +6,14 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import TypeVar
 
-from ..runtime import memory_budget, report_reading
+import numpy as np
+
+from ..runtime import map_queue, memory_budget, report_reading
 from ..runtime.lockstep import in_lockstep
 from ..runtime.monitor import as_stage
 from ..runtime.options import budget_of
 from . import planner
+from .blocks import Array
 from .products import serve
 from .view import Matrix
 
@@ -43,3 +46,37 @@ def side_by_side(
             with budget_of(memory_budget() // 2):
                 outcomes += in_lockstep(wave, matrix.root.key, serve, budget, running)
     return outcomes
+
+
+def in_parallel(
+    function: Callable[[Item], Outcome], items: Sequence[Item], matrix: Matrix, state_bytes: float
+) -> list[Outcome]:
+    """The same for calls that seldom pass over `matrix`. In memory they share nothing, and each core takes the next."""
+    if len(items) > 1 and planner.reads_are_costly(matrix):
+        return side_by_side(function, items, matrix, state_bytes)
+    calls = as_stage([partial(function, item) for item in items])
+    return map_queue(lambda call: call(), calls, planner.fits_in_room(matrix, state_bytes))
+
+
+def times_each(views: Sequence[Matrix], operands: Sequence[Array]) -> list[Array]:
+    """``[rows @ view.T]``, as one product for all the views that differ only in their scaling and correction."""
+    groups: dict[tuple[int, ...], list[int]] = {}
+    for number, view in enumerate(views):
+        groups.setdefault((id(view.root), view.row_axis, id(view.rows), id(view.columns)), []).append(number)
+    outcomes = {}
+    for numbers in groups.values():
+        first = views[numbers[0]]
+        stacked = np.empty((len(numbers), *operands[numbers[0]].shape))
+        for number, own in zip(numbers, stacked, strict=True):
+            scale = views[number].column_scale
+            np.multiply(operands[number], 1 if scale is None else scale, out=own)
+        stored = Matrix(first.root, first.row_axis, first.rows, first.columns)
+        products = np.ascontiguousarray((stored @ stacked.reshape(-1, first.shape[1]).T).T)
+        for number, own in zip(numbers, products.reshape(*stacked.shape[:-1], -1), strict=True):
+            view = views[number]
+            if view.row_scale is not None:
+                own *= view.row_scale
+            if view.left is not None and view.right is not None:
+                own -= np.dot(np.dot(operands[number], view.right), view.left.T)
+            outcomes[number] = own
+    return [outcomes[number] for number in range(len(views))]

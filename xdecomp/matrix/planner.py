@@ -160,8 +160,7 @@ def fits_at_once(matrix: View, count: int, state_bytes: float) -> tuple[int, int
     elif store.in_memory and is_small(store):
         room = 0
     elif store.in_memory and store.n_values <= 4 * TILE_CELLS:
-        # Steps on data that fits a cache are so short that a second fit would only queue for the interpreter.
-        room, threads = min(room, 256 * TILE_CELLS), 1
+        room = min(room, 256 * TILE_CELLS)
     elif store.in_memory:
         # They hold a part of the data's own size, or what a few folds need.
         room = min(room, max(COPY_SHARE * store.nbytes, 96 * TILE_CELLS))
@@ -169,6 +168,27 @@ def fits_at_once(matrix: View, count: int, state_bytes: float) -> tuple[int, int
         # Even one fit overruns its half of the budget, so small ones might as well share their reads.
         room = 128 * TILE_CELLS
     return math.ceil(count / math.ceil(count / max(room // state_bytes, 1))), threads
+
+
+def fits_in_room(matrix: View, state_bytes: float) -> int:
+    """How many fits in memory may each hold this much: a part of the data's own size, or what a few folds need."""
+    room = min(memory_budget() / 2, max(COPY_SHARE * matrix.store.nbytes, 192 * TILE_CELLS))
+    return max(int(room // max(state_bytes, 1)), 1)
+
+
+def fits_in_one_product(matrix: View, count: int, state_bytes: float) -> int:
+    """How many of these fits stack their operands on one thread, in even waves. Filled gaps differ between them."""
+    if reads_are_costly(matrix) or matrix.store.recipe.fill is not None:
+        return 1
+    return math.ceil(count / math.ceil(count / fits_in_room(matrix, state_bytes)))
+
+
+def copied_bytes(matrix: View, columns: int, held_cells: int) -> float:
+    """What a fit holds of so many columns. Of a lazy source it takes only what its share of the budget allows."""
+    cells = matrix.shape[0] * columns
+    if reads_are_costly(matrix):
+        return 8 * cells * (cells <= held_cells)
+    return 8 * cells if cells <= held_cells else matrix.store.nbytes * columns / matrix.shape[1]
 
 
 def reads_are_costly(matrix: View) -> bool:

@@ -165,6 +165,25 @@ def resample(
     )
 
 
+def resample_all(
+    matrix: Matrix, weights_list: Sequence[Array], *, center: bool, standardize: bool
+) -> list[Sample]:
+    """`resample` for each set of weights. Plain stored columns give all their moments in one product."""
+    view = uncentred(matrix)[0]
+    moments: Sequence[Moments | None] = [None] * len(weights_list)
+    if weights_list and _is_plain(view) and not has_gaps(matrix) and design_of(matrix) is None:
+        weights = np.array([own * (np.count_nonzero(own) / own.sum()) for own in weights_list])
+        sums, squares = (
+            np.ascontiguousarray(part.T) for part in replace(view, column_scale=None).moments(weights.T)
+        )
+        totals = map(DesignSums, sums[:, :, None], squares)
+        moments = [_moments_from(own, view.store, row) for own, row in zip(totals, weights, strict=True)]
+    return [
+        resample(matrix, weights, center=center, standardize=standardize, moments=own)
+        for weights, own in zip(weights_list, moments, strict=True)
+    ]
+
+
 def _stored_moments(
     view: Matrix, design: Array | None, weights: Array, moments: Moments | None
 ) -> tuple[Matrix, Array, Moments, Array]:

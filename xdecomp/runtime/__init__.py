@@ -15,7 +15,7 @@ from .monitor import (
 from .notices import ConvergenceWarning, collect_warnings, warn, warn_not_converged
 from .options import check_fits, format_bytes, memory_budget, parse_size, set_options
 from .reuse import Reuse, reusable
-from .threads import blas_threads, limited, map_threads, thread_count
+from .threads import blas_threads, limited, map_queue, map_threads, thread_count
 
 __all__ = [
     "Callback",
@@ -31,6 +31,7 @@ __all__ = [
     "has_callback",
     "limited",
     "machine_memory",
+    "map_queue",
     "map_threads",
     "memory_budget",
     "on_finish",

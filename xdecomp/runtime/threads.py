@@ -136,3 +136,26 @@ def map_threads(function: Callable[[Item], Outcome], items: Sequence[Item]) -> l
             stop.set()
             for task in others:
                 task.wait()
+
+
+def map_queue(
+    function: Callable[[Item], Outcome], items: Sequence[Item], most: int = MOST_THREADS
+) -> list[Outcome]:
+    """``[function(item) for item in items]``. Up to so many threads each take the next item when they are free."""
+    count = min(thread_count(), len(items), most)
+    if count < 2:
+        return [function(item) for item in items]
+    # A list's iterator gives each item to one thread, and ends for all of them once the list is emptied.
+    numbers, outcomes, share = list(range(len(items))), {}, thread_count() // count
+    waiting = iter(numbers)
+
+    def work(_: int) -> None:
+        try:
+            with limited(share, memory_budget()):
+                for number in waiting:
+                    outcomes[number] = function(items[number])
+        finally:
+            numbers.clear()
+
+    map_threads(work, range(count))
+    return [outcomes[number] for number in range(len(items))]

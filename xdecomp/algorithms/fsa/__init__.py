@@ -1,8 +1,8 @@
-"""Feature Selection with Annealing (Barbu, She, Ding and Gramajo 2017).
+"""Feature Selection with Annealing (Barbu, She, Ding and Gramajo 2017), in three parts.
 
-The paper's algorithm is `anneal.Annealer.run`, on a `schedule`. `selection` adds our steps around it: the
-`exchange` of features, and shortcuts for large data. `refit` solves each support exactly, under a `ridge` that
-can be chosen from the data. All of that is written for one fit; `problem.Task.each` runs many as a batch.
+`families` holds the losses. The `screen` takes the paper's steps over all the features, down to a pool of a few
+hundred. The `core` anneals and exchanges within that pool. `selection` joins them, at every size of data; `path`
+adds the final fits and their `ridge`, and `crossval` chooses the size.
 
 Coefficients have the design's columns on their last axis, and values for each row have the rows there.
 """

@@ -9,7 +9,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import replace
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
@@ -18,17 +18,13 @@ from scipy.special import chdtri, expit
 from ...linalg.selection import largest
 from ...matrix import Array
 from ...validation import variance_inflation
-from .cox import Cox
-from .exchange import Exchange
-from .losses import Multinomial
-from .objective import Quadratic, shared_curvature
+from .core.exchange import Exchange
+from .core.newton import Solution, with_predictors
 from .posterior import Sampler, within_rate
-from .problem import Problem
-from .refit import refit
+from .refit import holding, refit
 from .saddlepoint import calibrated_ratio
-from .selection import Selection, Support
-from .solve import Solution
-from .swap_prices import Expansion, feature_swaps
+from .screen.problem import Problem, Task
+from .selection import Selection, Support, select
 
 # The sizes are tried up to this, and then up to three times as many, for as long as the choice is near the top.
 _FIRST_LIMIT = 30
@@ -42,42 +38,44 @@ _PRECISION = 0.5
 class Discovery:
     """`size` is the size chosen, at most `most`. `time` and `groups` tie rows together, as codes."""
 
-    def __init__(
-        self, problem: Problem, fdr: float, most: int, time: Array | None, groups: Array | None
-    ) -> None:
+    def __init__(self, task: Task, fdr: float, most: int, time: Array | None, groups: Array | None) -> None:
+        problem = Problem(task)
         self.problem, self.fdr, self.time, self.groups = problem, fdr, time, groups
         self.n_kept = problem.base.model.columns.size
-        self.n_candidates = problem.whole.columns.size - self.n_kept
+        self.n_candidates = problem.size - self.n_kept
         # A slow series has few independent values, and as many slow features would reproduce it by chance.
-        independent = problem.loss.count / self._inflation(problem.base)
+        independent = problem.family.count / self._inflation(problem.base)
         self.most = most = min(most, self.n_kept + math.ceil(independent / 2))
         limit = min(self.n_kept + _FIRST_LIMIT, most)
         while True:
             sizes = list(range(limit, self.n_kept - 1, -1))
-            supports = Selection(problem, problem.settings.s or 0).path(sizes)
-            self.fits = self._refit(supports)[::-1]
+            begin = partial(Selection, sizes=sizes, s=task.settings.s or 0)
+            (supports,) = select(task, [None], begin, lambda selection: selection.supports)
+            self.fits = self._refit([supports[size] for size in sizes[::-1]])
             self.size = self.n_kept + self._n_discoveries()
             if limit == most or 3 * (self.size - self.n_kept) < 2 * (limit - self.n_kept):
                 break
             limit = min(3 * limit, most)
 
     def _refit(self, supports: list[Support]) -> list[Solution]:
-        precision = _PRECISION if self.problem.loss.least_dispersion is None else 0
-        return refit(self.problem, supports, [0] * len(supports), precision)
+        precision = _PRECISION if self.problem.family.least_dispersion is None else 0
+        source = holding(self.problem.whole, supports)
+        with np.errstate(over="ignore", invalid="ignore"):
+            return with_predictors(source, refit(source, supports, [0] * len(supports), precision))
 
     def _inflation(self, fit: Solution) -> float:
         """What a feature gains by chance grows with the dependence between the rows of what is left to explain."""
-        return variance_inflation(self.problem.loss.residuals(fit.eta), self.time, self.groups)
+        return variance_inflation(self.problem.family.residuals(fit.eta), self.time, self.groups)
 
     def _gain(self, narrow: Solution, wide: Solution) -> tuple[float, int]:
         """The χ² by which one fit beats another that lies within it, and its degrees of freedom."""
-        loss, width = self.problem.loss, wide.model.coef.shape[-1]
-        responses = math.prod(loss.responses) - isinstance(loss, Multinomial)
+        loss, width = self.problem.family, wide.model.coef.shape[-1]
+        responses = math.prod(loss.responses) - loss.couples_responses
         freedom = max(width - narrow.model.coef.shape[-1], 1) * responses
         if loss.least_dispersion is not None:
             return calibrated_ratio(loss, narrow.eta, wide.eta, width, self._inflation(narrow)), freedom
         # The prior does not restrain covariates, so each uses up an observation, or an event.
-        count = loss.count * (loss.y[1] @ loss.weights if isinstance(loss, Cox) else 1)
+        count = loss.count * (loss.informative @ loss.weights)
         left = max(1 - (self.fits[0].model.coef.shape[-1] - 1) / count, 0)
         return left * loss.likelihood_ratio(narrow.value, wide.value, width, self._inflation(narrow)), freedom
 
@@ -98,7 +96,7 @@ class Discovery:
         if self.size == self.n_kept:
             return support, probability
         sampler = self._sampler(fit, count + np.flatnonzero(frequency))
-        features, codes = sampler.columns.positions[count:] - count, sampler.columns.codes
+        features, codes = sampler.columns.positions[count:] - count, sampler.groups
         start = np.unique(codes[np.isin(features + count, fit.model.columns.positions) & ~kept[features]])
         rng = np.random.default_rng(self.problem.settings.random_state)
         chances = sampler.probabilities(start, self.n_candidates, rng)
@@ -124,7 +122,7 @@ class Discovery:
             return np.empty(0)
         everything = np.union1d(self.fits[0].model.columns.positions, np.concatenate(members))
         supports = [
-            Support(positions, np.zeros((*self.problem.loss.responses, len(positions))))
+            Support(positions, np.zeros((*self.problem.family.responses, len(positions))))
             for positions in (everything, *(np.setdiff1d(everything, own) for own in members))
         ]
         full, *others = self._refit(supports)
@@ -134,21 +132,22 @@ class Discovery:
 
     def _sampler(self, fit: Solution, seen: Array) -> Sampler:
         """Over the features that could take a place."""
-        loss, exchange = self.problem.loss.smooth(), Exchange(0, self.n_candidates)
-        whole, model = self.problem.whole.with_loss(loss), exchange.solve(fit.model.with_loss(loss)).model
-        positions = np.union1d(seen, self.fits[-1].model.columns.positions)
-        if model.is_small and model.columns.groups is None:
+        loss, whole = self.problem.family, self.problem.whole
+        model = Exchange(0, self.n_candidates).solve(fit.model).model
+        positions = np.unique(
+            np.concatenate([seen, model.columns.positions, self.fits[-1].model.columns.positions])
+        )
+        if whole.columns.size == whole.width - whole.columns.n_fixed and model.width <= 100:
             # Close substitutes that no subsample happened to select.
-            prices = feature_swaps(Expansion.of(whole, model), np.zeros(whole.coef.shape[-1]), None)[0]
-            positions = np.union1d(positions, whole.columns.positions[largest(-prices, 4).any(axis=0)])
-        pool = whole.take(np.flatnonzero(np.isin(whole.columns.positions, positions)))
-        pool = pool.starting_at(model.columns.positions, model.coef)
-        if not isinstance(objective := pool.objective, Quadratic):
-            pool = replace(
-                pool, objective=Quadratic.at_point(objective, objective.at(pool.coef, shared_curvature))
+            values = model.objective.predict(np.eye(model.width)[whole.columns.n_fixed :])
+            likeness = np.abs(self.problem.design.products(values * loss.weights)[0])
+            positions = np.union1d(
+                positions,
+                np.intersect1d(np.flatnonzero(largest(likeness, 5).any(axis=0)), self.problem.usable),
             )
+        pool = whole.on(positions).starting_at(model).expanded()
         value = max(loss.value(fit.eta), 1e-12 * loss.null_value)
         unit = loss.dispersion(value, model.coef.shape[-1]) * self._inflation(fit) / loss.count
         base = self.fits[0]
-        change = pool.coef - pool.starting_at(base.model.columns.positions, base.model.coef).coef
+        change = pool.coef - pool.starting_at(base.model).coef
         return Sampler(pool, unit, change, 2 * (loss.value(base.eta) - value) / unit)

@@ -9,13 +9,13 @@ from __future__ import annotations
 from functools import cache
 
 import numpy as np
+from scipy.special import softmax
 
 from ...linalg.selection import best_first
 from ...matrix import Array
-from .hessian import contrasts
-from .losses import softmax
-from .model import Model
-from .objective import Quadratic
+from .core.hessian import contrasts
+from .core.model import Model
+from .core.objective import Quadratic
 
 # Each step averages over all the candidates, so this many settle a probability to a few hundredths.
 _STEPS, _FEWEST_SWEEPS = 2000, 5
@@ -30,6 +30,7 @@ class Sampler:
     def __init__(self, pool: Model, unit: float, change: Array, evidence: float) -> None:
         objective, self.columns = pool.objective, pool.columns
         assert isinstance(objective, Quadratic)
+        self.groups = np.unique(self.columns.codes[self.columns.n_fixed :], return_inverse=True)[1]
         moments, coef, change = np.atleast_2d(objective.moments / unit, pool.coef, change)
         if objective.classes is not None:
             values, vectors = contrasts(objective.classes)
@@ -54,11 +55,11 @@ class Sampler:
             np.where(self.columns.always_kept, 1e-9, 1) / variance,
         )
         self.hessian = objective.gram / unit + stiffening + np.diag(prior)
-        self.variance, self.codes = variance, np.append(np.full(self.columns.n_fixed, -1), self.columns.codes)
+        self.variance, self.codes = variance, np.append(np.full(self.columns.n_fixed, -1), self.groups)
         # Groups of one size are handled together, as stacks of their columns.
         sizes, members = (
-            np.bincount(self.columns.codes),
-            self.columns.n_fixed + self.columns.codes.argsort(kind="stable"),
+            np.bincount(self.groups),
+            self.columns.n_fixed + self.groups.argsort(kind="stable"),
         )
         firsts = sizes.cumsum() - sizes
         self.stacks = [members[firsts[sizes == size, None] + np.arange(size)] for size in np.unique(sizes)]
@@ -78,7 +79,7 @@ class Sampler:
             own = (coef * gradient[stack]).sum(axis=(1, 2)) - len(self.moments) * np.linalg.slogdet(
                 self.variance * given
             )[1]
-            if (signs := self.columns.signs) is not None:
+            if (signs := self.columns.signs).any():
                 own[(coef * signs[stack, None] < 0).all(axis=(1, 2))] = -np.inf
             factors[self.codes[stack[:, 0]]] = own / 2
         return factors
@@ -88,9 +89,7 @@ class Sampler:
         spare = len(start) // 3 + 1
         log_odds = np.log(len(start) / spare / max(n_candidates - len(start), 1))
         # An order of the data's own, so that the draws do not depend on that of the features.
-        order = best_first(
-            np.bincount(self.columns.codes, (self.moments**2).sum(axis=0)[self.columns.n_fixed :])
-        )
+        order = best_first(np.bincount(self.groups, (self.moments**2).sum(axis=0)[self.columns.n_fixed :]))
         slots = np.append(order[np.isin(order, start)], np.full(spare, -1))
         total, sweeps = np.zeros(len(order)), max(min(_STEPS // len(slots), 200), _FEWEST_SWEEPS)
 

@@ -2,50 +2,29 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from ...matrix import Array
-from .losses import Gaussian
-from .objective import padded
-from .problem import Problem
+from .core.model import Model
+from .core.newton import Solution, solve_or_regularize
 from .selection import Support
-from .solve import Solution, solve_or_regularize
+
+
+def holding(source: Model, supports: Iterable[Support]) -> Model:
+    """The source on the columns that any of these supports has."""
+    return source.on(np.unique(np.concatenate([support.positions for support in supports]))).condensed()
 
 
 def refit(
-    problem: Problem,
-    supports: Sequence[Support],
-    ridges: Sequence[float],
-    precision: float = 0.0,
-    starts: Sequence[Array] | None = None,
+    source: Model, supports: Sequence[Support], ridges: Sequence[float], precision: float = 0.0
 ) -> list[Solution]:
-    """Each support, the largest first, with its own ridge, and under a normal prior of this precision.
-
-    They share their reads, and each has its predictor. `starts` are coefficients nearer than the supports' own.
-    """
-    whole = problem.whole
-    largest = whole.take(whole.index_of(supports[0].positions))
-    is_least_squares = isinstance(problem.loss, Gaussian)
-    largest = largest.local() if is_least_squares else largest
+    """Each support with its own ridge, and under a normal prior of this precision. They share their reads."""
 
     def finish(number: int) -> Solution:
         positions, coef, _ = supports[number]
-        model = largest.take(largest.index_of(positions))
-        coef, signs = starts[number] if starts else problem.unadjusted(positions, coef), model.columns.signs
-        model = replace(model, coef=coef if signs is None else coef * (coef * signs >= 0))
+        model = source.on(positions)
+        model = model.with_coef(coef * (coef * model.columns.signs >= 0))
         return solve_or_regularize(model, model.ridge(ridges[number], precision))
 
-    if not is_least_squares:
-        return largest.objective.exact.design.each(finish, range(len(supports)))
-    solutions = [finish(number) for number in range(len(supports))]
-    coef = [
-        padded(s.model.coef, largest.index_of(s.model.columns.positions), largest.coef.shape[-1])
-        for s in solutions
-    ]
-    return [
-        replace(s, eta=eta)
-        for s, eta in zip(solutions, largest.objective.predict(np.array(coef)), strict=True)
-    ]
+    return source.each(finish, range(len(supports)))

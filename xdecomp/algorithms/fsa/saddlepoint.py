@@ -11,7 +11,7 @@ import numpy as np
 from scipy.special import logsumexp
 
 from ...matrix import Array
-from .losses import Loss, Poisson
+from .families import Family
 
 # From each end of the sorted values. The most extreme stay single, and the others are pooled ever more widely.
 _BINS = 48
@@ -19,44 +19,41 @@ _BINS = 48
 _OVERDISPERSED = 1.5
 
 
-def calibrated_ratio(loss: Loss, before: Array, after: Array, n_coef: int, inflation: float = 1.0) -> float:
-    """`Loss.likelihood_ratio` between two predictors, for as much of the gain as the residuals' tails allow.
+def calibrated_ratio(
+    family: Family, before: Array, after: Array, n_coef: int, inflation: float = 1.0
+) -> float:
+    """`Family.likelihood_ratio` between two predictors, for as much of the gain as the residuals' tails allow.
 
     It is for the losses whose dispersion is estimated. Labels, and the order of events, have no tails to allow for.
     """
-    start, end = loss.value(before), loss.value(after)
-    plain = loss.likelihood_ratio(start, end, n_coef)
-    if plain > 1 and not _follows_poisson(loss, after):
-        nominal, allowed = _score_tests(loss, before, after)
+    start, end = family.value(before), family.value(after)
+    plain = family.likelihood_ratio(start, end, n_coef)
+    if plain > 1 and not _follows_poisson(family, after):
+        nominal, allowed = _score_tests(family, before, after)
         if allowed < (claimed := min(nominal, plain)):
             end = start - (start - end) * allowed / claimed
-    return loss.likelihood_ratio(start, end, n_coef, inflation)
+    return family.likelihood_ratio(start, end, n_coef, inflation)
 
 
-def _pearson_dispersion(loss: Loss, eta: Array) -> float:
+def _pearson_dispersion(family: Family, eta: Array) -> float:
     """The mean squared Pearson residual. The likelihood gives all the responses this one dispersion."""
-    return float(np.mean(loss.slope(eta) ** 2 @ (1 / (loss.curvature(eta) + 1e-300))))
+    return float(np.mean(family.slope(eta) ** 2 @ (1 / (family.curvature(eta) + 1e-300))))
 
 
-def _follows_poisson(loss: Loss, eta: Array) -> bool:
-    are_counts = isinstance(loss, Poisson) and loss.least_dispersion > 0
-    return are_counts and _pearson_dispersion(loss, eta) < _OVERDISPERSED
+def _follows_poisson(family: Family, eta: Array) -> bool:
+    return bool(family.least_dispersion) and _pearson_dispersion(family, eta) < _OVERDISPERSED
 
 
-def _score_tests(loss: Loss, before: Array, after: Array) -> tuple[float, float]:
+def _score_tests(family: Family, before: Array, after: Array) -> tuple[float, float]:
     """The χ² of the score: for normal noise, and for noise like the residuals."""
-    rows, dispersion = loss.weights > 0, _pearson_dispersion(loss, before)
-    weights, curvature = loss.weights[rows], loss.curvature(before)[rows] + 1e-300
-    change, residuals = np.atleast_2d((after - before)[..., rows], loss.residuals(before)[..., rows])
+    rows, dispersion = family.weights > 0, _pearson_dispersion(family, before)
+    weights, curvature = family.weights[rows], family.curvature(before)[rows] + 1e-300
+    change, residuals = np.atleast_2d((after - before)[..., rows], family.residuals(before)[..., rows])
     # One feature moves several responses in one direction.
     direction = np.linalg.eigh(change @ change.T)[1][:, -1]
     change, residuals = direction @ change, direction @ residuals
-    score, variance = weights @ (change * residuals), curvature / weights
-    nominal = loss.count * (score / (curvature @ change**2)) * (score / dispersion)
-    if isinstance(loss, Poisson):
-        # The negative binomial's variance: what Poisson's law leaves unexplained grows with the squared mean.
-        least = loss.least_dispersion
-        variance = variance * (least + max(dispersion - least, 0) * variance / curvature.sum())
+    score, variance = weights @ (change * residuals), family.noise_variance(before, dispersion)[rows]
+    nominal = family.count * (score / (curvature @ change**2)) * (score / dispersion)
     deviation = np.sqrt(variance + 1e-300)
     return nominal, tail_chi_square(weights * change * deviation, residuals / deviation, score)
 

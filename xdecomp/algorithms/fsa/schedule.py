@@ -11,8 +11,6 @@ from ...matrix import Array
 
 # The most for any count of steps or sizes. More would take hours, and change nothing.
 MOST_ITERATIONS = 1_000_000
-# Each step on a large design is a read. With the warm-up and the solves, this many keep a fit under 40.
-_WIDE_STEPS = 6
 
 
 @dataclass
@@ -42,14 +40,6 @@ class Schedule:
         sizes = k + ((n_features - k) * share + 1e-9).astype(np.int64)
         sizes[-1] = k
         return sizes
-
-    def shortened(self, n_features: int, k: int, narrow: int) -> Array:
-        """`sizes`, where the default schedule reaches `narrow` in a few steps that each keep the same share."""
-        sizes = self.sizes(n_features, k)
-        if self != Schedule() or np.count_nonzero(sizes > narrow) < _WIDE_STEPS:
-            return sizes
-        wide = np.geomspace(sizes[0], narrow, _WIDE_STEPS).round().astype(np.int64)
-        return np.append(wide, sizes[sizes <= narrow])
 
     def between(self, n_features: int, k: int) -> Array:
         """The way from one size of a path to the next: short and even, because it starts from a fitted model."""

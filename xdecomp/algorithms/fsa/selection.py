@@ -1,176 +1,237 @@
-"""Nested supports for a list of sizes: the paper's annealing, with our additions around it.
-
-On a large design, whose every product may be a read, there are two shortcuts. The schedule falls to a few
-hundred features in a few steps, and the steps after that run on a quadratic expansion of the loss.
-"""
+"""A support for each of some sizes: the screen down to a pool, and then the core on that pool for each size."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
-from dataclasses import replace
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from ...matrix import Array
-from .anneal import Annealer
-from .design import gram_width, small_width
-from .exchange import Exchange
-from .losses import Poisson
-from .model import Model
-from .objective import Quadratic
-from .problem import Problem
-from .solve import solve, solve_or_regularize
+from ...runtime import expect, report
+from .core.anneal import Watcher, anneal, tame_expansion
+from .core.exchange import Exchange
+from .core.model import Model
+from .core.newton import Solution
+from .screen.batches import in_batches, in_cores
+from .screen.pool import Pool, pool_size, second_look, wide_sizes
+from .screen.problem import Problem, Task
+from .screen.steps import Annealer, anneal_together
 from .trace import Observer
 
-# Where the expansion is renewed, as shares of the steps. The coefficients move most at first.
-_RENEWALS = (0.06, 0.25)
+Outcome = TypeVar("Outcome")
 
 
 class Support(NamedTuple):
-    """Columns of `Problem.adjusted`, coefficients near their optimum, and how many features exchanges brought."""
+    """Columns of `Problem.whole`, coefficients near their optimum, and how many of them exchanges brought."""
 
     positions: Array
     coef: Array
     n_swaps: int = 0
 
 
+class Screened(NamedTuple):
+    """All that the core needs for more sizes: the pool of each start, and the positions that swaps may draw on."""
+
+    pools: list[Pool]
+    candidates: Array | None = None
+
+
 class Selection:
-    def __init__(self, problem: Problem, s: float, observer: Observer | None = None) -> None:
-        self.problem, self.settings, self.s = problem, problem.settings, s
-        self.observer = observer or Observer(problem)
-        self.loss = problem.loss.balanced() if self.settings.balance else problem.loss
-        self.whole = problem.adjusted[0].with_loss(self.loss)
-        self.rng = np.random.default_rng(self.settings.random_state)
-        self.exchange = Exchange(s, self.whole.columns.size)
+    """One sample's selection under the ridge `s`. `source` is a model that holds every column of the `supports`."""
 
-    def path(self, sizes: Sequence[int]) -> list[Support]:
-        """`sizes` fall. One above the number of usable features, which can happen in a fold, gives them all."""
-        base = self.problem.base.model
-        if self.loss is not base.loss:
-            base = solve_or_regularize(base.with_loss(self.loss), np.zeros(base.coef.shape[-1])).model
-        return self._descend(
-            self.whole.starting_at(base.columns.positions, base.coef), sizes, is_fitted=False
-        )
-
-    def between(self, wider: Support, narrower: Support, sizes: Sequence[int]) -> list[Support]:
-        """More sizes of a path, whose supports lie within one of its own and hold another."""
-        start = self.whole.take(self.whole.index_of(wider.positions))
-        kept = np.isin(wider.positions, narrower.positions)
-        start = replace(
-            start.starting_at(wider.positions, wider.coef), columns=replace(start.columns, always_kept=kept)
-        )
-        return self._descend(self.exchange.solve(start.local()).model, sizes, is_fitted=True)
-
-    def _descend(self, wider: Model, sizes: Sequence[int], is_fitted: bool) -> list[Support]:
-        supports = []
+    def __init__(
+        self, problem: Problem, sizes: Sequence[int], s: float, observer: Observer | None = None
+    ) -> None:
+        self.problem, self.settings, self.s, self.observer = problem, problem.settings, s, observer
+        family = problem.family.balanced() if self.settings.balance else problem.family
+        whole, self.source = problem.adjusted.with_family(family), problem.whole
+        base = whole.with_coef(whole.constant())
+        if len(problem.kept) > 1:
+            base = whole.starting_at(problem.fit_on(problem.kept, family).model)
+        second = family.second_start() if self.settings.exchange else None
+        self.starts = [base] if second is None else [base, whole.with_family(second)]
+        self.exchange, self.screened = Exchange(s, problem.size), Screened([])
+        n_kept = whole.columns.take(problem.kept).size
+        self.supports: dict[int, Support] = {}
         for size in sizes:
-            chosen, n_swaps, is_last = wider, 0, size == sizes[-1]
-            if size <= wider.columns.take(np.flatnonzero(wider.columns.always_kept)).size:
-                chosen = wider.take(np.flatnonzero(wider.columns.always_kept))
-            elif size < wider.columns.size:
-                chosen, n_swaps = self._select(wider, size, is_fitted, is_last)
-                is_fitted = True
-            elif is_last and self.observer.trace is not None:
-                self._anneal(wider, wider.columns.size, is_fitted=False, is_last=True)
-            supports.append(Support(chosen.columns.positions, chosen.coef, n_swaps))
-            wider = chosen.with_loss(self.loss)
-        return supports
+            if not n_kept < size < problem.size:
+                positions = problem.kept if size <= n_kept else problem.usable
+                self._record(size, positions, base.coef.take(positions, -1))
+        #: The sizes at which there is a choice. A trace shows the steps even where there is none.
+        self.sizes = [size for size in sizes if size not in self.supports]
+        self._steps_to = self.sizes or [problem.size] * bool(observer and observer.trace)
 
-    def _select(self, wider: Model, size: int, is_fitted: bool, is_last: bool) -> tuple[Model, int]:
-        if not self.settings.exchange:
-            return self._anneal(wider, size, is_fitted, is_last), 0
-        if is_fitted:
-            wider = wider.local()
-        on_logs = self.loss.on_log_scale() if isinstance(self.loss, Poisson) and not is_fitted else None
-        if on_logs is None:
-            annealed = self._anneal(wider, size, is_fitted, is_last)
-            # Looking for wrong labels would cost a read at every size of a large path.
-            chosen = self.exchange.run(wider, annealed, allows_flips=wider.is_small or not is_fitted)
-        else:
-            annealed, chosen = self._from_two_starts(wider, wider.with_loss(on_logs), size, is_last)
-        return chosen, len(np.setdiff1d(chosen.columns.positions, annealed.columns.positions))
+    def _record(self, size: int, positions: Array, coef: Array, n_swaps: int = 0) -> None:
+        self.supports.setdefault(size, Support(positions, self.problem.unadjusted(positions, coef), n_swaps))
 
-    def _from_two_starts(self, wider: Model, on_logs: Model, size: int, is_last: bool) -> tuple[Model, Model]:
-        """Where a few counts dwarf the rest, their logarithms rank the features better. The better end wins."""
-
-        def finish(start: Model) -> tuple[float, Model, Model]:
-            if start is wider:
-                annealed = self._anneal(wider, size, False, is_last)
-            else:
-                start = replace(start, coef=np.zeros_like(start.coef))
-                found = self.exchange.run(
-                    start, self._anneal(start, size, False, False, Observer(self.problem))
-                )
-                annealed = found.with_loss(self.loss)
-                offset = self.loss.shifted(annealed.objective.predict(annealed.coef))
-                annealed.coef[0] += (
-                    replace(self.loss, offset=offset).intercept_guess() * self.settings.intercept
-                )
-            chosen = self.exchange.run(wider, annealed)
-            return chosen.objective.exact.at(chosen.coef).value, annealed, chosen
-
-        ends = wider.objective.exact.design.each(finish, [wider, on_logs])
-        return ends[int(not ends[0][0] <= ends[1][0] * (1 + 1e-3))][1:]
-
-    def _anneal(
-        self, start: Model, size: int, is_fitted: bool, is_last: bool, observer: Observer | None = None
-    ) -> Model:
-        settings, observer, width = self.settings, observer or self.observer, start.columns.size
-        ridge = start.ridge(self.s, self._annealing_precision(start, size))
-        narrow = self._narrow_size(start, size)
-        if not is_fitted:
-            exact = small_width(start.loss.n_rows) * width // start.coef.shape[-1]
-            sizes = settings.schedule.shortened(width, size, max(narrow, exact))
-            sizes = np.append([width] * settings.nwarm, sizes)
-        else:
-            sizes = settings.schedule.between(width, size)
-            if settings.exchange and start.loss.annealing_ridge:
-                start = replace(
-                    start, coef=solve(start.with_loss(start.loss.smooth()), ridge, rough=True).model.coef
-                )
-        # Once the size is reached no step can change the selection, and the exact solve takes over.
-        needed, rest = np.split(sizes.astype(np.int64), [np.argmax(sizes == size) + 1 if size < width else 0])
-        observer.total += len(needed)
-        annealer = Annealer(start, ridge, settings, self.rng)
-        if is_fitted or 0 < settings.minibatch < start.loss.n_rows:
-            annealer.run(needed.tolist(), observer)
-        else:
-            self._run_with_expansions(annealer, needed, narrow, observer)
-        model = annealer.model()
-        observer.backoffs += annealer.length.backoffs
-        if is_last and observer.trace is not None:
-            annealer.run(rest.tolist(), observer.record)
-        return model
-
-    def _annealing_precision(self, start: Model, size: int) -> float:
+    def _ridge(self, model: Model, size: int) -> Array:
         """A wide design fits any labels, and coefficients that chase the last few rows rank features badly.
 
         So classifiers and Cox models anneal under a prior of precision ∝ k·log(1 + p/n). Exchanges undo its bias.
         """
-        loss, p = start.loss, self.whole.coef.shape[-1] - self.whole.columns.n_fixed
-        k = size * p / self.whole.columns.size
-        return 2 * loss.annealing_ridge * k * math.log1p(p / loss.count) * self.settings.exchange
+        family, p = model.family, len(self.problem.usable) - model.columns.n_fixed
+        precision = 2 * family.annealing_ridge * size * p / self.problem.size * math.log1p(p / family.count)
+        return model.ridge(self.s, precision * self.settings.exchange)
 
-    def _narrow_size(self, start: Model, size: int) -> int:
-        """The size from which the steps run on a Gram matrix."""
-        width = start.coef.shape[-1] - start.columns.n_fixed
-        columns = gram_width(start.loss.n_rows, width)
-        return max(int(columns * start.columns.size / width), size + min(size, 1000))
+    def annealers(self) -> list[tuple[Annealer, Array]]:
+        """For the screen: each start, with its schedule. Without exchanges that is the whole of the paper's."""
+        if not self._steps_to or self.screened.pools:
+            return []
+        problem, settings, size = self.problem, self.settings, self._steps_to[0]
+        if settings.exchange:
+            sizes = wide_sizes(
+                settings.schedule, problem.size, size, pool_size(problem.size, len(problem.usable), size)
+            )
+        else:
+            sizes = _until(settings.schedule.sizes(problem.size, size), size)
+        sizes, watchers = np.append(np.full(settings.nwarm, problem.size), sizes), [self.observer, None]
+        if self.observer:
+            self.observer.total += len(sizes) + len(
+                self._pool_sizes(sizes.min(initial=problem.size), self._steps_to[-1])
+            )
+        return [
+            (Annealer(start, problem.usable, problem.size, self._ridge(start, size), settings, watch), sizes)
+            for start, watch in zip(self.starts, watchers, strict=False)
+        ]
 
-    def _run_with_expansions(self, annealer: Annealer, sizes: Array, narrow: int, observer: Observer) -> None:
-        wide = np.count_nonzero(np.append(annealer.size, sizes) > narrow)
-        annealer.run(sizes[:wide].tolist(), observer)
-        # A Cox model's expansion takes two reads.
-        shares = _RENEWALS if self.loss.by_row or narrow <= small_width(self.loss.n_rows) else _RENEWALS[:1]
-        for stage in np.split(sizes[wide:], [math.ceil(share * len(sizes[wide:])) for share in shares]):
-            if len(stage):
-                self._expand(annealer)
-                annealer.run(stage.tolist(), observer)
+    def take_over(self, annealers: Sequence[Annealer]) -> None:
+        """From the screen."""
+        if annealers and self.observer:
+            self.observer.backoffs += annealers[0].backoffs
+        if annealers and self.settings.exchange:
+            self.screened = Screened([Pool(*own.survivors(), own.rate) for own in annealers])
+        elif annealers:
+            self._anneal_within(annealers[0])
 
-    def _expand(self, annealer: Annealer) -> None:
-        model = annealer.model()
-        if isinstance(model.objective, Quadratic) and model.objective.is_exact:
+    def _anneal_within(self, annealer: Annealer) -> None:
+        """The paper's path: each smaller size is annealed within the last one."""
+        schedule = self.settings.schedule
+        for size in self._steps_to:
+            if size < annealer.size:
+                anneal_together([annealer], [_until(schedule.between(annealer.size, size), size)], "path")
+            self._record(size, *annealer.survivors())
+        if self.observer and self.observer.trace:
+            annealer.watch = self.observer.record
+            anneal_together([annealer], [np.full(self.observer.steps_left, annealer.size)], "trace")
+
+    def _pool_sizes(self, pool: int, size: int) -> Array:
+        sizes = self.settings.schedule.sizes(self.problem.size, size)
+        return (
+            _until(sizes[np.count_nonzero(sizes > pool) + (pool < self.problem.size) :], size)
+            if pool > size
+            else sizes[:0]
+        )
+
+    def finish(self) -> None:
+        """The core: anneal each size in the pool, look again at all the features, and exchange."""
+        if not self.screened.pools:
             return
-        annealer.objective = model.objective.exact.local(model.coef)
+        (pools, candidates), whole = self.screened, self.starts[0]
+        expect("anneal", 0.4)
+        pool, annealed = self._anneal(whole, pools[0], self.observer)
+        others = [
+            self._exchanged(*self._anneal(*pair, None), [])
+            for pair in zip(self.starts[1:], pools[1:], strict=True)
+        ]
+        if candidates is None:
+            candidates = np.unique(np.concatenate([own.positions for own in pools]))
+            if len(candidates) < len(self.problem.usable):
+                looked = second_look(whole.with_family(pool.family), self.problem.usable, pool, annealed)
+                candidates = np.union1d(candidates, looked)
+            self.screened = Screened(pools, candidates)
+        if len(candidates) > pool.width:
+            pool = whole.with_family(pool.family).on(candidates).condensed()
+        expect("exchange", 0.6)
+        for size, before, fit in zip(
+            self.sizes, annealed, self._exchanged(pool, annealed, others), strict=False
+        ):
+            positions = fit.model.columns.positions
+            self._record(
+                size,
+                positions,
+                fit.model.coef,
+                len(positions) - np.isin(positions, before.model.columns.positions, True).sum(),
+            )
+        if self.problem.adjusted is self.problem.whole:
+            self.source = pool.with_family(self.problem.family)
+
+    def _anneal(
+        self, whole: Model, screened: Pool, observer: Observer | None
+    ) -> tuple[Model, list[Solution]]:
+        pool = whole.with_family(whole.family.smooth()).on(screened.positions, screened.coef).condensed()
+        local, last = tame_expansion(pool), self._steps_to[-1]
+
+        def run(start: Model, local: Model, size: int, sizes: Array, watch: Watcher | None) -> Model:
+            return anneal(start, local, self._ridge(start, size), sizes, screened.rate, self.settings, watch)
+
+        def reach(size: int) -> Solution:
+            model = run(
+                pool,
+                local,
+                size,
+                self._pool_sizes(pool.columns.size, size),
+                observer if size == last else None,
+            )
+            if observer and observer.trace and size == last:
+                run(model, tame_expansion(model), size, np.full(observer.steps_left, size), observer.record)
+            return self.exchange.solve(model)
+
+        return pool, pool.each(reach, self._steps_to)
+
+    def _exchanged(self, pool: Model, fits: list[Solution], others: list[list[Solution]]) -> list[Solution]:
+        def improve(number: int) -> Solution:
+            starts = [pool.on(own[number].model.columns.positions) for own in others]
+            fit = self.exchange.run(
+                pool, fits[number], [start.with_coef(start.constant()) for start in starts]
+            )
+            report("exchange", number + 1, len(fits))
+            return fit
+
+        return pool.each(improve, range(len(fits)))
+
+
+def _until(sizes: Array, size: int) -> Array:
+    """Once the size is reached no step can change the selection, and the exact solve takes over."""
+    return np.append(sizes[sizes > size], size)
+
+
+def select(
+    task: Task,
+    samples: Sequence[Array | None],
+    begin: Callable[[Problem], Selection],
+    then: Callable[[Selection], Outcome],
+) -> list[Outcome]:
+    """``then(selection)`` for each mask over the rows, where None is all of them. They share their passes."""
+
+    def finish(selection: Selection) -> Outcome:
+        with np.errstate(over="ignore", invalid="ignore"):
+            selection.finish()
+            outcome = then(selection)
+        # It may hold a copy of the pool.
+        selection.source = selection.problem.whole
+        return outcome
+
+    def run(problems: list[Problem]) -> list[Outcome]:
+        with np.errstate(over="ignore", invalid="ignore"):
+            selections = [begin(problem) for problem in problems]
+            _screen(selections)
+        expect("core", 1)
+        return in_cores(task, finish, selections)
+
+    return in_batches(task, run, samples)
+
+
+def _screen(selections: Sequence[Selection]) -> None:
+    groups = [selection.annealers() for selection in selections]
+    pairs = [pair for group in groups for pair in group]
+    expect(
+        "screen", 0.6 if len(selections) == 1 else 0.3, max((len(sizes) for _, sizes in pairs), default=None)
+    )
+    if len(selections) > 1:
+        anneal_together([annealer for annealer, _ in pairs], [sizes for _, sizes in pairs])
+    else:
+        selections[0].starts[0].each(lambda pair: anneal_together([pair[0]], [pair[1]]), pairs)
+    for selection, group in zip(selections, groups, strict=True):
+        selection.take_over([annealer for annealer, _ in group])

@@ -1,13 +1,14 @@
-"""Watching the annealing: the progress bar, the callback and the kept trace."""
+"""Watching the annealing of the fit on all the rows: the progress bar, the callback and the kept trace."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass, field
 
+import numpy as np
+
 from ...matrix import Array
 from ...runtime import has_callback, report
-from .anneal import Annealer
-from .problem import Problem
+from .screen.problem import Problem
 
 
 @dataclass(frozen=True)
@@ -20,32 +21,39 @@ class Trace:
 
 
 class Observer:
-    """`labels` identifies the matrix's columns to a callback. A fold has none, and reports only its progress."""
+    """`labels` identifies the matrix's columns to a callback. `count` steps of the `total` are done."""
 
-    def __init__(self, problem: Problem, labels: Array | None = None) -> None:
+    def __init__(self, problem: Problem, labels: Array) -> None:
         self.problem, self.labels, self.count, self.total, self.backoffs = problem, labels, 0, 0, 0
-        self.trace = Trace() if problem.settings.keep_trace and labels is not None else None
+        self.trace = Trace() if problem.settings.keep_trace else None
 
-    def __call__(self, annealer: Annealer) -> None:
+    @property
+    def steps_left(self) -> int:
+        """To the end of the schedule."""
+        settings = self.problem.settings
+        return max(settings.nwarm + settings.schedule.niter - self.count, 0)
+
+    def __call__(self, positions: Array, coef: Array, rate: float) -> None:
         self.count += 1
-        self.record(annealer)
-        if self.labels is None or not has_callback():
-            return report("fold" if self.labels is None else "anneal", self.count, self.total)
-        columns, coef = self._survivors(annealer)
-        values = {
+        self.total = max(self.total, self.count)
+        self.record(positions, coef, rate)
+        if not has_callback():
+            return report("anneal", self.count, self.total)
+        columns, values = self._restored(positions, coef)
+        size = len(np.unique(self.problem.whole.columns.codes[positions[len(positions) - len(columns) :]]))
+        own = {
             "features": self.labels[columns],
-            "coef": coef.T,
+            "coef": values.T,
             "scale": self.problem.task.features.scale[columns],
         }
-        report("anneal", self.count, self.total, size=annealer.size, eta=annealer.length.eta, **values)
+        report("anneal", self.count, self.total, size=size, eta=rate, **own)
 
-    def record(self, annealer: Annealer) -> None:
+    def record(self, positions: Array, coef: Array, rate: float) -> None:
         if self.trace is not None:
-            columns, coef = self._survivors(annealer)
+            columns, values = self._restored(positions, coef)
             self.trace.columns.append(columns)
-            self.trace.coef.append(coef)
-            self.trace.eta.append(annealer.length.eta)
+            self.trace.coef.append(values)
+            self.trace.eta.append(rate)
 
-    def _survivors(self, annealer: Annealer) -> tuple[Array, Array]:
-        positions, coef = annealer.columns.positions[annealer.alive], annealer.coef[..., annealer.alive]
+    def _restored(self, positions: Array, coef: Array) -> tuple[Array, Array]:
         return self.problem.restore(positions, self.problem.unadjusted(positions, coef))[:2]

@@ -2,21 +2,17 @@
 
 from __future__ import annotations
 
-import inspect
-from collections.abc import Mapping, Sequence
-from dataclasses import fields
-from functools import partial
+from collections.abc import Sequence
 from typing import Any
 
 import xarray as xr
 
 from ...algorithms.fsa.path import fit_path
-from ...algorithms.fsa.schedule import Schedule
-from ...algorithms.fsa.settings import Settings
-from ...arguments import check_count, gives_splits, shared_arguments
+from ...arguments import gives_splits, shared_arguments
 from ...labels import Dim, Missing, Variables
 from ...runtime import Callback, running
-from .problem import FsaProblem, Study
+from .arguments import FsaArguments
+from .problem import FsaProblem
 from .result import path_result
 
 
@@ -32,6 +28,7 @@ def fsa(
     s: float | None = None,
     cv: Any = None,
     groups: Any = None,
+    time: Any = None,
     niter: int = 500,
     mu: float = 300,
     eta: float | None = None,
@@ -74,11 +71,11 @@ def fsa(
     ----------
     y : name, list of names, labelled object or array
         The target: numbers, counts, class labels of any kind, proportions, several responses, or survival times.
-    family : {"gaussian", "binomial", "poisson", "multinomial", "mgaussian", "cox"}
+    family : {"gaussian", "binomial", "poisson", "multinomial", "mgaussian", "cox", "negbin", "ordinal"}
         The model. Of two classes, the later in sorted or categorical order is the positive one.
         A binomial `y` may also hold proportions, with the trials as `weights`.
     k : int or sequence of int, optional
-        The model size, or several, which are fitted in one pass and have nested supports. The default is
+        The model size, or several, which share their passes over the data. The default is
         `nk` sizes, evenly spaced in the logarithm, from min(features, observations / 2, 100) down to 1. In a
         Cox model the events take the place of the observations. 0 is the model with no feature.
     nk : int
@@ -90,8 +87,6 @@ def fsa(
         and each size's final fit gets the ridge that predicts held-out rows best, or 0 if it needs none.
     cv : int or scikit-learn splitter, optional
         The folds that choose the ridge. The default is 5: blocks along time, and otherwise random ones.
-    groups : name, labelled object or array, optional
-        Observations with the same value, such as a patient's or ``"time.year"``, are held out together.
     niter : int
         The length of the schedule. The size reaches k about halfway, where the exact solve takes over.
     mu : float
@@ -104,7 +99,7 @@ def fsa(
     nesterov : bool
         Take the gradient at the point that momentum leads to.
     minibatch : int
-        The rows drawn for each step; 0 is all of them. Exchanges and the exact solve use every row.
+        The rows drawn for each step over all the features; 0 is all of them. The later steps use every row.
     schedule : {"inverse", "exponential", "linear"}
         How the size falls; see `fsa_schedule`.
     perc_exp : float
@@ -137,6 +132,7 @@ def fsa(
         Give the classes equal total weight while selecting. The final coefficients use `weights` alone.
     exchange : bool
         After annealing, swap features for dropped ones where that lowers the loss by more than chance would.
+        False is the paper's algorithm, whose paths are nested.
     keep_trace : bool
         Keep the coefficients, the size and the step length after every iteration.
     event : name, labelled object or array, optional
@@ -154,66 +150,10 @@ def fsa(
         `n_iter`, the ridge `s`, and any `adjust_coef`. With `keep_trace`, also
         `coef_trace`, `size_trace` and `eta_trace` along `iteration`.
     """
-    settings = Settings(
-        s=s,
-        schedule=Schedule(niter, mu, schedule, perc_exp),
-        nwarm=nwarm,
-        eta=eta,
-        mom=mom,
-        nesterov=nesterov,
-        minibatch=minibatch,
-        adapt=adapt,
-        cap=cap,
-        standardize=standardize,
-        intercept=intercept,
-        balance=balance,
-        exchange=exchange,
-        keep_trace=keep_trace,
-        random_state=random_state,
-    )
-    study = Study(
-        data=data,
-        y=y,
-        family=family,
-        loss=loss,
-        k=k,
-        nk=nk,
-        weights=weights,
-        offset=offset,
-        adjust=adjust,
-        event=event,
-        strata=strata,
-        start=start,
-        include=include,
-        exclude=exclude,
-        feature_groups=feature_groups,
-        sign=sign,
-        groups=groups,
-        dim=dim,
-        variables=variables,
-        missing=missing,
-    )
-    check_cv(cv)
+    study = FsaArguments.of("fsa", locals())
     with running("fsa", progress, callback):
-        problem = FsaProblem(study, settings)
-        splitter = partial(problem.ridge_splits, cv)
-        path = fit_path(problem.task, family, problem.sizes, problem.positions, splitter, gives_splits(cv))
-        return path_result(problem, "fsa", path, {}, {} if settings.s is None else {"s": settings.s})
-
-
-def check_cv(cv: Any) -> None:
-    if cv is not None and not gives_splits(cv):
-        check_count("cv", cv, least=2, hint="Or pass a scikit-learn splitter.")
-
-
-def records_of(caller: str, arguments: Mapping[str, Any], foldid: Any = None) -> tuple[Study, Settings]:
-    """For a function that takes any of `fsa`'s arguments by name, with their defaults."""
-    defaults = {name: parameter.default for name, parameter in inspect.signature(fsa).parameters.items()}
-    if unknown := sorted(arguments.keys() - defaults.keys()):
-        raise TypeError(f"{caller}() got an unexpected keyword argument {unknown[0]!r}.")
-    given = {**defaults, "y": None, **arguments, "foldid": foldid}
-    given["schedule"] = Schedule(*(given[name] for name in ("niter", "mu", "schedule", "perc_exp")))
-    study, settings = (
-        {field.name: given[field.name] for field in fields(kind)} for kind in (Study, Settings)
-    )
-    return Study(**study), Settings(**settings)
+        problem, s = FsaProblem(study), study.settings.s
+        path = fit_path(
+            problem.task, problem.sizes, problem.positions, problem.ridge_splits, gives_splits(study.cv)
+        )
+        return path_result(problem, "fsa", path, {}, {} if s is None else {"s": s})

@@ -9,30 +9,26 @@ from typing import Any
 import numpy as np
 
 from ...algorithms.fsa.discovery import Discovery
-from ...algorithms.fsa.problem import Problem
-from ...algorithms.fsa.schedule import Schedule
-from ...algorithms.fsa.selection import Selection
+from ...algorithms.fsa.selection import Selection, select
 from ...matrix import Array
 from ...runtime import expect
 from ..selecting import Selecting
-from .fit import records_of
+from .arguments import FsaArguments
 from .problem import FsaProblem
 
 # With fewer of a class or of events, half of them is one.
 _FEWEST_OUTCOMES = 4
 # Halves miss too many true features to confirm them.
 _CONFIRMING_SHARE = 0.8
-# The default schedule without its long tail, which changes few supports, and so none of the discoveries.
-_SHORT_SCHEDULE = {"niter": 100, "mu": 60}
 
 
 def _open(data: Any, groups: Any, arguments: dict[str, Any]) -> FsaProblem:
     if "cv" in arguments:
         raise TypeError("cv chooses the ridge of a final fit, and stability makes none. Leave it out.")
-    problem = FsaProblem(*records_of("stability", arguments | {"data": data, "groups": groups}), n_fits=2)
+    problem = FsaProblem(FsaArguments.of("stability", arguments | {"data": data, "groups": groups}), n_fits=2)
     if problem.study.k is not None and not problem.one_size:
         raise ValueError(f"k must be one size, not {problem.study.k!r}.")
-    for what, rows in problem.targets.outcomes(problem.family).items():
+    for what, rows in problem.targets.outcomes().items():
         if (count := int(rows.sum())) < _FEWEST_OUTCOMES:
             raise ValueError(
                 f"Resampling needs at least {_FEWEST_OUTCOMES} of each outcome, but this one has only {count} of "
@@ -51,17 +47,14 @@ def selecting(data: Any, groups: Any, **arguments: Any) -> Selecting:
 
 def discoveries(data: Any, groups: Any, fdr: float, **arguments: Any) -> Selecting:
     """The same at the size that this false discovery rate allows, with the rule that confirms each feature."""
-    is_default = records_of("stability", arguments | {"data": data})[1].schedule == Schedule()
-    problem = _open(data, groups, arguments | _SHORT_SCHEDULE if is_default else arguments)
-    if not problem.task.loss.is_likelihood:
+    problem = _open(data, groups, arguments)
+    if not problem.task.family.is_likelihood:
         raise ValueError(
             "fdr needs a likelihood, which this loss is not. Use loss='logistic', or pass k alone."
         )
     sampling, columns = problem.sampling, _columns(problem)
     expect("size", 0.1)
-    (found,) = problem.task.each(
-        lambda _, own: Discovery(own, fdr, problem.sizes[0], sampling.time, sampling.groups), [None]
-    )
+    found = Discovery(problem.task, fdr, problem.sizes[0], sampling.time, sampling.groups)
 
     def confirm(frequency: Array) -> tuple[Array, Array]:
         support, probability = np.zeros(len(frequency), bool), np.zeros(len(frequency))
@@ -70,8 +63,8 @@ def discoveries(data: Any, groups: Any, fdr: float, **arguments: Any) -> Selecti
         return support, probability
 
     # Where nothing can be defended, the frequencies still show what came nearest.
-    select = partial(_supports, problem, max(found.size, min(problem.n_kept + 1, problem.sizes[0])))
-    return Selecting(problem.prepared, sampling, select, share=_CONFIRMING_SHARE, confirm=confirm)
+    supports = partial(_supports, problem, max(found.size, min(problem.n_kept + 1, problem.sizes[0])))
+    return Selecting(problem.prepared, sampling, supports, share=_CONFIRMING_SHARE, confirm=confirm)
 
 
 def _columns(problem: FsaProblem) -> Array:
@@ -91,10 +84,10 @@ def _supports(problem: FsaProblem, size: int, samples: Sequence[Array]) -> list[
 
     columns = _columns(problem)
 
-    def select(number: int, own: Problem) -> Array:
-        count, (support,) = own.whole.columns.n_fixed, Selection(own, s).path([size])
+    def mask_of(selection: Selection) -> Array:
+        count, support = selection.source.columns.n_fixed, selection.supports[size]
         mask = np.zeros((1, problem.prepared.matrix.shape[1]), bool)
         mask[0, columns[support.positions[count:] - count]] = True
         return mask
 
-    return problem.task.each(select, [None, *samples[1:]])
+    return select(problem.task, [None, *samples[1:]], lambda own: Selection(own, [size], s), mask_of)

@@ -10,11 +10,9 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from ...algorithms.fsa.cox import Cox
-from ...algorithms.fsa.families import inverse_link
-from ...algorithms.fsa.objective import padded
+from ...algorithms.fsa.core.objective import padded
 from ...algorithms.fsa.path import Path
-from ...algorithms.fsa.problem import Coefficients
+from ...algorithms.fsa.screen.problem import Coefficients
 from ...algorithms.fsa.trace import Trace
 from ...labels import Axis, target_units
 from ...labels.reading.values import label_text
@@ -47,7 +45,7 @@ def by_feature(problem: FsaProblem, values: Array, columns: Array) -> xr.Variabl
     return variable.transpose(..., "response") if dims else variable
 
 
-def _fitted(problem: FsaProblem, link: Array, models: Coefficients) -> xr.Variable:
+def _fitted(problem: FsaProblem, link: Array, models: Coefficients, own: Array | None) -> xr.Variable:
     """Observations of weight 0 took no part in the fit, but are predicted."""
     observations, given = problem.observations, problem.given
     idle = np.empty(0, np.intp) if given.weights is None else np.flatnonzero(given.weights == 0)
@@ -55,19 +53,22 @@ def _fitted(problem: FsaProblem, link: Array, models: Coefficients) -> xr.Variab
         if idle.size:
             predicted = models.intercept[..., None] + np.zeros(len(idle))
             if models.columns.size:
-                values = Matrix(problem.table.store).select(idle, problem.positions[models.columns])
-                predicted += (values @ models.coef.reshape(-1, len(models.columns)).T).T.reshape(
+                chosen = Matrix(problem.table.store).select(idle, problem.positions[models.columns])
+                predicted += (chosen @ models.coef.reshape(-1, len(models.columns)).T).T.reshape(
                     predicted.shape
                 )
             if problem.coding is not None:
                 predicted += models.covariate_coef @ _idle_covariates(problem, idle).T
-            offset = given.offset(idle, problem.targets.labels)
+            offset = given.offset(idle, problem.targets.labels if problem.response_dims else None)
             link = np.concatenate([link, predicted if offset is None else predicted + offset], axis=-1)
             observations = replace(observations, kept=np.append(observations.positions, idle))
-        has_response = problem.targets.loss.is_likelihood
-        return by_observation(
-            problem, inverse_link(problem.family, link, 1) if has_response else link, observations
-        )
+        family, values = problem.targets.family, link.reshape(len(link), -1, link.shape[-1]).mT
+        values = (
+            family.response(values, None if own is None else own[:, None]) if family.is_likelihood else values
+        ).mT
+    # One link may give the probabilities of several classes.
+    dims = problem.response_dims or ("classes",) * (values.shape[1] > 1)
+    return observations.wrap(values if dims else values[:, 0], "k", *dims, idle=np.nan).transpose(..., *dims)
 
 
 def _idle_covariates(problem: FsaProblem, idle: Array) -> Array:
@@ -81,7 +82,7 @@ def _idle_covariates(problem: FsaProblem, idle: Array) -> Array:
 
 
 def _traces(problem: FsaProblem, trace: Trace) -> tuple[dict[str, Any], dict[str, Any]]:
-    steps, features, responses = len(trace.eta), problem.features, problem.targets.loss.responses
+    steps, features, responses = len(trace.eta), problem.features, problem.targets.family.responses
     coef = np.full((steps, features.size, *responses), np.nan)
     for step, (columns, values) in enumerate(zip(trace.columns, trace.coef, strict=True)):
         coef[step, problem.positions[columns]] = values.T
@@ -94,28 +95,24 @@ def _traces(problem: FsaProblem, trace: Trace) -> tuple[dict[str, Any], dict[str
     return variables, {"iteration": np.arange(steps) + 1 - problem.settings.nwarm}
 
 
-def _baseline(problem: FsaProblem, loss: Cox, predictor: Array) -> tuple[dict[str, Any], dict[str, Any]]:
-    """Breslow's cumulative hazard at a linear predictor of 0, at each stratum's times of events."""
-    time, _, _, strata = loss.y[:, loss.risk_sets.events]
-    steps = np.split(
-        np.array([loss.log_hazards(eta) for eta in predictor]), np.flatnonzero(np.diff(strata)) + 1, 1
-    )
-    last = np.append((np.diff(time) != 0) | (np.diff(strata) != 0), True)
-    cumulative = np.hstack([np.logaddexp.accumulate(part, axis=1) for part in steps])[:, last]
-    coords: dict[str, Any] = {"baseline_time": ("baseline", time[last])}
+def _baseline(problem: FsaProblem, predictor: Array) -> tuple[dict[str, Any], dict[str, Any]]:
+    if (baseline := problem.targets.family.baseline(predictor)) is None:
+        return {}, {}
+    strata, time, cumulative = baseline
+    coords: dict[str, Any] = {"baseline_time": ("baseline", time)}
     if (labels := problem.targets.strata) is not None:
-        coords |= {"baseline_stratum": ("baseline", labels[strata[last].astype(np.intp)]), "stratum": labels}
+        coords |= {"baseline_stratum": ("baseline", labels[strata]), "stratum": labels}
     return {"baseline_log_hazard": (("k", "baseline"), cumulative)}, coords
 
 
 def _stacked(path: Path, sizes: Sequence[int]) -> tuple[Coefficients, Array]:
-    """The models in the data's units, over the largest one's columns; and which of those each has."""
+    """The models in the data's units, over the columns that any of them has; and which of those each has."""
     models = [path.fits[size].model for size in sizes]
-    largest, count = models[0], models[0].columns.n_fixed
-    places, width = [largest.index_of(model.columns.positions) for model in models], largest.coef.shape[-1]
-    coef = np.array([padded(model.coef, own, width) for model, own in zip(models, places, strict=True)])
-    support = np.array([np.isin(np.arange(count, width), own) for own in places])
-    return path.problem.restore(largest.columns.positions, coef), support
+    union = np.unique(np.concatenate([model.columns.positions for model in models]))
+    places = [union.searchsorted(model.columns.positions) for model in models]
+    coef = np.array([padded(model.coef, own, len(union)) for model, own in zip(models, places, strict=True)])
+    support = np.array([np.bincount(own, minlength=len(union)) > 0 for own in places])
+    return path.problem.restore(union, coef), support[:, models[0].columns.n_fixed :]
 
 
 def _names(problem: FsaProblem) -> dict[str, str]:
@@ -139,28 +136,35 @@ def path_result(
     problem.check(path)
     sizes, null, level = sorted(path.fits, reverse=True), path.problem.null, path.problem.level[..., None]
     fits, (models, support) = [path.fits[size] for size in sizes], _stacked(path, sizes)
-    loss, total, responses = problem.targets.loss, problem.targets.total_weight, problem.response_dims
+    family, total, responses = problem.targets.family, problem.targets.total_weight, problem.response_dims
     null_model, predictor = (
         path.problem.restore(null.model.columns.positions, null.model.coef),
         np.array([fit.eta for fit in fits]),
     )
     own: dict[str, Any] = {
-        "deviance": ("k", np.array([path.problem.loss.deviance(eta, total) for eta in predictor])),
-        "null_deviance": path.problem.loss.deviance(null.eta, total),
+        "deviance": ("k", np.array([path.problem.family.deviance(eta, total) for eta in predictor])),
+        "null_deviance": path.problem.family.deviance(null.eta, total),
     }
     predictor += level
-    labels: dict[str, Any] = {"k": np.array(sizes), "family": problem.family, "loss": problem.loss_name}
-    if isinstance(loss, Cox):
-        # The baseline is at the origin, unless that is so far from the data that exp() would overflow.
+    labels: dict[str, Any] = {"k": np.array(sizes), "family": problem.study.family, "loss": problem.loss_name}
+    if not family.has_intercept:
+        # Its own parameters speak of the origin, unless that is so far from the data that exp() would overflow.
         shift = np.where(np.abs(models.intercept) < _FARTHEST_BASELINE, models.intercept, 0)
         models, predictor = models._replace(intercept=models.intercept - shift), predictor - shift[:, None]
-        baseline, times = _baseline(problem, loss, predictor)
-        own, labels = own | baseline, labels | times
+    baseline, times = _baseline(problem, predictor)
+    own, labels, parameters = own | baseline, labels | times, None
+    if family.parameter:
+        (name, *dims), values = (
+            family.parameter,
+            np.array([family.held_at(eta).own for eta in (*predictor, null.eta)]),
+        )
+        parameters, values = values[:-1], values if dims else values[:, 0]
+        own |= {name: (("k", *dims), values[:-1]), f"null_{name}": (dims, values[-1])}
     own = {
         "coef": by_feature(problem, models.coef, models.columns),
         "intercept": (("k", *responses), models.intercept),
         "support": by_feature(problem, support, models.columns),
-        "fitted": _fitted(problem, loss.shifted(predictor), models),
+        "fitted": _fitted(problem, family.link(predictor), models, parameters),
         **own,
         "null_intercept": (responses, null_model.intercept),
         "separated": ("k", np.array([fit.unbounded for fit in fits])),
@@ -168,8 +172,8 @@ def path_result(
         "n_swaps": ("k", np.array([path.supports[size].n_swaps for size in sizes])),
         "n_iter": path.observer.count,
     }
-    attrs: dict[str, Any] = _names(problem)
-    if problem.family == "gaussian" and (units := target_units(problem.table, problem.study.y)):
+    attrs: dict[str, Any] = _names(problem) | path.splits.record
+    if family.is_quadratic and not responses and (units := target_units(problem.table, problem.study.y)):
         attrs["units"] = units
     if problem.settings.s is None:
         labels["s"] = "k", np.array([path.ridges[size] for size in sizes], float)
@@ -192,8 +196,8 @@ def path_result(
         )
     if problem.targets.labels is not None:
         labels["response" if responses else "classes"] = problem.targets.labels
-    if problem.family == "multinomial":
-        attrs["n_classes"] = loss.responses[0]
+    if family.couples_responses:
+        attrs["n_classes"] = family.responses[0]
     if path.observer.trace is not None:
         traces, iterations = _traces(problem, path.observer.trace)
         own, labels = own | traces, labels | iterations

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from ...algorithms.fsa.families import CLASSIFIERS, inverse_link
+from ...algorithms.fsa.families import FAMILIES
 from ...arguments import check_choice
 from ...matrix import Array
 from ...runtime import running
@@ -52,7 +52,9 @@ def predict(
         )
         if type == "class":
             assert labels is not None
-            values = _classes(values, labels)
+            values = _classes(
+                values if len(labels) == 2 and predictor.own() is None else predictor.response(values), labels
+            )
             coords.pop("response", None)
         elif type == "survival":
             times = _times(predictor.fit, times)
@@ -60,7 +62,9 @@ def predict(
                 values = np.exp(-np.exp(values + predictor.log_baseline(times, strata)))
             coords["survival_time" if "time" in predictor.new.observations.dims else "time"] = times
         elif type == "response":
-            values = inverse_link(predictor.family, values, 2)
+            values = predictor.response(values)
+            if labels is not None and values.shape[2] > predictor.models.coef.shape[2]:
+                coords["classes"] = labels
         return predictor.new.wrap(
             values.reshape(-1, *map(len, coords.values())), coords, type, fit.attrs.get("units")
         )
@@ -68,20 +72,21 @@ def predict(
 
 def _check_type(fit: xr.Dataset, type: Any, times: Any) -> None:
     family, loss = (str(fit[name].values.flat[0]) for name in ("family", "loss"))
+    kind = FAMILIES[family]
     if isinstance(type, str) and type in ("coefficients", "nonzero"):
         raise ValueError(f"type={type!r} is not a prediction here. Use fit.coef, or fit.decomp.selected().")
     check_choice("type", type, ("link", "response", "class", "survival"))
-    if type == "class" and (family not in CLASSIFIERS or not {"classes", "response"} & set(fit.coords)):
-        what = "proportions" if family == "binomial" else repr(family)
+    if type == "class" and (type not in kind.predictions or not {"classes", "response"} & set(fit.coords)):
+        what = "proportions" if type in kind.predictions else repr(family)
         raise ValueError(
-            f"type='class' is for binomial and multinomial fits of classes, not {what}. Use type='response'."
+            f"type='class' is for binomial, multinomial and ordinal fits of classes, not {what}. Use type='response'."
         )
-    if type == "response" and family == "binomial" and loss != "logistic":
+    if type == "response" and loss in kind.losses[1:]:
         raise ValueError(
             f"loss={loss!r} gives no probabilities. Use type='link' to rank observations or type='class' to "
             "label them, or fit with the logistic loss."
         )
-    if type == "survival" and family != "cox":
+    if type == "survival" and type not in kind.predictions:
         raise ValueError(f"type='survival' is for Cox models, not {family!r}. Use type='response'.")
     if times is not None and type != "survival":
         raise ValueError("times is only for type='survival'. Pass that too, or leave times out.")

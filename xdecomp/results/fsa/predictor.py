@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from ...algorithms.fsa.families import FAMILIES
 from ...api.fsa.targets import label_codes
 from ...labels import NewData, observation_values, offset_values
 from ...labels.fitting.folds import single_column
@@ -61,6 +62,17 @@ class Predictor:
             self._covariates(adjust), self._values(f"{prefix}adjust_coef", "covariate"), 1
         )
 
+    def own(self, prefix: str = "") -> Any:
+        """The family's own parameters, of shape (k, parameters), if it has any."""
+        if not (names := FAMILIES[self.family].parameter):
+            return None
+        dims = [dim for dim in ("k", *names[1:]) if dim in self.fit.variables[prefix + names[0]].dims]
+        values = self.models.fitted.single(prefix + names[0], *dims).transpose(*dims).values
+        return values.reshape(len(values) if "k" in dims else 1, -1)
+
+    def response(self, link: Any, prefix: str = "") -> Any:
+        return FAMILIES[self.family].response(link, self.own(prefix))
+
     def _covariates(self, adjust: Any) -> Array:
         coding, observations = Coding.from_json(self.fit.attrs["covariate_coding"]), self.new.observations
         if self.fit["covariate"].values.tolist() != coding.names:
@@ -84,13 +96,14 @@ class Predictor:
         if (offset := self.argument("offset", offset)) is None or isinstance(offset, Real):
             return offset or 0.0
         responses = self.fit["response"].values if "response" in self.fit.dims else None
+        may_be_shared = responses is not None and not FAMILIES[self.family].couples_responses
         values = observation_values(self.new.table, offset, "offset")
-        return np.atleast_2d(
-            offset_values(values, self.new.observations, responses, self.family == "mgaussian")
-        ).T[:, None]
+        return np.atleast_2d(offset_values(values, self.new.observations, responses, may_be_shared)).T[
+            :, None
+        ]
 
     def labels(self) -> Array | None:
-        if self.family == "multinomial" and self.fit.sizes.get("response") != self.fit.attrs["n_classes"]:
+        if "n_classes" in self.fit.attrs and self.fit.sizes.get("response") != self.fit.attrs["n_classes"]:
             raise ValueError("This result has lost some of its classes. Use the whole result.")
         return next(
             (np.atleast_1d(self.fit[name]) for name in ("classes", "response") if name in self.fit.coords),

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
-from ...algorithms.fsa import measures
 from ...api.fsa.targets import GivenTargets
 from ...matrix import Array
 from ...runtime import running
@@ -46,13 +46,14 @@ def score(
             [np.asarray(predictor.link(adjust, prefix)) + shift for prefix in ("", "null_")], 1
         )
         rows = _scored_rows(given, links, predictor.models.fitted.missing)
-        loss = given.on(rows, str(fit["loss"].values.flat[0]), predictor.labels(), is_new=True).loss
-        etas = links[rows].transpose(1, 2, 0).reshape(-1, *loss.responses, len(rows))
+        family = given.on(rows, str(fit["loss"].values.flat[0]), predictor.labels(), is_new=True).family
+        etas = links[rows].transpose(1, 2, 0).reshape(-1, *family.responses, len(rows))
+        owns = [None] * len(etas) if (own := predictor.own()) is None else [*own, predictor.own("null_")[0]]
         columns: dict[str, Any] = {}
         with np.errstate(over="ignore"):
-            for measure in dict.fromkeys(["deviance", *measures.measures_of(predictor.family, loss)]):
+            for measure in dict.fromkeys(["deviance", *family.measures]):
                 *columns[measure], columns[f"null_{measure}"] = (
-                    measures.score(measure, predictor.family, loss, eta) for eta in etas
+                    replace(family, own=own).score(measure, eta) for own, eta in zip(owns, etas, strict=True)
                 )
     table = pd.DataFrame(columns, pd.Index(predictor.models.sizes, name="k"))
     return table if "k" in predictor.models.dims else table.iloc[0].rename("score")

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import cache
 
 import numpy as np
 from scipy.linalg.lapack import dpotrf, dpotrs
 
-from ...linalg.rounding import DATA_ROUNDING, GRAM_ROUNDING
-from ...matrix import Array
-from .losses import Product
+from ....linalg.rounding import DATA_ROUNDING, GRAM_ROUNDING
+from ....matrix import Array
+from ..families.base import Product
 
 # A Gram matrix resolves a column to 8 digits, if the others leave this share of its variance.
 _RESOLVED_SHARE = 1e-8
@@ -21,13 +22,14 @@ def inverse(gram: Array, ridge: Array, times: Product | None = None) -> Product:
     `times` multiplies rows by `gram` through the data. With it, columns that nearly cancel, such as the start
     and the end of short intervals, keep the small difference that `gram` has lost.
     """
-    hessian = gram + np.diag(ridge)
+    hessian = gram.copy()
     diagonal = hessian.reshape(-1)[:: len(gram) + 1]
+    diagonal += ridge
     # A column with no curvature, such as an absent intercept, has no gradient either.
     diagonal[diagonal <= 0] = 1
-    factor, failed = dpotrf(hessian, clean=False)
+    factor, failed = dpotrf(hessian.T, lower=True, clean=False)
     if not failed and (factor.diagonal() ** 2 / diagonal).min() > _RESOLVED_SHARE:
-        return lambda rows: dpotrs(factor, rows.T)[0].T
+        return lambda rows: dpotrs(factor, rows.T, lower=True)[0].T
     scale = 1 / np.sqrt(diagonal)
     values, vectors = np.linalg.eigh(hessian * scale * scale[:, None])
     basis, strong = vectors.T * scale, values > (GRAM_ROUNDING if times is None else _RESOLVED_SHARE)
@@ -57,12 +59,18 @@ def contrasts(classes: Array) -> tuple[Array, Array]:
     return np.maximum(values[:-1], 1e-9), vectors.T[:-1]
 
 
+@cache
+def _pair_products(count: int) -> tuple[Array, Array]:
+    """A basis of the contrasts, and in it (eₐ − e_b)(eₐ − e_b)ᵀ for each pair, flat, as columns."""
+    basis, (first, second) = contrasts(np.eye(count))[1], np.triu_indices(count, 1)
+    differences = basis[:, first] - basis[:, second]
+    return basis, (differences[:, None] * differences).reshape(-1, len(first))
+
+
 def pair_inverse(grams: Array, ridge: Array, count: int, times: Product | None) -> Product:
-    """The same for the exact Hessian of `count` classes, from the Gram matrices of `Multinomial.pair_curvature`."""
-    first, second = np.triu_indices(count, 1)
-    basis, width = contrasts(np.eye(count))[1], len(ridge)
-    differences = (basis[:, first] - basis[:, second]).T
-    hessian = np.tensordot(differences[:, :, None] * differences[:, None], grams, (0, 0)).swapaxes(1, 2)
+    """The same for the exact Hessian of `count` classes, from the Gram matrices of `Family.pair_curvature`."""
+    (basis, products), width = _pair_products(count), len(ridge)
+    hessian = (products @ grams.reshape(len(grams), -1)).reshape(count - 1, -1, width, width).swapaxes(1, 2)
 
     def flat_times(rows: Array) -> Array:
         assert times is not None

@@ -6,8 +6,9 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import expit
 
-from ...matrix import Array
+from ....matrix import Array
 
 SVM_WIDTH = 0.1
 # In log-likelihood. Correct labels reach it by chance less than once in a thousand fits.
@@ -21,15 +22,8 @@ class Margin(ABC):
     annealing_ridge = 4.0
 
     @abstractmethod
-    def value(self, u: Array) -> Array: ...
-
-    @abstractmethod
-    def slope(self, u: Array) -> Array:
-        """The first derivative."""
-
-    @abstractmethod
-    def curvature(self, u: Array) -> Array:
-        """The second derivative, or a positive stand-in for it that keeps Newton's steps downhill."""
+    def terms(self, u: Array) -> tuple[Array, Array, Array]:
+        """The loss, its slope, and its second derivative or a positive stand-in that keeps Newton's steps downhill."""
 
     def smooth(self) -> Margin:
         """A version whose quadratic model is good enough to compare supports."""
@@ -47,15 +41,11 @@ class Logistic(Margin):
     bound = 0.25
     annealing_ridge = 0.5
 
-    def value(self, u: Array) -> Array:
-        return np.log1p(np.exp(-np.abs(u))) - np.minimum(u, 0)
-
-    def slope(self, u: Array) -> Array:
-        return -1 / (1 + np.exp(u))
-
-    def curvature(self, u: Array) -> Array:
+    def terms(self, u: Array) -> tuple[Array, Array, Array]:
         odds = np.exp(-np.abs(u))
-        return odds / (1 + odds) ** 2
+        likelier = 1 / (1 + odds)
+        rarer = odds * likelier
+        return np.log1p(odds) - np.minimum(u, 0), -np.where(u > 0, rarer, likelier), rarer * likelier
 
 
 @dataclass(frozen=True)
@@ -65,21 +55,11 @@ class NoisyLogistic(Margin):
     flips: float
     bound = 0.25
 
-    def _chances(self, u: Array) -> tuple[Array, Array]:
-        clean = 1 / (1 + np.exp(-u))
-        return self.flips + (1 - 2 * self.flips) * clean, (1 - 2 * self.flips) * clean * (1 - clean)
-
-    def value(self, u: Array) -> Array:
-        return -np.log(self._chances(u)[0])
-
-    def slope(self, u: Array) -> Array:
-        chance, slope = self._chances(u)
-        return -slope / chance
-
-    def curvature(self, u: Array) -> Array:
-        """Fisher's information."""
-        chance, slope = self._chances(u)
-        return slope * slope / (chance * (1 - chance))
+    def terms(self, u: Array) -> tuple[Array, Array, Array]:
+        """With Fisher's information."""
+        clean = expit(u)
+        chance, slope = self.flips + (1 - 2 * self.flips) * clean, (1 - 2 * self.flips) * clean * (1 - clean)
+        return -np.log(chance), -slope / chance, slope * slope / (chance * (1 - chance))
 
 
 @dataclass(frozen=True)
@@ -88,16 +68,11 @@ class Lorenz(Margin):
 
     bound = 2.0
 
-    def value(self, u: Array) -> Array:
-        return np.log1p(np.maximum(1 - u, 0) ** 2)
-
-    def slope(self, u: Array) -> Array:
+    def terms(self, u: Array) -> tuple[Array, Array, Array]:
         gap = np.maximum(1 - u, 0)
-        return -2 * gap / (1 + gap * gap)
-
-    def curvature(self, u: Array) -> Array:
-        square = (1 - u) ** 2
-        return (u < 1) * 2 * np.maximum((1 - square) / (1 + square), 0.05) / (1 + square) + 1e-8
+        square = gap * gap
+        curvature = (u < 1) * 2 * np.maximum((1 - square) / (1 + square), 0.05) / (1 + square) + 1e-8
+        return np.log1p(square), -2 * gap / (1 + square), curvature
 
 
 @dataclass(frozen=True)
@@ -107,15 +82,9 @@ class RoundedHinge(Margin):
     width: float
     bound = 0.5 / SVM_WIDTH
 
-    def value(self, u: Array) -> Array:
-        return (1 - u + np.sqrt((1 - u) ** 2 + self.width**2)) / 2
-
-    def slope(self, u: Array) -> Array:
-        return -(1 + (1 - u) / np.sqrt((1 - u) ** 2 + self.width**2)) / 2
-
-    def curvature(self, u: Array) -> Array:
-        square = (1 - u) ** 2 + self.width**2
-        return self.width**2 / 2 / (square * np.sqrt(square))
+    def terms(self, u: Array) -> tuple[Array, Array, Array]:
+        root = np.hypot(1 - u, self.width)
+        return (1 - u + root) / 2, -(1 + (1 - u) / root) / 2, (self.width / root) ** 2 / (2 * root)
 
 
 @dataclass(frozen=True)
@@ -125,16 +94,12 @@ class Hinge(Margin):
     h: float = 0.0
     bound = 0.5 / SVM_WIDTH
 
-    def value(self, u: Array) -> Array:
+    def terms(self, u: Array) -> tuple[Array, Array, Array]:
         if not self.h:
-            return np.maximum(1 - u, 0)
-        return np.where(np.abs(1 - u) <= self.h, (1 + self.h - u) ** 2 / (4 * self.h), np.maximum(1 - u, 0))
-
-    def slope(self, u: Array) -> Array:
-        return -np.clip((1 + self.h - u) / (2 * self.h), 0, 1) if self.h else -1.0 * (u < 1)
-
-    def curvature(self, u: Array) -> Array:
-        return np.maximum((np.abs(1 - u) <= self.h) / (2 * self.h), 1e-6)
+            return np.maximum(1 - u, 0), -1.0 * (u < 1), np.zeros_like(u)
+        is_round, share = np.abs(1 - u) <= self.h, np.clip((1 + self.h - u) / (2 * self.h), 0, 1)
+        losses = np.where(is_round, self.h * share**2, np.maximum(1 - u, 0))
+        return losses, -share, np.maximum(is_round / (2 * self.h), 1e-6)
 
     def smooth(self) -> Margin:
         return RoundedHinge(0.3)

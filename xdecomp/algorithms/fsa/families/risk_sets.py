@@ -10,7 +10,7 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.linalg.lapack import dtbtrs
 
-from ...matrix import Array
+from ....matrix import Array
 
 
 class RiskSets:

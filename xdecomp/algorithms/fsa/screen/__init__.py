@@ -1,0 +1,1 @@
+"""Every pass over the matrix, and every threshold on its size."""
