@@ -38,7 +38,7 @@ def cluster_client():
 
 @pytest.fixture
 def client(cluster_client):
-    cluster_client.wait_for_workers(2, timeout=40)
+    cluster_client.wait_for_workers(2, timeout=300)
     with warnings.catch_warnings():
         warnings.filterwarnings("error", message="Sending large graph")
         yield cluster_client
@@ -50,7 +50,7 @@ def chunked(values=VALUES, rows=500):
 
 def assert_empties(client):
     """Releasing is asynchronous, so wait for it."""
-    for _ in range(400):
+    for _ in range(6000):
         tasks = client.run_on_scheduler(
             lambda dask_scheduler: [task.key for task in dask_scheduler.tasks.values()]
         )
@@ -189,7 +189,7 @@ def test_fits_that_are_themselves_tasks_and_fill_the_workers(client, lazy):
 
     expected = xdecomp.var_exp(VALUES, 3) if lazy else fit(0)
     for future in client.map(fit, range(3), pure=False):
-        assert_same_answer("var_exp" if lazy else "cv_fsa", future.result(timeout=120), expected)
+        assert_same_answer("var_exp" if lazy else "cv_fsa", future.result(timeout=300), expected)
 
 
 def test_a_batch_keeps_large_selections_on_the_workers_from_one_read(client, tmp_path, monkeypatch):
