@@ -109,6 +109,7 @@ def test_bad_covariates_are_named(table, change, message):
         ({"n_nonzero": 13}, "n_nonzero=13 is more than the 12 usable"),
         ({"n_nonzero": [1, 2, 3]}, "one for each of the k=2"),
         ({"n_nonzero": [1, 2], "k": "bic"}, "n_nonzero must be one value"),
+        ({"ridge": -1}, "ridge must be"),
         ({"cv": 1}, "cv must be"),
         ({"cv": False}, "cv must be"),
         ({"cv": 4, "groups": "site"}, "cv=4 is above the 3 groups"),

@@ -2,12 +2,14 @@
 
 import numpy as np
 import pytest
+import scipy.signal
 import scipy.stats
+import xarray as xr
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import xdecomp
-from tests.data import read_table, reference
+from tests.data import data_path, read_table, reference
 from tests.gpower.textbook import assert_same_up_to_sign
 from tests.storage import MAIN_STORAGES, round_trip, stored
 from tests.supsvd import textbook
@@ -36,7 +38,7 @@ def test_agrees_with_r(number):
         if "yeast" in case["data"]
         else (aasp.loc[:, "hoessem":"notabachillerato"], aasp.loc[:, "R1":"R5"])
     )
-    fit, theirs = xdecomp.supsvd(X, Y, case["k"]), np.array(case["loadings"])
+    fit, theirs = xdecomp.supsvd(X, Y, case["k"], ridge=0), np.array(case["loadings"])
     assert float(fit.log_likelihood) >= case["log_likelihood"]
     assert float(fit.noise_variance) == pytest.approx(case["noise_variance"], rel=1e-3)
     np.testing.assert_allclose(fit.score_variance, case["score_variance"], rtol=0.01)
@@ -47,7 +49,7 @@ def test_agrees_with_r(number):
 @pytest.mark.parametrize("k", [1, 7, 17])
 def test_any_rank_on_yeast(k):
     X, Y = yeast()
-    assert_is_an_optimum(xdecomp.supsvd(X, Y, k), X, Y)
+    assert_is_an_optimum(xdecomp.supsvd(X, Y, k, ridge=0), X, Y)
 
 
 @given(
@@ -64,7 +66,7 @@ def test_reaches_the_papers_optimum(seed, n, p, q, k, effect, spread):
     Y = rng.standard_normal((n, q))
     U = effect * Y @ rng.standard_normal((q, 2)) + spread * rng.standard_normal((n, 2))
     X = U @ rng.standard_normal((2, p)) + rng.standard_normal((n, p)) + 4
-    fit = xdecomp.supsvd(X, Y + 2, k, cv=0)
+    fit = xdecomp.supsvd(X, Y + 2, k, ridge=0, cv=0)
     assert_is_an_optimum(fit, X, Y)
     V, X, Y = fit.loadings.values, centred(X), centred(Y)
     np.testing.assert_allclose(V @ V.T, np.eye(k), atol=1e-9)
@@ -94,7 +96,7 @@ def test_recovers_the_signal_as_well_as_the_right_special_case(case, rivals):
     errors = []
     for seed in range(25):
         data = make_supervised(case=case, random_state=seed)
-        fit, X, Y = data.decomp.supsvd("covariates", 2, cv=0), centred(data.X), centred(data.covariates)
+        fit, X, Y = data.decomp.supsvd("covariates", 2), centred(data.X), centred(data.covariates)
         assert fit.converged
         signal = centred(data.true_scores.values @ data.true_loadings.values)
         estimates = (
@@ -115,9 +117,11 @@ def test_bic_finds_a_planted_rank(n, p, k, case):
     data = make_supervised(n, p, n_covariates=10, k=k, case=case, noise=0.25)
     fit = data.decomp.supsvd("covariates", "bic")
     assert int(fit.k) == int(fit.bic.idxmin()) == k
+    np.testing.assert_allclose(fit.loadings, data.decomp.supsvd("covariates", k).loadings, atol=1e-3)
+    fit = data.decomp.supsvd("covariates", "bic", ridge=0, cv=0)
+    assert int(fit.k) == k
     count = p * k - k * (k + 1) / 2 + 10 * k + k + 1
     assert float(fit.bic.min()) == pytest.approx(-2 * float(fit.log_likelihood) + count * np.log(n))
-    np.testing.assert_allclose(fit.loadings, data.decomp.supsvd("covariates", k).loadings, atol=1e-3)
 
 
 @pytest.mark.parametrize("shape", [(100, 20), (100, 68), (30, 300)])
@@ -201,8 +205,10 @@ def test_the_order_and_sign_of_features_do_not_matter(seed, shape, n_nonzero, st
 def test_whole_weights_are_repeated_rows(storage, shape):
     data, repeats = make_supervised(*shape, noise=0.3), np.random.default_rng(0).integers(4, size=shape[0])
     X, Y = data.X.values, data.covariates.values
-    fit = xdecomp.supsvd(stored(X, storage), Y, 2, weights=repeats / 7, cv=0, tol=1e-13)
-    expected = xdecomp.supsvd(X.repeat(repeats, axis=0), Y.repeat(repeats, axis=0), 2, cv=0, tol=1e-13)
+    fit = xdecomp.supsvd(stored(X, storage), Y, 2, weights=repeats / 7, ridge=0, cv=0, tol=1e-13)
+    expected = xdecomp.supsvd(
+        X.repeat(repeats, axis=0), Y.repeat(repeats, axis=0), 2, ridge=0, cv=0, tol=1e-13
+    )
     for name in (
         "loadings",
         "coef",
@@ -225,3 +231,21 @@ def test_units_do_not_matter():
     other = xdecomp.supsvd(data.X.values * 1e80, data.covariates.values * units + [0, 1e6, 0, 0], 2)
     np.testing.assert_allclose(other.loadings, fit.loadings, atol=1e-7)
     np.testing.assert_allclose(other.coef * units[:, None] / 1e80, fit.coef, atol=1e-6)
+
+
+@pytest.mark.parametrize("name", ["sst_ndjfm_anom", "ostia_monthly"])
+def test_bic_names_a_few_modes_of_a_smooth_field(name):
+    field = max(xr.load_dataset(data_path(f"{name}.nc")).data_vars.values(), key=np.size)
+    assert 2 <= xdecomp.supsvd(field, np.arange(len(field)), "bic").k <= 8
+
+
+@pytest.mark.parametrize("k", [2, 6])
+def test_bic_finds_planted_modes_in_noise_that_is_shared_or_uneven(k):
+    rng = np.random.default_rng(k)
+    signal, noise = (
+        rng.standard_normal((100, k)) @ rng.standard_normal((k, 600)),
+        rng.standard_normal((100, 600)),
+    )
+    shared = scipy.signal.lfilter([0.44], [1, -0.9], noise, axis=1)
+    for own in (shared, noise * rng.uniform(0.1, 3, 600)):
+        assert xdecomp.supsvd(signal + own, rng.standard_normal(100), "bic").k == k

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -11,16 +11,17 @@ from ...linalg import Covariance
 from ...linalg.rounding import GRAM_ROUNDING
 from ...linalg.selection import best_first, leading_signs
 from ...linalg.symmetric import eigenpairs
-from ...matrix import Array, Matrix, Sample, effective_rows, planner
+from ...matrix import Array, Matrix, Sample, planner
 from ...runtime import check_fits, memory_budget
+from ...validation import Splits
+from .folds import HeldOut
 from .likelihood import posterior_weights
 from .rank import Criterion
-from .search import Optimum, basis_bytes
+from .search import ROUGH_TOL, Optimum, basis_bytes
 from .study import TYPICAL_RANK, Settings, Study
-from .validation import supervised_ratio
 
-# The training and test rows of each fold, given a number from each row's own values to deal them by.
-Splitter = Callable[[Array], Sequence[tuple[Array, Array]]]
+# The folds, given a number from each row's own values to deal them by, and the covariates whose memory counts.
+Splitter = Callable[[Array, Array], Splits]
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,13 @@ class SupervisedSvd:
     trace: Array
     converged: bool
     bic: dict[int, float]
+    splits: Splits
+
+    @property
+    def fitted_ratio(self) -> Array:
+        """`supervised_ratio` in the fitted rows."""
+        supervised = self.supervised_covariance.diagonal()
+        return supervised / np.maximum(supervised + self.score_covariance.diagonal(), np.finfo(float).tiny)
 
     @property
     def score_weights(self) -> Array:
@@ -59,10 +67,7 @@ def supervised_svd(
     splitter: Splitter | None,
     settings: Settings,
 ) -> SupervisedSvd:
-    """Fit a centred matrix, which `weighted` has times the roots of the row weights.
-
-    With no `splitter`, `supervised_ratio` is that of the fitted rows.
-    """
+    """Fit a centred matrix, which `weighted` has times the roots of the row weights."""
     p, data, dual = matrix.shape[1], matrix, None
     if _prefers_row_space(matrix, covariates.shape[1], settings):
         data, dual = _row_space(matrix)
@@ -74,29 +79,58 @@ def supervised_svd(
         return Covariance.of_gram(weighted.gram()) if by_gram else Covariance.of(weighted, 0)
 
     study = Study.of(data, covariance, p, covariates, weights, settings, splitter is not None)
-    splits = None if splitter is None else splitter(study.row_squares)
-    count = None if settings.counts is None else int(settings.counts[0])
-    variance, n = study.statistics.total / weights.sum(), effective_rows(weights)
-    criterion = Criterion(study.statistics, n, variance, study.regression.freedom, count)
+    splits = Splits() if splitter is None else splitter(study.row_squares, study.principal_covariates())
+    criterion, bic = Criterion.of(study), dict[int, float]()
 
     def affordable(k: int) -> int:
         what = f"A supervised SVD of rank {k} on {p:,} features"
         check_fits(basis_bytes(data.shape[1], k), what, "Pass a smaller k")
         return k
 
-    k, bic = settings.k, dict[int, float]()
-    if k is None:
+    if (k := settings.k) is None:
         # The BIC is compared to about 0.01, so the ranks that lose need not converge further.
-        bic = criterion.search(lambda k: settings.maximise(study.statistics, affordable(k), 0.01 / n))
+        bic = criterion.search(
+            lambda k: settings.maximise(study.statistics, affordable(k), 0.01 / criterion.n)
+        )
         k = min(bic, key=bic.__getitem__)
-    optimum = study.optimum(affordable(k))
+    study, optimum, projections, held_out = _with_best_ridge(study, affordable(k), splits)
     own = _ordered_loadings(optimum, settings)
     loadings = own if dual is None else matrix.T @ (dual @ own) if k else np.empty((p, 0))
-    signs = leading_signs(loadings.T)
+    signs, axes = leading_signs(loadings.T), optimum.estimate.loadings
     # The estimate's axes, in which Sf is diagonal, are ``loadings @ mixing``.
-    mixing = np.linalg.solve(own.T @ own, own.T @ optimum.estimate.loadings) * signs[:, None]
-    fit = _parameters(study, criterion, optimum, (loadings * signs).T + 0.0, mixing, splits)
-    return replace(fit, bic=bic and bic | {k: float(criterion.bic(k, optimum.estimate.value))})
+    mixing = np.linalg.solve(own.T @ own, own.T @ axes) * signs[:, None]
+    ratio, unpredicted = np.full(k, np.nan), np.zeros(k)
+    if held_out.folds:
+        total, predicted = held_out.variances(study.ridge, axes, mixing, projections)
+        # What E adds to a projection is no part of U. A score fainter than that is measured against it, since
+        # its own variance is too uncertain.
+        noise = optimum.estimate.noise_variance * criterion.variance * np.vecdot(mixing, mixing)
+        ratio = np.clip(predicted / np.maximum(total - noise, noise), 0, 1)
+        unpredicted = np.subtract(*held_out.variances(study.ridge, axes, np.eye(k), projections))
+    fit = _parameters(study, criterion, optimum, (loadings * signs).T + 0.0, mixing, projections, unpredicted)
+    return replace(fit, supervised_ratio=ratio, bic=bic, splits=splits)
+
+
+def _with_best_ridge(study: Study, k: int, splits: Splits) -> tuple[Study, Optimum, Array, HeldOut]:
+    """Fit under a first guess, let the folds judge every ridge on those loadings, and fit again under the best.
+
+    Also gives the data on the estimate's axes.
+    """
+    if not k:
+        return (
+            study.with_ridge(0),
+            study.optimum(0),
+            np.empty((len(study.weights), 0)),
+            HeldOut(study, Splits(), np.zeros(1), []),
+        )
+    is_final = study.settings.ridge is not None or not study.ridge or not splits
+    optimum = study.optimum(k, 0 if is_final else ROUGH_TOL)
+    projections, held_out = HeldOut.of(study, optimum, splits)
+    if (ridge := held_out.best_ridge(projections)) != study.ridge or not is_final:
+        study = study.with_ridge(ridge)
+        optimum = study.optimum(k)
+        projections = study.matrix @ optimum.estimate.loadings
+    return study, optimum, projections, held_out
 
 
 def sample_loadings(sample: Sample, covariance: Covariance, covariates: Array, settings: Settings) -> Array:
@@ -114,36 +148,39 @@ def _parameters(
     optimum: Optimum,
     loadings: Array,
     mixing: Array,
-    splits: Sequence[tuple[Array, Array]] | None,
+    projections: Array,
+    unpredicted: Array,
 ) -> SupervisedSvd:
-    """Along the estimate's axes, B regresses X V on Y, and ``E[U] = Y B + (X V − Y B) Sf / (Sf + se2)``."""
-    estimate, weights, design = optimum.estimate, study.weights, study.regression.design(study.covariates)
-    projections, sums = study.project(optimum, mixing, splits or [])
-    coef = design.T @ (projections * weights[:, None])
-    fitted, noise = design @ coef @ mixing.T, estimate.noise_variance * criterion.variance
-    supervised = (fitted.T * weights) @ fitted / weights.sum()
-    random = (mixing * estimate.score_variance * criterion.variance) @ mixing.T
-    if sums:
-        ratio = supervised_ratio(np.sum(sums, axis=0), noise * np.vecdot(mixing, mixing))
-    elif splits is None:
-        ratio = supervised.diagonal() / np.maximum((supervised + random).diagonal(), np.finfo(float).tiny)
-    else:
-        ratio = np.full(len(mixing), np.nan)
+    """Along the estimate's axes, B regresses X V on Y, and ``E[U] = Y B + (X V − Y B) Sf / (Sf + se2)``.
+
+    Sf + se2 is the variance that least squares leaves. Many covariates leave almost none, and would then overrule
+    new data, so as they grow in number the variance that is `unpredicted` in held-out rows takes its place.
+    """
+    weights, design = study.weights, study.regression.whitened(study.covariates)
+    plain = design.T @ (projections * weights[:, None])
+    coef, shares = study.regression.shrinkage(study.ridge)[:, None] * plain, weights / weights.sum()
+    residuals, noise = projections - design @ coef, optimum.estimate.noise_variance * criterion.variance
+    left = shares @ (projections - design @ plain) ** 2
+    if study.settings.ridge != 0:
+        left += min(study.first_ridge, 1) * (np.maximum(unpredicted, shares @ residuals**2) - left)
+    random = np.maximum(left - noise, 0)
+    fitted = design @ coef @ mixing.T
     # Each loading is credited with what it adds to the span of the earlier ones.
     nested = np.linalg.qr(np.linalg.inv(mixing))[0]
     return SupervisedSvd(
         loadings=loadings,
-        scores=fitted + ((projections - design @ coef) * estimate.reliability) @ mixing.T,
-        coef=study.regression.transform @ coef @ mixing.T,
-        ridge=study.regression.ridge,
+        scores=fitted + (residuals * (random / (random + noise))) @ mixing.T,
+        coef=study.regression.whitening @ coef @ mixing.T,
+        ridge=study.ridge,
         noise_variance=noise,
-        score_covariance=random,
-        supervised_covariance=supervised,
-        supervised_ratio=ratio,
+        score_covariance=(mixing * random) @ mixing.T,
+        supervised_covariance=(fitted.T * weights) @ fitted / weights.sum(),
+        supervised_ratio=np.full(len(mixing), np.nan),
         explained=np.vecdot(nested.T, nested.T @ optimum.projected),
         trace=criterion.log_likelihood(np.array(optimum.trace)),
         converged=optimum.converged,
         bic={},
+        splits=Splits(),
     )
 
 

@@ -48,7 +48,7 @@ class Likelihood:
 
     supervised: Array
     residual: Array
-    n_features: int
+    n_features: float
 
     @property
     def total(self) -> Array:

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from ...linalg import Covariance
 from ...matrix import Array
 from .likelihood import Likelihood
@@ -30,6 +32,10 @@ class Statistics:
         """The likelihood in the span of orthonormal vectors, given S times them."""
         cross, total = vectors.T @ self.cross, vectors.T @ images
         return Likelihood(cross @ cross.T, (total + total.T) / 2 - cross @ cross.T, self.n_features)
+
+    def explaining(self, products: Array) -> Statistics:
+        """With the `cross` of other covariates, from the data's products with their design."""
+        return replace(self, cross=products / np.sqrt(self.total))
 
     def restricted(self, columns: Array) -> Statistics:
         """The same likelihood, for loadings that are zero on all other features."""

@@ -1,10 +1,10 @@
-"""The passes over the data: its statistics before the search, and its projections and folds after."""
+"""The pass over the data that gives its statistics, and their optimum under any ridge."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cache, partial
+from functools import partial
 from operator import call
 from typing import Any
 
@@ -12,22 +12,24 @@ import numpy as np
 
 from ...linalg import Covariance
 from ...matrix import Array, Matrix, effective_rows, side_by_side
-from .regression import Regression, needs_ridge
-from .search import ROUGH_TOL, Optimum, basis_bytes, maximise
+from .regression import Regression
+from .search import Optimum, maximise
 from .sparse import maximise_sparse
 from .statistics import Statistics
-from .validation import Fold, matched, needs_refit
 
 # What to plan for while the BIC has not yet chosen.
 TYPICAL_RANK = 10
+# For each row. Least squares on so many adds about this share to the error of a prediction.
+_FEW_COVARIATES = 0.1
 
 
 @dataclass(frozen=True)
 class Settings:
-    """With no `k`, the BIC picks it. `counts` has one entry, or one for each component."""
+    """The BIC picks a `k` of None, and the folds a `ridge` of None. `counts` has one entry, or k."""
 
     k: int | None
     counts: Array | None
+    ridge: float | None
     max_iter: int
     tol: float
     seed: int
@@ -48,15 +50,17 @@ class Settings:
 class Study:
     """A centred matrix, whose rows have these covariates and weights.
 
-    `modes` are the principal scores, where they are needed to choose a ridge. `row_squares` deal the folds.
+    `cross` is its product with the whitened covariates, which serves every ridge. `statistics` are those under
+    `ridge`. `row_squares` deal the folds.
     """
 
     matrix: Matrix
     covariates: Array
     weights: Array
     settings: Settings
-    modes: Array | None
     regression: Regression
+    cross: Array
+    ridge: float
     statistics: Statistics
     row_squares: Array
 
@@ -71,53 +75,48 @@ class Study:
         settings: Settings,
         with_folds: bool = False,
     ) -> Study:
-        """With least squares, all of it comes from one read."""
-        k, modes, covariance = settings.k or TYPICAL_RANK, None, cache(covariance)
-        if needs_ridge(covariates.shape[1], weights):
-            modes = matrix @ covariance().leading(k, settings.seed)[1]
-        regression, rows = Regression.of(covariates, weights, modes), np.flatnonzero(weights)
-        operand = np.pad(regression.design(covariates) * weights[:, None], ((0, 0), (0, k + 2)))
+        """All of it comes from one read."""
+        k, regression, rows = (
+            settings.k or TYPICAL_RANK,
+            Regression.of(covariates, weights),
+            np.flatnonzero(weights),
+        )
+        operand = np.pad(regression.whitened(covariates) * weights[:, None], ((0, 0), (0, k + 2)))
         operand[rows, -k - 2 :] = np.random.default_rng(settings.seed).random((len(rows), k + 2)) - 0.5
         passes: list[Callable[[], Any]] = [covariance, lambda: matrix.T @ operand]
         passes.append(matrix.T.column_squares if with_folds else partial(np.empty, 0))
         held, product, row_squares = side_by_side(call, passes, matrix)
-        total = float(held.squares.sum())
-        cross, probes = np.hsplit(product / np.sqrt(total), [-k - 2])
-        statistics = Statistics(held, total, cross, probes, n_features)
-        return cls(matrix, covariates, weights, settings, modes, regression, statistics, row_squares)
+        total, (cross, probes) = float(held.squares.sum()), np.hsplit(product, [-k - 2])
+        statistics = Statistics(held, total, cross / np.sqrt(total), probes / np.sqrt(total), n_features)
+        study = cls(matrix, covariates, weights, settings, regression, cross, 0.0, statistics, row_squares)
+        return study.with_ridge(study.first_ridge if settings.ridge is None else settings.ridge)
 
-    def optimum(self, k: int) -> Optimum:
-        if (rank := (optimum := self.settings.maximise(self.statistics, k)).rank) < k:
+    @property
+    def first_ridge(self) -> float:
+        """The Bayes ridge, q / n, if the covariates explained half of each score. A few need none to start from."""
+        return max(self.covariates.shape[1] / effective_rows(self.weights) - _FEW_COVARIATES, 0)
+
+    def with_ridge(self, ridge: float) -> Study:
+        if ridge == self.ridge:
+            return self
+        shrunk = self.cross * np.sqrt(self.regression.shrinkage(ridge))
+        return replace(self, ridge=ridge, statistics=self.statistics.explaining(shrunk))
+
+    @property
+    def freedom(self) -> float:
+        return float(self.regression.shrinkage(self.ridge).sum())
+
+    def principal_covariates(self) -> Array:
+        """The standardised covariates on their principal axes, which are no more than the rows."""
+        return self.regression.whitened(self.covariates) * np.sqrt(
+            self.regression.values * self.weights.sum()
+        )
+
+    def optimum(self, k: int, least_tol: float = 0) -> Optimum:
+        if (rank := (optimum := self.settings.maximise(self.statistics, k, least_tol)).rank) < k:
             raise ValueError(
                 f"k={k} is above the rank of the centred data: nothing but rounding is left after {rank} "
                 f"component{'s' * (rank != 1)}. Pass a k of at most {rank}, or standardize=True if the features' "
                 "units differ by many orders of magnitude."
             )
         return optimum
-
-    def project(
-        self, optimum: Optimum, mixing: Array, splits: Sequence[tuple[Array, Array]]
-    ) -> tuple[Array, list[Array]]:
-        """The data on the estimate's axes, and each fold's `sums`. The projections and the folds share a read.
-
-        A fold's fit sees all of X, but only its training rows' covariates, so all folds share one covariance.
-        """
-        axes, statistics, settings = optimum.estimate.loadings, self.statistics, self.settings
-        if not axes.size:
-            return np.empty((len(self.weights), 0)), []
-        folds = (Fold.of(split, self.covariates, self.weights, self.modes) for split in splits)
-        if not needs_refit(statistics, optimum, effective_rows(self.weights), settings.counts is not None):
-            scores = (projections := self.matrix @ axes) @ mixing.T
-            return projections, [fold.sums(fold.products(scores), scores) for fold in folds]
-
-        def refitted(fold: Fold) -> tuple[Fold, Array]:
-            products = self.matrix.T @ fold.operand()
-            cross = products[:, : fold.design.shape[1] - 1] / np.sqrt(statistics.total)
-            own = settings.maximise(replace(statistics, cross=cross), len(mixing), ROUGH_TOL)
-            return fold, products.T @ matched(own.estimate.loadings, axes) @ mixing.T
-
-        passes: list[Callable[[], Any]] = [lambda: self.matrix @ axes]
-        passes += [partial(refitted, fold) for fold in folds]
-        state = basis_bytes(*axes.shape) + 3 * statistics.cross.nbytes
-        projections, *pairs = side_by_side(call, passes, self.matrix, state)
-        return projections, [fold.sums(products, projections @ mixing.T) for fold, products in pairs]

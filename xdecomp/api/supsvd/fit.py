@@ -24,6 +24,7 @@ def supsvd(
     k: int | Literal["bic"],
     *,
     n_nonzero: int | Sequence[int] | None = None,
+    ridge: float | None = None,
     weights: Any = None,
     cv: Any = None,
     groups: Any = None,
@@ -48,19 +49,21 @@ def supsvd(
     ----------
     y : str, list of str, labelled object or array
         The covariates. Labelled ones are matched to the observations by label. Text and categorical ones
-        are dummy-coded against their first level. If they number over half the observations, B gets a
-        ridge, which is chosen from the data.
+        are dummy-coded against their first level. A field, with its mask, gives one for each cell, and
+        `coef` comes back on its grid. They may outnumber the observations.
     k : int or "bic"
-        The rank, or "bic" for the one with the least Bayesian information criterion, which may be 0.
+        The rank, or "bic" for the one with the least Bayesian information criterion, which may be 0. Features
+        whose noise is shared, as in a smooth field, count as fewer.
     n_nonzero : int or sequence of int, optional
         Sparse loadings, with this many non-zeros: one value, or one for each component.
+    ridge : float, optional
+        The penalty on B, for standardised covariates and the mean squared error. By default the folds
+        choose it. 0 gives least squares, as in the paper.
     weights : str or array, optional
         The observations' weights. Only their proportions matter.
-    cv : int or scikit-learn splitter, optional
-        The folds for `supervised_ratio`. The default is 5, as contiguous blocks along time. 0 measures it
-        on the fitted rows.
-    groups : str or array, optional
-        Observations that are held out together, such as "subject" or "time.year".
+    cv : int, scikit-learn splitter or (train, test) pairs, optional
+        The folds for the ridge and for `supervised_ratio`. The default is 5, as blocks along time. 0 measures
+        the ratio on the fitted rows.
     max_iter : int
         The most steps.
     tol : float
@@ -69,7 +72,7 @@ def supsvd(
     Returns
     -------
     xarray.Dataset
-        `loadings` (V), `scores` (U), `coef` (B), `noise_variance` (of E), `score_variance` (of F),
+        `loadings` (V), `scores` (U), `coef` (B), `ridge`, `noise_variance` (of E), `score_variance` (of F),
         `supervised_ratio` (the share of each score's variance that y explains in held-out rows),
         `explained_variance_ratio`, `log_likelihood`, `log_likelihood_trace`, `converged`, `n_iter` and,
         with ``k="bic"``, `bic`. Its accessor has `summary`, `selected`, `transform`, `predict`,
@@ -87,6 +90,7 @@ def supsvd(
             y=y,
             k=k,
             n_nonzero=n_nonzero,
+            ridge=ridge,
             weights=weights,
             cv=cv,
             groups=groups,
@@ -164,4 +168,6 @@ def _result(problem: Problem, fit: SupervisedSvd) -> xr.Dataset:
         variables["bic"], coords["candidate_k"] = ("candidate_k", list(fit.bic.values())), list(fit.bic)
     if problem.grid is not None:
         variables, coords = problem.grid.spread(variables, coords, layout)
-    return prepared.result("supsvd", variables, coords, covariate_coding=coding.to_json())
+    return prepared.result(
+        "supsvd", variables, coords, covariate_coding=coding.to_json(), **fit.splits.record
+    )

@@ -10,10 +10,11 @@ import xarray as xr
 
 from ..axis import listing
 from ..reading.frame import frame_of
-from ..reading.values import units_of
+from ..reading.values import plain_values, units_of
 from ..recording.grid import Grid
 from ..table import Table
 from .targets import observation_values
+from .units import with_units
 
 
 def as_field(spec: Any, data: Any) -> Any:
@@ -56,7 +57,9 @@ def field_values(
         is_masked = is_cell & values.isna().to_numpy().all(axis=0)
         return (values.loc[:, ~is_masked] if is_masked.any() else values), None
     axis = frame_of(field).axis([name for name in field.dims if name not in observations.dims])
-    values = observation_values(table, field, argument)
+    values = observation_values(
+        table, field.drop_attrs(deep=False).copy(data=plain_values(field.data)), argument
+    )
     gaps = values.isna().to_numpy()
     is_masked = gaps.all(axis=0)
     if is_masked.all():
@@ -70,7 +73,7 @@ def field_values(
             f"{argument}.where({argument}.notnull().all({listing(observations.dims[:1])}))."
         )
     if len(axis.dims) == 1 and not is_masked.any():
-        return values, None
+        return with_units(values, field.data, field.attrs), None
     name = field.name if isinstance(field.name, str) else None
     grid = Grid(axis.keeping(~is_masked, is_masked), dim, name, units_of(field.data, field.attrs))
     return values.iloc[:, grid.axis.positions].set_axis(pd.Index(grid.labels, object), axis=1), grid

@@ -19,7 +19,7 @@ from ...matrix.opening import reshaped
 from ..axis import Axis, listing
 from ..matching.axes import match
 from ..reading.frame import Frame, frame_of
-from ..reading.values import label_text
+from ..reading.values import label_text, plain_values
 
 if TYPE_CHECKING:
     from .layout import Layout
@@ -57,7 +57,7 @@ class Grid:
             )
         source, rest = frame_of(field).axis(dims), [dim for dim in field.dims if dim not in dims]
         found = match(source, replace(self.axis, kept=None), argument, cells)[cells]
-        values = field.variable.transpose(*rest, *dims).data
+        values = plain_values(field.variable.transpose(*rest, *dims).data, self.units)
         values = reshaped(values, (*values.shape[: len(rest)], source.size))[..., found]
         flat = xr.DataArray(
             values, field.coords.to_dataset().drop_dims(dims, errors="ignore").coords, (*rest, self.dim)

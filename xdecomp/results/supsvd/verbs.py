@@ -110,11 +110,8 @@ def _expected_scores(fitted: Fitted, covariates: Array, observations: Axis) -> A
     """Y B. Where a covariate is missing it is NaN if the fit dropped such observations."""
     fit, gaps = fitted.result, np.isnan(covariates)
     # As in the data, an observation that is missing throughout comes back as NaN.
-    if fitted.missing != "drop" and (lacking := np.flatnonzero(gaps.any(axis=1) & ~gaps.all(axis=1))).size:
-        raise ValueError(
-            f"y has missing values (NaN), at {observations.describe(lacking)}. Fill them in, or fit with "
-            "missing='drop' to get NaN for those observations."
-        )
+    if fitted.missing != "drop" and (partly := gaps & ~gaps.all(axis=1, keepdims=True)).any():
+        _coding(fitted).refuse_gaps(np.where(partly, np.nan, 0), observations)
     return (covariates - fit["covariate_center"].values) @ fit["coef"].transpose(
         "covariate", "component"
     ).values
