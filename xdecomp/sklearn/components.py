@@ -142,6 +142,7 @@ class SupSVD(_Components):
     k: int | str = 1
     _: KW_ONLY
     n_nonzero: Any = None
+    ridge: float | None = None
     cv: Any = None
     standardize: bool = False
     max_iter: int = 10_000
@@ -153,11 +154,12 @@ class SupSVD(_Components):
         tags.target_tags.required = tags.target_tags.multi_output = True
         return tags
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, time: Any = None) -> Self:
         data, covariates = self._training_data(X, y, multi_output=True, ensure_min_features=2)
         options = self.get_params(deep=False) | {
             "weights": checked_weights(sample_weight),
             "groups": by_position(groups),
+            "time": by_position(time, "time"),
         }
         self._keep(supsvd(data, **self._covariates(y, covariates), **options), "loadings")
         self.coef_, self.noise_variance_ = self.result_["coef"].values, float(self.result_["noise_variance"])
