@@ -65,6 +65,8 @@ class DecompAccessor:
     reconstruct = _Verb()
     predict = _Verb()
     score = _Verb()
+    estimates = _Verb()
+    calibration = _Verb()
     effects = _Verb()
     factors = _Verb()
     optimal_stage = _Verb()

@@ -30,6 +30,7 @@ class FsaArguments:
     cv: Any = None
     groups: Any = None
     time: Any = None
+    holdout: float | None = None
     foldid: Any = None
     weights: Any = None
     offset: Any = None

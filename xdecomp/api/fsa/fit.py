@@ -29,6 +29,7 @@ def fsa(
     cv: Any = None,
     groups: Any = None,
     time: Any = None,
+    holdout: float | None = None,
     niter: int = 500,
     mu: float = 300,
     eta: float | None = None,
@@ -87,6 +88,9 @@ def fsa(
         and each size's final fit gets the ridge that predicts held-out rows best, or 0 if it needs none.
     cv : int or scikit-learn splitter, optional
         The folds that choose the ridge. The default is 5: blocks along time, and otherwise random ones.
+    holdout : float, optional
+        The share of the rows to keep from the fit, for `estimates`, `score` and `calibration`: some of each class,
+        whole `groups`, or the latest times. The result then holds their targets and selected features.
     niter : int
         The length of the schedule. The size reaches k about halfway, where the exact solve takes over.
     mu : float
@@ -137,8 +141,8 @@ def fsa(
         Keep the coefficients, the size and the step length after every iteration.
     event : name, labelled object or array, optional
         For Cox models, the status: 1 or True for an event, 0 or False for censoring.
-    strata : name, labelled object or array, optional
-        For Cox models: observations with the same value share a baseline hazard.
+    strata : name, list of names, labelled object or array, optional
+        For Cox models: observations with the same values share a baseline hazard.
     start : name, labelled object or array, optional
         For Cox models, the time of entry: a row is at risk in (start, y].
 

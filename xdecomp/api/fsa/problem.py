@@ -26,6 +26,7 @@ from ...runtime.caching import cached_property
 from ...validation import Sampling, Splits, variance_inflation
 from .arguments import FsaArguments
 from .constraints import Constraints
+from .holdout import Holdout
 from .targets import GivenTargets
 
 #: The largest size of a default path, and the most that cross-validation lets it grow to.
@@ -56,6 +57,9 @@ class FsaProblem:
             study.data, study.dim, study.variables, names_in(*specs.values(), study.time), dummy_code=True
         )
         self.given = given = GivenTargets(table, study.family, specs)
+        self.holdout = None if study.holdout is None else Holdout.of(study, table, given)
+        if self.holdout is not None:
+            given.weights = self.holdout.weights
         self.constraints = Constraints.of(
             table, study.include, study.exclude, study.sign, study.feature_groups
         )

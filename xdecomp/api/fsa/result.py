@@ -14,10 +14,13 @@ from ...algorithms.fsa.core.objective import padded
 from ...algorithms.fsa.path import Path
 from ...algorithms.fsa.screen.problem import Coefficients
 from ...algorithms.fsa.trace import Trace
+from ...arguments import plain
 from ...labels import Axis, target_units
 from ...labels.reading.values import label_text
 from ...matrix import Array, Matrix
 from .problem import FsaProblem
+from .reporting import for_reporting
+from .targets import are_names
 
 _FARTHEST_BASELINE = 300
 
@@ -117,14 +120,11 @@ def _stacked(path: Path, sizes: Sequence[int]) -> tuple[Coefficients, Array]:
 
 def _names(problem: FsaProblem) -> dict[str, str]:
     """The arguments that new data will need, with the names under which to look for them."""
-    given = {name: spec for name, spec in problem.study.by_observation().items() if spec is not None}
+    given = problem.study.by_observation() | {"time": plain(problem.study.time), "foldid": None}
     named = {
-        name: spec
-        if isinstance(spec, str)
-        or (isinstance(spec, list | tuple) and list(problem.given.values[name]) == list(spec))
-        else None
+        name: spec if isinstance(spec, str | bool) or are_names(problem.table, spec) else None
         for name, spec in given.items()
-        if name in ("y", "event", "strata", "start", "offset", "adjust")
+        if spec is not None
     }
     return {"arguments": json.dumps(named)}
 
@@ -201,7 +201,8 @@ def path_result(
     if path.observer.trace is not None:
         traces, iterations = _traces(problem, path.observer.trace)
         own, labels = own | traces, labels | iterations
-    own, labels = {**own, **variables}, {**labels, **coords}
+    reporting, facts = for_reporting(problem, own)
+    own, labels, attrs = {**own, **reporting, **variables}, {**labels, **coords}, attrs | facts
     if problem.one_size:
         own, labels = ({name: _first_size(value) for name, value in part.items()} for part in (own, labels))
         labels["k"] = sizes[0]

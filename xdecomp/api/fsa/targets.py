@@ -12,7 +12,8 @@ import pandas as pd
 from ...algorithms.fsa.families import FAMILIES, Family
 from ...labels import Table, listing, numeric_values, observation_values, offset_values
 from ...labels.fitting.folds import observation_weights, single_column
-from ...labels.reading.values import as_numbers, column_array, portable_labels
+from ...labels.matching.targets import known_names
+from ...labels.reading.values import as_numbers, column_array, label_text, portable_labels
 from ...matrix import Array
 from ...runtime import check_fits
 
@@ -20,6 +21,32 @@ _LARGEST_TARGET = 1e100
 # exp() of a larger offset overflows, which happens when an exposure is passed in place of its logarithm.
 _LARGEST_LOG_OFFSET = 500
 _MOST_CLASSES = 1000
+
+
+def are_names(table: Table, spec: Any) -> bool:
+    """Whether this is a list of names. As many strings as observations are labels, unless they are all names."""
+    are_text = isinstance(spec, list | tuple) and bool(spec) and all(isinstance(name, str) for name in spec)
+    return are_text and (len(spec) != table.layout.observations.size or known_names(table).issuperset(spec))
+
+
+def strata_column(table: Table, spec: Any, argument: str = "strata") -> pd.DataFrame:
+    """One label for each observation. Several columns give labels such as "sex=f, site=2", in any order of them."""
+    if are_names(table, spec):
+        values = pd.concat([single_column(table, name, argument) for name in spec], axis=1)
+    else:
+        values = (single_column if isinstance(spec, str) else observation_values)(table, spec, argument)
+    if values.shape[1] == 1:
+        return values
+    parts = [
+        column.astype(object).map(lambda label, name=name: f"{name}={label_text(label)}")
+        for name, column in sorted(values.items(), key=lambda item: str(item[0]))
+    ]
+    return parts[0].str.cat(parts[1:], sep=", ").where(values.notna().all(axis=1)).to_frame(argument)
+
+
+_READERS: dict[str, Any] = dict.fromkeys(["y", "offset", "adjust"], observation_values) | {
+    "strata": strata_column
+}
 
 
 @dataclass(frozen=True)
@@ -58,10 +85,7 @@ class GivenTargets:
         self.family, self.observations = family, table.layout.observations
         self.weights = observation_weights(table, specs.pop("weights", None))
         self.values = {
-            name: (observation_values if name in ("y", "offset", "adjust") else single_column)(
-                table, spec, name
-            )
-            for name, spec in specs.items()
+            name: _READERS.get(name, single_column)(table, spec, name) for name, spec in specs.items()
         }
         if (count := self.values["y"].shape[1]) != 1 and kind.on_several_columns is not None:
             raise ValueError(

@@ -121,6 +121,12 @@ class Coding:
             for label in ([name] if levels is None else dummy_names(name, levels))
         ] + [f"{name} missing" for name in self.indicated]
 
+    @property
+    def owners(self) -> list[str]:
+        """The covariate that each of `names` comes from."""
+        widths = [1 if own is None else len(dummy_names(name, own)) for name, own in self.levels.items()]
+        return [*np.repeat(list(self.levels), widths).tolist(), *self.indicated]
+
     def to_json(self) -> str:
         return json.dumps(asdict(self))
 
@@ -157,8 +163,7 @@ class Coding:
     def refuse_gaps(self, covariates: Array, observations: Axis) -> None:
         """In the encoded covariates of new observations."""
         if (gaps := np.isnan(covariates)).any():
-            widths = [1 if own is None else len(dummy_names(name, own)) for name, own in self.levels.items()]
-            names = dict.fromkeys(np.repeat(list(self.levels), widths)[gaps.any(axis=0)].tolist())
+            names = dict.fromkeys(np.array(self.owners)[gaps.any(axis=0)].tolist())
             raise ValueError(
                 f"{self.argument} has missing values (NaN) in {listing(names)}, at "
                 f"{observations.describe(np.flatnonzero(gaps.any(axis=1)))}. Fill them in, or fit with "

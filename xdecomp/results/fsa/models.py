@@ -62,6 +62,14 @@ class Models:
         self.importance, self.smallest = importance[order], self.sizes[model][order]
         self.groups = groups[order]
 
+    def group_names(self) -> list[Any]:
+        """For each of `used`, the name of its group or, if it has none, its own label."""
+        names = self.fitted.features.labels(self.used).tolist()
+        if "feature_group" not in self.fit.variables:
+            return names
+        groups = np.atleast_2d(self.fitted.by_feature("feature_group")[..., self.used])[0]
+        return [group or name for group, name in zip(groups, names, strict=True)]
+
     def _coefficients(self, name: str, used: Array) -> Array:
         values = self.fitted.features.flatten(self.fitted.single(name, *self.dims).transpose(*self.dims, ...))
         shape = len(self.sizes), self.fit.sizes.get("response", 1), len(used)

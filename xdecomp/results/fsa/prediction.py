@@ -47,17 +47,15 @@ def predict(
         predictor = Predictor(fit, data, k)
         coords = {dim: predictor.fit[dim].values for dim in predictor.models.dims}
         values, labels = (
-            predictor.link(adjust) + predictor.offset(offset),
+            predictor.link(predictor.covariates(adjust)) + predictor.offset(offset),
             None if type == "link" else predictor.labels(),
         )
         if type == "class":
             assert labels is not None
-            values = _classes(
-                values if len(labels) == 2 and predictor.own() is None else predictor.response(values), labels
-            )
+            values = _classes(predictor.rivals(values), labels)
             coords.pop("response", None)
         elif type == "survival":
-            times = _times(predictor.fit, times)
+            times = as_times(predictor.fit, times)
             with np.errstate(over="ignore"):
                 values = np.exp(-np.exp(values + predictor.log_baseline(times, strata)))
             coords["survival_time" if "time" in predictor.new.observations.dims else "time"] = times
@@ -92,7 +90,7 @@ def _check_type(fit: xr.Dataset, type: Any, times: Any) -> None:
         raise ValueError("times is only for type='survival'. Pass that too, or leave times out.")
 
 
-def _times(fit: xr.Dataset, times: Any) -> Array:
+def as_times(fit: xr.Dataset, times: Any) -> Array:
     if times is None:
         return np.unique(fit.get("baseline_time", []))
     index = pd.Index(np.ravel(times).tolist() if np.asarray(times).dtype == object else np.ravel(times))
@@ -102,13 +100,18 @@ def _times(fit: xr.Dataset, times: Any) -> Array:
     return values
 
 
+def likeliest(rivals: Array) -> Array:
+    """The place of the largest along the last axis. One value alone is the second class's lead over the first."""
+    return rivals.argmax(axis=2) if rivals.shape[2] > 1 else (rivals[..., 0] > 0).astype(np.intp)
+
+
 def _classes(link: Any, labels: Array) -> Any:
     """The likeliest class along the last axis. An observation with no prediction gets NaN."""
     if hasattr(link, "map_blocks"):
         return link.rechunk({2: -1}).map_blocks(
             _classes, labels, drop_axis=2, meta=np.empty((0, 0), labels.dtype)
         )
-    classes = labels[link.argmax(axis=2) if link.shape[2] > 1 else (link[..., 0] > 0).astype(np.intp)]
+    classes = labels[likeliest(link)]
     if (unknown := np.isnan(link).any(axis=2)).any():
         classes = classes.astype(float if labels.dtype.kind in "iuf" else object)
         classes[unknown] = np.nan

@@ -11,9 +11,8 @@ import pandas as pd
 import xarray as xr
 
 from ...algorithms.fsa.families import FAMILIES
-from ...api.fsa.targets import label_codes
+from ...api.fsa.targets import label_codes, strata_column
 from ...labels import NewData, observation_values, offset_values
-from ...labels.fitting.folds import single_column
 from ...labels.matching.covariates import Coding
 from ...matrix import Array
 from .models import Models
@@ -37,6 +36,7 @@ class Predictor:
         """What was passed or else, if the fit had this argument, the name to look up in the data."""
         if given is None and name in self.names and self.names[name] is None:
             what, zero = ("an offset", "; 0 leaves it out") if name == "offset" else (f"`{name}`", "")
+            zero += "; False says that these rows have none" * (name in ("weights", "groups", "time"))
             raise ValueError(
                 f"The fit had {what}, which was not given by name, so pass `{name}` here too{zero}."
             )
@@ -49,18 +49,16 @@ class Predictor:
         values = self.models.fitted.single(name, *dims).transpose(*dims).values
         return values.reshape(*values.shape[: len(leading)], -1, self.models.coef.shape[2])
 
-    def link(self, adjust: Any, prefix: str = "") -> Any:
+    def link(self, covariates: Array | None, prefix: str = "") -> Any:
         """Without the offset. The prefix "null_" gives that of the model with no feature."""
         coef, intercept = self.models.coef, self._values(f"{prefix}intercept")
         if prefix or not len(coef):
             link = intercept + np.zeros((self.new.observations.size, 1, 1))
         else:
             link = feature_terms(self.models, self.new, intercept)
-        if (adjust := self.argument("adjust", adjust)) is None:
+        if covariates is None:
             return link
-        return link + np.tensordot(
-            self._covariates(adjust), self._values(f"{prefix}adjust_coef", "covariate"), 1
-        )
+        return link + np.tensordot(covariates, self._values(f"{prefix}adjust_coef", "covariate"), 1)
 
     def own(self, prefix: str = "") -> Any:
         """The family's own parameters, of shape (k, parameters), if it has any."""
@@ -73,8 +71,18 @@ class Predictor:
     def response(self, link: Any, prefix: str = "") -> Any:
         return FAMILIES[self.family].response(link, self.own(prefix))
 
-    def _covariates(self, adjust: Any) -> Array:
-        coding, observations = Coding.from_json(self.fit.attrs["covariate_coding"]), self.new.observations
+    def rivals(self, link: Any) -> Any:
+        """What ranks the classes. The link does where it can, since probabilities tie when they round to 0 or 1."""
+        return link if self.own() is None else self.response(link)
+
+    def coding(self) -> Coding:
+        return Coding.from_json(self.fit.attrs["covariate_coding"])
+
+    def covariates(self, adjust: Any) -> Array | None:
+        """Of shape (observations, covariates), if the fit had any."""
+        if (adjust := self.argument("adjust", adjust)) is None:
+            return None
+        coding, observations = self.coding(), self.new.observations
         if self.fit["covariate"].values.tolist() != coding.names:
             raise ValueError(
                 "This result has lost or reordered some of its covariates. Use the whole result."
@@ -123,7 +131,7 @@ class Predictor:
         )
         codes, owners = np.zeros(1, np.intp), np.zeros(len(events), np.intp)
         if (strata := self.argument("strata", strata)) is not None:
-            column, known = single_column(self.new.table, strata, "strata").iloc[:, 0], fit["stratum"].values
+            column, known = strata_column(self.new.table, strata).iloc[:, 0], fit["stratum"].values
             codes = label_codes(column, "strata", known)[0]
             owners = pd.Index(known).get_indexer(fit["baseline_stratum"].values)
         table = np.full((codes.max() + 2, len(hazards), len(times)), np.nan)

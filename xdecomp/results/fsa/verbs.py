@@ -12,11 +12,13 @@ from ...arguments import check_choice
 from ...labels import Fitted, NewData, listing
 from ...runtime import running
 from ..summary import Summary
+from .calibration import calibration
+from .estimates import estimates
 from .models import Models
 from .prediction import predict
 from .scoring import score
 
-__all__ = ["predict", "score", "selected", "summary", "transform"]
+__all__ = ["calibration", "estimates", "predict", "score", "selected", "summary", "transform"]
 
 _NAMED_IN_SUMMARY = 8
 _AXES = ("columns", "covariates")

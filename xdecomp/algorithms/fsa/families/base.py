@@ -16,6 +16,7 @@ import numpy as np
 
 from ....matrix import Array, effective_rows
 from ....runtime.caching import cached_property
+from .follow_up import FollowUp
 
 Product = Callable[[Array], Array]
 #: A loss, and its first and second derivatives by the predictor. The second is one number for each row.
@@ -84,6 +85,8 @@ class Family(ABC):
     has_intercept: ClassVar[bool] = True
     #: Whether the responses compete, so that their coefficients sum to 0 and the Hessian ties them together.
     couples_responses: ClassVar[bool] = False
+    #: What exp() of a coefficient is called, if it is a ratio.
+    ratio: ClassVar[str | None] = None
 
     @classmethod
     @abstractmethod
@@ -307,6 +310,40 @@ class Family(ABC):
     def deviance(self, eta: Array, total_weight: float) -> float:
         return 2 * total_weight * self.value(eta)
 
+    # Standard errors.
+
+    def own_terms(self, link: Array) -> tuple[Array, Array, Array]:
+        """The derivatives by the q own parameters, at `own`: of each row's weighted loss and slope, both (q, rows),
+        and the Hessian.
+        """
+        raise NotImplementedError
+
+    def derivatives(self, eta: Array, columns: Array) -> tuple[Array, Array]:
+        """Where the loss is not `by_row`: each row's influence on the gradient by the coefficients of `columns`
+        (m, rows), and the Hessian, once the own parameters follow η.
+        """
+        held = self.held_at(eta)
+        (_, slope, curvature), (scores, cross, hessian) = held.terms(eta), held.own_terms(self.link(eta))
+        cross = columns @ cross.T
+        following = np.linalg.solve(hessian, cross.T).T
+        return columns * slope - following @ scores, (columns * curvature) @ columns.T - following @ cross.T
+
+    def sandwich_factor(self, n_units: int, n_fitted: int) -> float:
+        """The correction of robust variances for small samples, as in statsmodels' "HC1" and "cluster"."""
+        return 1.0 if n_units == self.n_rows else cluster_factor(n_units, self.n_rows, n_fitted)
+
+    def checks(self, eta: Array, columns: Array) -> dict[str, tuple[Array, Array]]:
+        """For each assumption, `derivatives` in a model with a second coefficient for each column, which breaks it."""
+        return {}
+
+    def follow_up(self) -> FollowUp | None:
+        """The times and events, where y is censored."""
+        return None
+
+    def until(self, horizon: float) -> Family:
+        """The same rows, censored at this time."""
+        return self
+
     # Measures.
 
     @property
@@ -345,6 +382,10 @@ class Family(ABC):
     def mislabelled(self) -> Family | None:
         """The same rows, each with a wrong label."""
         return None
+
+
+def cluster_factor(n_units: int, n_rows: int, n_fitted: float) -> float:
+    return n_units / (n_units - 1) * (n_rows - 1) / max(n_rows - n_fitted, 1)
 
 
 def check_varies(target: Target, y: Array, offset: Array | None) -> None:

@@ -22,6 +22,7 @@ class Binomial(Family):
     margin: Margin = Logistic()  # noqa: RUF009
 
     losses = MARGIN_LOSSES
+    ratio = "odds_ratio"
     predictions = "link", "response", "class"
     on_several_columns = (
         " Pass one class label for each. For successes and failures, pass the proportion of successes as y, "
@@ -111,6 +112,7 @@ class Proportions(Family):
     """Half the binomial deviance of one trial, for shares y of successes."""
 
     response = staticmethod(Binomial.response)
+    ratio = "odds_ratio"
 
     @classmethod
     def of(cls, target: Target, loss: str) -> Family:

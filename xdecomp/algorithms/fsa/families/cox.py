@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from ....matrix import Array
 from ....runtime.caching import cached_property
 from .base import Family, Product, Target, Terms, not_negative
 from .concordance import concordance
+from .follow_up import FollowUp
 from .poisson import Poisson
 from .risk_sets import RiskSets, Shares
 
@@ -26,6 +28,7 @@ class Cox(Family):
 
     arguments = "event", "strata", "start"
     has_intercept = False
+    ratio = "hazard_ratio"
     predictions = "link", "response", "survival"
     on_several_columns = " Pass the status as `event`."
     response = staticmethod(Poisson.response)
@@ -112,6 +115,43 @@ class Cox(Family):
         means = shares.means(centred) * np.sqrt(weights)
         centred *= np.sqrt(expected)
         return centred @ centred.T - means @ means.T
+
+    def derivatives(self, eta: Array, columns: Array, emphasis: Any = 1) -> tuple[Array, Array]:
+        """Lin and Wei's (1989) score residuals. Each event counts by its `emphasis`."""
+        (shares, weights, _), events = self._at(eta), self.risk_sets.events
+        weights, means = weights * emphasis, shares.means(columns)
+        expected = columns * shares.spread(weights)
+        scores = expected - shares.spread(weights * means)
+        scores[:, events] -= weights * (columns[:, events] - means)
+        return scores, expected @ columns.T - (means * weights) @ means.T
+
+    def sandwich_factor(self, n_units: int, n_fitted: int) -> float:
+        return 1.0
+
+    def checks(self, eta: Array, columns: Array) -> dict[str, tuple[Array, Array]]:
+        """Effects that drift with the rank of the event's time (Grambsch and Therneau 1994)."""
+        times = self.y[0, self.risk_sets.events]
+        ordered = np.sort(times)
+        drift = (ordered.searchsorted(times) + ordered.searchsorted(times, "right")) / len(times) - 1
+        (plain, first), (drifting, mixed), (_, second) = (
+            self.derivatives(eta, columns, drift**n) for n in range(3)
+        )
+        return {
+            "proportional_hazards": (
+                np.vstack([plain, drifting]),
+                np.block([[first, mixed], [mixed, second]]),
+            )
+        }
+
+    def follow_up(self) -> FollowUp:
+        if (self.y[2] > 0).any():
+            raise ValueError(
+                "Measures at `times` need every row to be watched from the time 0, but `start` is later."
+            )
+        return FollowUp(self.y[0], self.y[1] > 0, self.weights)
+
+    def until(self, horizon: float) -> Family:
+        return replace(self, y=np.array([self.y[0], self.y[1] * (self.y[0] <= horizon), *self.y[2:]]))
 
     def coupling(self, eta: Array) -> Array:
         """A few rows C with Cᵀ·C close to Pᵀ·diag(w)·P: the events pooled by period, less any that stand out."""

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
 
 from ....matrix import Array
-from .base import Family, Target, Terms, check_varies
+from .base import Family, Target, Terms, check_varies, cluster_factor
 
 
 class Gaussian(Family):
@@ -39,6 +40,9 @@ class Gaussian(Family):
     @property
     def least_dispersion(self) -> float:
         return 0.0
+
+    def sandwich_factor(self, n_units: int, n_fitted: int) -> float:
+        return cluster_factor(n_units, self.n_rows, n_fitted / math.prod(self.responses))
 
     @property
     def measures(self) -> tuple[str, ...]:

@@ -20,6 +20,7 @@ class Multinomial(Family):
     """Minus the log of the softmax at the true class. `y` has one row of indicators for each class."""
 
     couples_responses = True
+    ratio = "odds_ratio"
     predictions = "link", "response", "class"
     on_several_columns = " Pass one class label for each."
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import numpy as np
-from scipy.special import betaln, digamma, gammaln
+from scipy.special import betaln, digamma, gammaln, polygamma
 
 from ....matrix import Array
 from ....runtime.caching import cached_property
@@ -46,6 +46,17 @@ class NegativeBinomial(Poisson):
         low, high = np.log([_LEAST_EXCESS / max(float(counts @ shares), 1), _MOST_DISPERSION])
         best = low if not score(low) < 0 else high if not score(high) > 0 else brentq(score, low, high)
         return np.exp([best])
+
+    def own_terms(self, link: Array) -> tuple[Array, Array, Array]:
+        """By 1 / dispersion. At the edge of its range the dispersion does not follow η."""
+        assert self.own is not None
+        y, size, means = self.y, 1 / self.own[0], np.exp(np.minimum(link, LARGEST_EXPONENT))
+        excess = (means - y) / (size + means)
+        scores = (digamma(size) - digamma(y + size) + np.log1p(means / size) - excess) * self.weights
+        bends = polygamma(1, size) - polygamma(1, y + size) + (excess - means / size) / (size + means)
+        if abs(scores.sum()) > 1e-6 * np.abs(scores).sum() or not (hessian := bends @ self.weights) > 0:
+            return np.empty((0, len(y))), np.empty((0, len(y))), np.empty((0, 0))
+        return scores[None], (means * excess / (size + means) * self.weights)[None], np.array([[hessian]])
 
     @cached_property
     def step_curvature(self) -> Array:

@@ -28,6 +28,7 @@ class Ordinal(Family):
 
     parameter = "thresholds", "cut"
     has_intercept = False
+    ratio = "odds_ratio"
     predictions = "link", "response", "class"
     on_several_columns = " Pass one class label for each."
 
@@ -83,6 +84,13 @@ class Ordinal(Family):
             else:
                 step = step / 2
         return thresholds
+
+    def own_terms(self, link: Array) -> tuple[Array, Array, Array]:
+        (above, below, widths), cuts = self._sides(link, self.own), np.arange(self.n_classes - 1)[:, None]
+        upper, lower = (self.y == cuts) * self.weights, (self.y == cuts + 1) * self.weights
+        odds = 1 / np.expm1(np.minimum(widths, 700))[self.y]
+        scores = upper * (above[1] - odds) - lower * (below[1] - odds)
+        return scores, -upper * above[2] - lower * below[2], self._by_thresholds(link, self.own)[2]
 
     def coupling(self, eta: Array) -> Array:
         if self.by_row:

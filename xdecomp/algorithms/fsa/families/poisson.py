@@ -18,6 +18,8 @@ LARGEST_EXPONENT = 300.0
 class Poisson(Family):
     """Half the unit deviance, y·log(y / μ) − y + μ, with μ = exp(link)."""
 
+    ratio = "rate_ratio"
+
     @classmethod
     def of(cls, target: Target, loss: str) -> Family:
         y = not_negative(target, "counts")

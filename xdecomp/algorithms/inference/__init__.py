@@ -1,0 +1,1 @@
+"""Standard errors, tests and intervals for a model whose features were chosen on other rows."""
