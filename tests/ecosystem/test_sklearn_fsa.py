@@ -113,3 +113,24 @@ def test_survival_in_each_form_of_y():
     assert cross_val_score(pipeline, X, packed, cv=2).mean() > 0.75
     with pytest.raises(ValueError, match="the times, and the status"):
         FSASurvival(3).fit(X, time)
+
+
+def test_ordered_classes_and_overdispersed_counts():
+    X, target = planted("gaussian")
+    grades = pd.cut(target["y"], [-np.inf, 2, 4, np.inf], labels=["low", "middle", "high"])
+    model, fit = FSAClassifier(3, family="ordinal").fit(X, grades), xdecomp.fsa(X, grades, "ordinal", k=3)
+    assert model.classes_.tolist() == ["high", "low", "middle"]
+    assert_allclose(model.predict_proba(X), fit.fitted.sel(classes=model.classes_))
+    assert_array_equal(model.classes_[model.decision_function(X).argmax(axis=1)], model.predict(X))
+    counts = np.round(np.exp(target["y"] / 2))
+    assert_allclose(
+        FSARegressor(3, family="negbin").fit(X, counts).predict(X),
+        xdecomp.fsa(X, counts, "negbin", k=3).fitted,
+    )
+
+
+def test_time_and_holdout_reach_the_function():
+    X, target = planted("gaussian")
+    model = FSARegressor(3, holdout=0.25).fit(X, target["y"], time=-np.arange(300))
+    assert model.result_.holdout[:75].all()
+    assert sorted(model.result_.decomp.estimates().index) == PLANTED

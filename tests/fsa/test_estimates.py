@@ -237,3 +237,16 @@ def test_errors_name_the_cause(options, rows, message):
     table = trial("binomial")
     with pytest.raises(ValueError, match=message):
         xdecomp.fsa(table[:200], "y", "binomial", **STUDY | options).decomp.estimates(rows and table[rows])
+
+
+@pytest.mark.parametrize("missing", ["drop", "mean"])
+def test_gaps_in_the_holdout(missing):
+    table = trial("gaussian")
+    table.loc[::9, "x1"] = np.nan
+    fit = xdecomp.fsa(table, "y", **STUDY, missing=missing, holdout=0.5)
+    held = table[fit.holdout.values]
+    held = held.dropna() if missing == "drop" else held.fillna(table.x1[~fit.holdout.values].mean())
+    assert_allclose(
+        fit.decomp.estimates().se[TERMS], by_statsmodels("gaussian", held, {"cov_type": "HC1"})[1]
+    )
+    assert "200 held out" in fit.decomp.summary()

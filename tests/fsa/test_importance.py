@@ -34,3 +34,24 @@ def test_covariates_are_listed_apart():
     assert "age" not in fit.decomp.selected().index
     covariates = fit.decomp.selected(axis="covariates")
     assert covariates.coef.to_dict() == {"age": pytest.approx(2, abs=0.02)}
+    assert covariates.importance["age"] == pytest.approx(covariates.coef["age"] * table.age.std())
+
+
+def test_members_of_a_group_that_cancel_matter_little():
+    table = houses(["rare", "b", "c", "d"]).assign(twin=lambda table: table.age + table.noise / 20)
+    table["price"] = table.area + 5 * (table.twin - table.age)
+    groups = {"age": "pair", "twin": "pair", "area": ""}
+    fit = xdecomp.fsa(table, "price", k=[2, 0], variables=list(groups), feature_groups=groups)
+    np.testing.assert_allclose(
+        fit.decomp.selected(2).importance, [table.area.std(), *[table.noise.std() / 4] * 2]
+    )
+    assert fit.sel(k=2).decomp.summary().table.index.tolist() == ["area", "pair"]
+
+
+def test_a_path_lists_a_feature_that_larger_models_drop():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.normal(size=(200, 3)), columns=["a", "b", "sum"])
+    table = table.assign(y=table.a + table.b, sum=table.a + table.b + table["sum"] / 3)
+    found = xdecomp.fsa(table, "y", k=[1, 2]).decomp.selected()
+    assert found[["smallest_k", "largest_k"]].loc[["sum", "a"]].values.tolist() == [[1, 1], [2, 2]]
+    np.testing.assert_allclose(found.coef, 1, atol=0.1)

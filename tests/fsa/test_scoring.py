@@ -122,3 +122,14 @@ def test_survival_measures_equal_those_of_scikit_survival():
     assert_allclose(found[list(expected)], list(expected.values()), rtol=1e-6)
     with pytest.raises(ValueError, match="before the end of their follow-up"):
         fit.decomp.score(new, times=9000)
+
+
+def test_the_deviance_of_cox_is_on_the_scale_of_cross_validation_at_any_number_of_rows():
+    X, target = planted("cox", n=4300, p=8)
+    fit = xdecomp.cv_fsa(X[:300], **on_rows(target, slice(300)), k=[3, 0])
+    for rows in (slice(300, 600), slice(300, None)):
+        new = on_rows(target, rows)
+        found = fit.decomp.score(X[rows], new["y"], event=new["event"], k=3)
+        # Against the share of events, by which it varies from sample to sample.
+        shares = new["event"].mean() / target["event"][:300].mean()
+        assert_allclose(found[["deviance", "null_deviance"]] / shares, fit.cv_mean, rtol=0.04)

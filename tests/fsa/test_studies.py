@@ -185,7 +185,8 @@ def test_risk_sets_and_pairs_follow_their_definitions(seed, n_strata, spread):
     link = spread * X @ fit.coef.values
     deviance = 2 * (logsumexp(np.where(at_risk, link, -np.inf), axis=1) - link)[event].sum()
     scores = fit.decomp.score(spread * X, time, event=event, strata=strata, start=start)
-    assert scores.deviance == pytest.approx(deviance / 60)
+    null = 2 * np.log(at_risk.sum(axis=1))[event].sum()
+    assert scores.deviance - scores.null_deviance == pytest.approx((deviance - null) / 60)
     pairs = at_risk & event[:, None] & ((time[:, None] < time) | ~event)
     assert pytest.approx((pairs & (link[:, None] > link)).sum() / pairs.sum()) == scores.C
     assert concordance(time, event, 0 * link, np.ones(60), start, strata) == pytest.approx(0.5)

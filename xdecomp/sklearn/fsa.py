@@ -21,8 +21,6 @@ from ..results.fsa.models import Models
 from .base import by_position, checked_weights
 from .tables import TableEstimator
 
-_FOLDS = 10
-
 
 @dataclass(repr=False, eq=False)
 class FSAEstimator(TableEstimator):
@@ -30,6 +28,7 @@ class FSAEstimator(TableEstimator):
     _: KW_ONLY
     s: float | None = None
     cv: Any = None
+    holdout: float | None = None
     niter: int = 500
     mu: float = 300
     eta: float | None = None
@@ -56,7 +55,11 @@ class FSAEstimator(TableEstimator):
             raise TypeError(f"k must be one size, not {self.k!r}. Leave it out to have it chosen.")
         data = self._features(X, target["y"])
         options = self.get_params(deep=False) | target
-        options |= {"weights": checked_weights(weights), "groups": by_position(groups)}
+        options |= {
+            "weights": checked_weights(weights),
+            "groups": by_position(groups),
+            "time": by_position(time, "time"),
+        }
         self._covariates_at, excluded = (
             feature_positions(self._axis(), name, options[name]) for name in ("adjust", "exclude")
         )
@@ -70,11 +73,7 @@ class FSAEstimator(TableEstimator):
         else:
             options |= self._by_name(options, self._columns, unused) | {"adjust": self._adjust(data)}
             data = data.loc[:, ~unused]
-        if options["k"] is None:
-            units = len(target["y"]) if groups is None else len(pd.unique(options["groups"].ravel()))
-            self.result_ = cv_fsa(data, **options, nfolds=max(min(_FOLDS, units), 2))
-        else:
-            self.result_ = fsa(data, **options)
+        self.result_ = (cv_fsa if options["k"] is None else fsa)(data, **options)
         self._read(Models(self.result_, None))
 
     def _adjust(self, values: Any) -> Any:

@@ -11,12 +11,13 @@ from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted
 
 from ..arguments import check_choice
 from ..matrix import Array
 from .base import by_position, check_given, checked_weights
 from .fsa import FSAEstimator
-from .targets import checked_target, survival_target
+from .targets import checked_target, in_own_order, survival_target
 
 
 @dataclass(repr=False, eq=False)
@@ -46,7 +47,7 @@ class FSARegressor(RegressorMixin, FSAEstimator):
         return tags
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, time: Any = None) -> Self:
-        family = check_choice("family", self.family, ("gaussian", "poisson"))
+        family = check_choice("family", self.family, ("gaussian", "poisson", "negbin"))
         check_given(self, y)
         y = checked_target(y, float, several=family == "gaussian")
         self._fit(X, {"y": y, "family": "mgaussian" if y.ndim == 2 else family}, sample_weight, groups, time)
@@ -61,7 +62,8 @@ class FSAClassifier(ClassifierMixin, FSAEstimator):
     """A model of k features for classes, by `xdecomp.fsa`. The parameters are described there.
 
     Without `k`, `xdecomp.cv_fsa` chooses it. It may be 0, which is the model with no feature. Only the logistic
-    loss has `predict_proba`. `adjust` names columns of X, which are always kept.
+    loss has `predict_proba`. ``family="ordinal"`` is for classes in the order of their numbers, or of an
+    ordered categorical. `adjust` names columns of X, which are always kept.
 
     Attributes
     ----------
@@ -71,6 +73,7 @@ class FSAClassifier(ClassifierMixin, FSAEstimator):
     """
 
     _: KW_ONLY
+    family: str | None = None
     loss: str | None = None
     balance: bool = True
 
@@ -84,7 +87,8 @@ class FSAClassifier(ClassifierMixin, FSAEstimator):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, time: Any = None) -> Self:
         check_given(self, y)
-        check_classification_targets(y := checked_target(y))
+        given, y = y, checked_target(y)
+        check_classification_targets(y)
         # A class whose every member has weight 0 is not fitted.
         weights = checked_weights(sample_weight)
         counted = y[weights != 0] if weights is not None and weights.shape == y.shape else y
@@ -93,15 +97,34 @@ class FSAClassifier(ClassifierMixin, FSAEstimator):
             raise ValueError(
                 f"Only binary classification is supported. loss={self.loss!r} has no multinomial form."
             )
-        self._fit(X, {"y": y, "family": "binomial" if is_binary else "multinomial"}, weights, groups, time)
-        self.classes_ = self.result_["classes" if is_binary else "response"].values.astype(y.dtype)
+        family = "binomial" if is_binary else "multinomial"
+        if self.family is not None:
+            family = check_choice("family", self.family, ("binomial", "multinomial", "ordinal"))
+        # Binary classes are always sorted, since the sign of the decision function speaks of the second.
+        self._fit(
+            X,
+            {"y": y if is_binary or family != "ordinal" else in_own_order(given, y), "family": family},
+            weights,
+            groups,
+            time,
+        )
+        labels = self.result_["classes" if "classes" in self.result_.coords else "response"].values.astype(
+            y.dtype
+        )
+        self.classes_, self._order = np.unique(labels, return_index=True)
         self.intercept_ = np.atleast_1d(self.intercept_)
         if hasattr(self, "coef_"):
             self.coef_ = np.atleast_2d(self.coef_)
         return self
 
     def decision_function(self, X: Any) -> Array:
-        return self._predict(X, "link")
+        """For two classes the log of the second one's odds. Otherwise a score for each, of which the largest wins."""
+        check_is_fitted(self)
+        if self.family is None:
+            return self._predict(X, "link")
+        with np.errstate(divide="ignore"):
+            scores = np.log(self.predict_proba(X)) if self._is_logistic() else self._predict(X, "link")
+        return scores[:, 1] - scores[:, 0] if scores.shape[1:] == (2,) else scores
 
     def predict(self, X: Any) -> Array:
         """With ``missing="drop"``, a row that has a gap gets NaN."""
@@ -111,7 +134,7 @@ class FSAClassifier(ClassifierMixin, FSAEstimator):
     @available_if(_is_logistic)
     def predict_proba(self, X: Any) -> Array:
         shares = self._predict(X, "response")
-        return shares if shares.ndim == 2 else np.column_stack([1 - shares, shares])
+        return shares[:, self._order] if shares.ndim == 2 else np.column_stack([1 - shares, shares])
 
 
 @dataclass(repr=False, eq=False)

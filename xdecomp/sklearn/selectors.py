@@ -201,7 +201,7 @@ class StabilitySelector(_TestingSelector):
         tags.input_tags.allow_nan = (self.arguments or {}).get("missing", "raise") != "raise"
         return tags
 
-    def fit(self, X: Any, y: Any = None, groups: Any = None) -> Self:
+    def fit(self, X: Any, y: Any = None, groups: Any = None, time: Any = None) -> Self:
         arguments, threshold = dict(self.arguments or {}), check_number("threshold", self.threshold, "(0, 1]")
         self._columns = None
         if self.method == "fsa":
@@ -220,6 +220,7 @@ class StabilitySelector(_TestingSelector):
             "n_resamples": self.n_resamples,
             "random_state": self.random_state,
             "fdr": fdr,
+            **({} if time is None else {"time": by_position(time, "time")}),
         }
         self.result_ = stability(data, self.method, groups=by_position(groups), **shared, **arguments)
         self.frequency_ = self._by_column(self.result_["frequency"])

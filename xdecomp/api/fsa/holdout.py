@@ -15,7 +15,7 @@ import pandas as pd
 import xarray as xr
 
 from ...arguments import check_number
-from ...labels import Axis, Fitted, Table, on_axes
+from ...labels import Axis, Fitted, Prepared, Table, on_axes
 from ...labels.fitting.folds import sampling_of
 from ...labels.reading.values import as_numbers, column_array, portable_labels
 from ...matrix import Array, Matrix
@@ -33,6 +33,7 @@ class Holdout:
     rows: Array
     arguments: dict[str, pd.DataFrame]
     weights: Array
+    n_between: int
 
     @classmethod
     def of(cls, study: FsaArguments, table: Table, given: GivenTargets) -> Holdout:
@@ -62,7 +63,19 @@ class Holdout:
         arguments |= {name: pd.DataFrame({name: own}) for name, own in codes.items() if own is not None}
         # Along time, the rows between the two parts serve neither.
         weights[np.delete(rows, train)] = 0
-        return cls(rows[test], arguments, weights)
+        return cls(rows[test], arguments, weights, len(rows) - len(train) - len(test))
+
+    def named_in(self, prepared: Prepared) -> Prepared:
+        """With the right reason for these rows among those that were left out."""
+        left_out = prepared.layout.left_out
+        counts = {"held out": len(self.rows), **left_out["observations"]}
+        counts["of weight 0"] = counts.get("of weight 0", 0) - len(self.rows) - self.n_between
+        counts["in the gap before those"] = self.n_between
+        left_out = {
+            **left_out,
+            "observations": {cause: count for cause, count in counts.items() if count > 0},
+        }
+        return replace(prepared, layout=replace(prepared.layout, left_out=left_out))
 
     def stored(self, table: Table, used: Array) -> tuple[dict[str, Any], dict[str, str]]:
         """The result's variables and attributes, for models that use these flat features."""

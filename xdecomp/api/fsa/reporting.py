@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 
 from ...matrix import Array
 from .problem import FsaProblem
@@ -22,6 +24,10 @@ def for_reporting(problem: FsaProblem, models: Mapping[str, Any]) -> tuple[dict[
         attrs["intercept"] = 0
     if weights is not None and (weights == 0).any():
         variables["idle"] = table.layout.observations.wrap(weights == 0)
+    if problem.study.feature_groups is not None:
+        variables["group_covariance"] = _group_covariance(problem, models)
+    if (level := problem.targets.family.score_level()) is not None:
+        variables["score_level"] = level
     if problem.holdout is not None:
         used = np.flatnonzero(problem.features.flatten(models["support"]).any(axis=0))
         stored, headings = problem.holdout.stored(table, used)
@@ -35,6 +41,23 @@ def for_reporting(problem: FsaProblem, models: Mapping[str, Any]) -> tuple[dict[
         owners = pd.factorize(np.array(problem.coding.owners))[0]
         variables["adjust_importance"] = ("k", "covariate"), _deviations(coef, covariance, owners)
     return variables, attrs
+
+
+def _group_covariance(problem: FsaProblem, models: Mapping[str, Any]) -> xr.Variable:
+    """The covariance of each feature's part of the predictor with that of the rest of its group. It costs a read."""
+    features, groups = problem.features, problem.constraints.groups
+    assert groups is not None
+    used = np.flatnonzero(features.flatten(models["support"]).any(axis=0))
+    coef = features.flatten(models["coef"].transpose("k", ...))[..., used] * problem.prepared.scale[used]
+    coef = coef.reshape(len(coef), int(np.prod(problem.targets.family.responses)), len(used))
+    if used.size:
+        gram = problem.prepared.weighted.select(columns=features.positions.searchsorted(used)).gram()
+        lengths, others = (
+            np.sqrt(gram.diagonal()),
+            (groups[used] == groups[used, None]) & (used != used[:, None]),
+        )
+        coef = coef * (coef @ (gram * others / np.outer(lengths, lengths)))
+    return replace(features, kept=used).wrap(coef.sum(axis=1), "k")
 
 
 def _deviations(coef: Array, covariance: Array, groups: Array) -> Array:

@@ -21,11 +21,13 @@ def group_codes(fitted: Fitted, used: Array) -> Array:
 def importances(fitted: Fitted, used: Array, coef: Array, gap_coef: Array, groups: Array) -> Array:
     """Of shape (used, k), for `coef` of shape (used, k, responses). Several responses' variances add up."""
     if "importance" in fitted.result.variables:
-        # Only the fit knew how the members of the user's groups vary together.
+        # Only the fit could measure a curve.
         return np.atleast_2d(fitted.features.flatten(fitted.single("importance", "k")))[:, used].T
     parts = coef / fitted.multiplier[used, None, None]
     variances = np.sum(parts**2, axis=2)
-    for levels in _categories(fitted, used):
+    if has_groups := "group_covariance" in fitted.result.variables:
+        variances += np.atleast_2d(fitted.features.flatten(fitted.single("group_covariance", "k")))[:, used].T
+    for levels in () if has_groups else _categories(fitted, used):
         # Dummies exclude each other, so those with the shares p and q have the correlation −√(pq / (1−p)(1−q)).
         shares = fitted.center[used[levels], None, None]
         terms = parts[levels] * np.sqrt(shares / (1 - shares))

@@ -61,6 +61,8 @@ class Models:
         self.used, self.coef, self.gap_coef = used[order], coef[order], gap_coef[order]
         self.importance, self.smallest = importance[order], self.sizes[model][order]
         self.groups = groups[order]
+        #: The place of the largest model that holds each.
+        self.last = np.where(support[:, self.used].T, self.sizes, -1).argmax(axis=1)
 
     def group_names(self) -> list[Any]:
         """For each of `used`, the name of its group or, if it has none, its own label."""

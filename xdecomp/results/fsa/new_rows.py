@@ -63,7 +63,12 @@ class NewRows:
 
     def family_of(self, labels: Array | None) -> Family:
         loss = str(self.predictor.fit["loss"].values.flat[0])
-        return self.targets.on(self.rows, loss, labels, is_new=True).family
+        # In results that lack the level, the number of rows gives it for data with no censoring.
+        fitted = self.predictor.models.fitted
+        level = fitted.result.get("score_level", np.log(max(fitted.n_observations("fitted"), 1)))
+        return self.targets.on(self.rows, loss, labels, is_new=True).family.scored_at(
+            float(np.ravel(level)[0])
+        )
 
     def refittable(self) -> tuple[Family, Array | None]:
         """The family and its labels, less any of its ordered classes that these rows lack, which has no threshold."""

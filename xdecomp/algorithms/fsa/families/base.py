@@ -373,6 +373,14 @@ class Family(ABC):
             return 2 * self.row_terms(self.link(etas))[0] @ self.weights
         return np.array([self.score(measure, eta) for eta in etas])
 
+    def score_level(self) -> float | None:
+        """Where the deviance of a row depends on how many others there are: its level among these ones."""
+        return None
+
+    def scored_at(self, level: float) -> Family:
+        """With the deviance of `score` at that level, whatever the number of these rows."""
+        return self
+
     def held_out(self, measure: str, etas: Array, train: Array, test: Array) -> Array:
         """Otherwise: the scores on the `test` rows, with the family's own parameters from the `train` ones."""
         trained, tested = self.on_rows(train), self.on_rows(test)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -20,11 +20,14 @@ from .risk_sets import RiskSets, Shares
 _PERIODS = 8
 
 
+@dataclass(eq=False)
 class Cox(Family):
     """−Σ w·log P[e, e] over the events e, where P[e, i] is row i's share of the risk in e's risk set.
 
     `y` has four rows: the times, the 0/1 status, the entry times (−∞ for none) and the strata's codes.
     """
+
+    level: float | None = None
 
     arguments = "event", "strata", "start"
     has_intercept = False
@@ -203,7 +206,21 @@ class Cox(Family):
         time, status, start, strata = self.y
         if measure == "C":
             return concordance(time, status > 0, self.link(eta), self.weights, start, strata)
-        return super().score(measure, eta)
+        if self.level is None:
+            return super().score(measure, eta)
+        return 2 * (self.value(eta) - self.null_value + self.level * float(status @ self.weights))
+
+    def score_level(self) -> float:
+        """What one more event adds to the loss at η = 0, as in `held_out`: the log of its risk set's size, and 1 to
+        the others' risk sets.
+        """
+        return (
+            self.deviance(self.constant(0), self.n_rows) / (2 * self.n_rows * float(self.y[1] @ self.weights))
+            + 1
+        )
+
+    def scored_at(self, level: float) -> Family:
+        return replace(self, level=level)
 
     def held_out(self, measure: str, etas: Array, train: Array, test: Array) -> Array:
         """A fold's own risk sets would be too small, so it scores what it adds (Verweij and van Houwelingen 1993)."""
