@@ -37,7 +37,8 @@ def public(kind: Callable[..., list[Panel]]) -> Callable[..., Any]:
     backend = inspect.Parameter(
         "backend", inspect.Parameter.KEYWORD_ONLY, default=None, annotation="str | None"
     )
-    plot.__signature__ = signature.replace(parameters=[*signature.parameters.values(), backend])  # type: ignore[attr-defined]
+    parameters = sorted([*signature.parameters.values(), backend], key=lambda parameter: parameter.kind)
+    plot.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
     return plot
 
 
