@@ -288,6 +288,7 @@ def _choose_columns(
         )
     features, is_asked_for, targets = source.frame.axis(others), variables is not None, 0
     are_columns = is_table(source.values) and others[0] == source.dims[1]
+    positions: Array | None
     if variables is not None:
         positions = locate(variables, features.labels())
     else:

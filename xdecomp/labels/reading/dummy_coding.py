@@ -31,7 +31,7 @@ from .levels import (
     warn_of_unseen,
 )
 from .spreadsheets import NAMED_IN_WARNING, are_written_dates
-from .values import is_real, label_text
+from .values import column_array, is_real, label_text
 
 # The feature coordinate that names the column which each feature came from.
 SOURCE = "source_column"
@@ -139,11 +139,9 @@ def learn_coding(
         like = data.variables[name] if isinstance(data, xr.Dataset) else xr.Variable(data.dims[0], places)
         coding.levels[text], coding.codes[text] = levels, xr.Variable(like.dims, places.reshape(like.shape))
     if coding.levels and (isinstance(data, xr.Dataset) or not is_lazy(data.values)):
-        name, levels = max(coding.levels.items(), key=lambda item: len(item[1]))
+        name, most = max(coding.levels.items(), key=lambda item: len(item[1]))
         cells = sum(coding.codes[text].size * len(own) for text, own in coding.levels.items())
-        check_fits(
-            16 * cells, f"Dummy-coding {name!r}, with {len(levels):,} levels,", "Merge levels, drop it"
-        )
+        check_fits(16 * cells, f"Dummy-coding {name!r}, with {len(most):,} levels,", "Merge levels, drop it")
     if causes := [f"{name!r} ({cause})" for name, cause in coding.unusable.items() if cause != _EXCLUDED]:
         more = f" and {len(causes) - NAMED_IN_WARNING:,} more" * (len(causes) > NAMED_IN_WARNING)
         warn(
@@ -169,13 +167,13 @@ def _why_unusable(column: pd.Series, what: str) -> str | None:
     if holds_dates(column) or are_written_dates(column):
         return "dates"
     try:
-        count = column.nunique()
+        count = len(pd.factorize(column_array(column))[1])
     except (TypeError, NotImplementedError):
         return "several values in a cell"
     refuse_misread_numbers(column, what)
     if count == 1 and rows == len(column):
         return "constant"
-    if count == rows or count > np.clip(rows / 2, FEW_LEVELS, _MOST_LEVELS):
+    if count == rows or count > min(max(rows / 2, FEW_LEVELS), _MOST_LEVELS):
         return f"{count:,} levels in {rows:,} rows"
     return None
 
@@ -227,7 +225,7 @@ def _dummy_table(column: pd.Series, levels: _Levels, counts: _Counts) -> pd.Data
 def _replaced(table: pd.DataFrame, levels: _Levels, counts: _Counts) -> pd.DataFrame:
     table, parts, start = table.copy(deep=False), [], 0
     table.columns = pd.Index([label_text(name) for name in table.columns], dtype=object)
-    for place in np.flatnonzero(table.columns.isin(list(levels))):
+    for place in np.flatnonzero(table.columns.isin(list(levels))).tolist():
         parts += [table.iloc[:, start:place], _dummy_table(table.iloc[:, place], levels, counts)]
         start = place + 1
     return pd.concat([*parts, table.iloc[:, start:]], axis=1) if parts else table

@@ -24,10 +24,10 @@ def holds_numbers(column: pd.Series) -> bool:
 
 
 def holds_dates(column: pd.Series) -> bool:
-    present = column.dropna().iloc[:100]
-    if column.dtype.kind in "mM" or pd.api.types.infer_dtype(present) in _DATES:
-        return True
-    return len(present) > 0 and type(present.iloc[0]).__module__.startswith("cftime")
+    if column.dtype.kind in "mM" or isinstance(values := column_array(column), pd.Categorical):
+        return column.dtype.kind in "mM"
+    first = values[~pd.isna(values)][:1]
+    return pd.api.types.infer_dtype(first) in _DATES or any(hasattr(value, "calendar") for value in first)
 
 
 def sorted_levels(column: pd.Series) -> list[str]:
@@ -35,7 +35,7 @@ def sorted_levels(column: pd.Series) -> list[str]:
     values = column_array(column)
     if isinstance(values, pd.Categorical):
         return list(dict.fromkeys(map(label_text, values.remove_unused_categories().categories)))
-    return sorted(set(map(label_text, column.dropna().unique())))
+    return sorted(set(map(label_text, pd.factorize(values)[1])))
 
 
 def refuse_misread_numbers(column: pd.Series, what: str) -> None:
@@ -72,8 +72,8 @@ def dummy_names(name: str, levels: Sequence[str]) -> list[str]:
 def level_codes(column: pd.Series, levels: Sequence[str]) -> Array:
     """Each row's place among the levels, -1 for a gap, and ``len(levels)`` for any other value."""
     codes, labels = pd.factorize(column_array(column))
-    places = pd.Index(levels).get_indexer(pd.Index([label_text(label) for label in labels], dtype=object))
-    return np.append(np.where(places < 0, len(levels), places), -1)[codes]
+    places = {level: place for place, level in enumerate(levels)}
+    return np.array([*(places.get(label_text(label), len(levels)) for label in labels), -1])[codes]
 
 
 def level_counts(codes: Array, levels: Sequence[str]) -> list[int]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
@@ -20,9 +21,9 @@ _ID_NAME = re.compile(
 )
 _FEWEST_ROWS = 10
 # A number as people type it: 1,200 or (3.5) or −2 or 15% or $ 4.
-_TYPED_NUMBER = r"[\s(+−$€£-]*[.,]?\d[\d\s.,']*(?:[eE][+-]?\d+)?[\s)%$€£-]*"
+_TYPED_NUMBER = re.compile(r"[\s(+−$€£-]*[.,]?\d[\d\s.,']*(?:[eE][+-]?\d+)?[\s)%$€£-]*")
 # 2024-01-31, 31.01.2024, 1/31/24 or 31 Jan 2024, with or without a time.
-_WRITTEN_DATE = (
+_WRITTEN_DATE = re.compile(
     r"\s*(?:\d{4}([-/.])\d\d?\1\d\d?|\d\d?([-/.])\d\d?\2(?:\d\d){1,2}|\d\d?[ -][A-Za-z]{3}[ -](?:\d\d){1,2})"
     r"(?:[ T]\d\d?:\d\d.*)?\s*"
 )
@@ -73,7 +74,7 @@ def refuse_totals(store: Store, observations: Axis, columns: Array) -> None:
         if np.count_nonzero(sizes[: _HEAD + _FOOT].max(axis=0) / 4 > sizes[_HEAD + _FOOT :].max(axis=0)) < 2:
             return
     with np.errstate(over="ignore", invalid="ignore"):
-        row = _row_of_totals(np.nan_to_num(matrix.to_dense(), posinf=0, neginf=0))
+        row = _row_of_totals(np.where(np.isfinite(values := matrix.to_dense()), values, 0))
     if row is not None:
         raise ValueError(
             f"The {'last ' * (row == rows - 1)}observation, {observations.describe(np.array([row]))}, is the sum of "
@@ -85,9 +86,9 @@ def refuse_totals(store: Store, observations: Axis, columns: Array) -> None:
 def _row_of_totals(values: Array) -> int | None:
     """The body of the table may stop short of either end, and the totals may lie within it or beyond."""
     sizes, count = np.abs(values), len(values)
-    # A few small counts can add up by chance.
-    is_telling = np.count_nonzero(values, axis=0) >= _FEWEST_ROWS - 1
-    for row in np.unique(sizes.argmax(axis=0)).tolist():
+    for row in np.flatnonzero(np.bincount(sizes.argmax(axis=0)) > 1).tolist():
+        # A few small counts can add up by chance.
+        is_telling = np.count_nonzero(values, axis=0) >= _FEWEST_ROWS - 1
         others, total = np.delete(values, row, axis=0), values[row]
         sums = np.vstack([np.zeros(len(total)), np.cumsum(others, axis=0)])
         bodies = sums[count - _FOOT :, None] - sums[:_HEAD]
@@ -136,26 +137,26 @@ def warn_left_out(columns: Mapping[Any, Any]) -> None:
     )
 
 
-def _probed_text(column: pd.Series) -> pd.Series:
+def _probed_text(column: pd.Series) -> Counter[str]:
     """Cells from all along a column of text. Categories are what the user says they are, so they give none."""
-    present = column.dropna()
-    if isinstance(column_array(column), pd.Categorical) or column.dtype.kind not in "OUT":
-        present = present.iloc[:0]
-    return present.iloc[:: len(present) // _PROBED_ROWS + 1].astype(object).astype(str)
+    if isinstance(values := column_array(column), pd.Categorical) or column.dtype.kind not in "OUT":
+        return Counter()
+    present = values[~pd.isna(values)]
+    return Counter(map(str, present[:: len(present) // _PROBED_ROWS + 1]))
 
 
 def are_written_dates(column: pd.Series) -> bool:
-    return bool(_probed_text(column).str.fullmatch(_WRITTEN_DATE).mean() > 0.5)
+    cells = _probed_text(column)
+    return 2 * sum(count for cell, count in cells.items() if _WRITTEN_DATE.fullmatch(cell)) > cells.total()
 
 
 def misread_numbers(column: pd.Series) -> str | None:
     """What is wrong with a column of text that is mostly numbers. Whole numbers alone may be meant as codes."""
-    probed = _probed_text(column)
-    is_number = probed.str.fullmatch(_TYPED_NUMBER) & ~probed.str.fullmatch(_WRITTEN_DATE)
+    cells = _probed_text(column)
+    typed = [cell for cell in cells if _TYPED_NUMBER.fullmatch(cell) and not _WRITTEN_DATE.fullmatch(cell)]
     # A mark for gaps, such as "n.d.", may fill most of the cells.
-    if not (
-        is_number.mean() > 0.5 or probed[is_number].nunique() > 10 * max(probed[~is_number].nunique(), 1)
-    ):
+    is_varied = len(typed) > 10 * max(len(cells) - len(typed), 1)
+    if not (is_varied or 2 * sum(cells[cell] for cell in typed) > cells.total()):
         return None
     text = pd.Series(column.dropna().astype(object).astype(str).unique())
     numbers = pd.to_numeric(text, errors="coerce")
