@@ -16,6 +16,7 @@ from .threads import planted
 
 CALLS: dict[str, Callable[[Any, np.ndarray], Any]] = {
     "cur": lambda X, y: xdecomp.cur(X, 20, n_columns=50),
+    'cur(method="leverage")': lambda X, y: xdecomp.cur(X, 20, n_columns=50, method="leverage"),
     "gpower": lambda X, y: xdecomp.gpower(X, 5, n_nonzero=100),
     "supsvd": lambda X, y: xdecomp.supsvd(X, y, 5),
     "fsa": lambda X, y: xdecomp.fsa(X, y > 0, "binomial", k=20),
@@ -43,7 +44,7 @@ def on_a_gpu() -> Iterator[Row]:
             (seconds, found), (on_cpu, expected) = (timed(partial(call, x, y)) for x in (data, X))
             same = set(found.decomp.selected().index) == set(expected.decomp.selected().index)
             yield Row(work, seconds, "the same on the CPUs", on_cpu, 10, f"the same selection: {same}")
-            if method == "cur" and find_spec("torch"):
+            if method.startswith("cur") and find_spec("torch"):
                 yield Row(work, seconds, "`torch.pca_lowrank`", timed(partial(_torch_pca, data))[0], 1)
 
 

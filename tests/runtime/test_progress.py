@@ -8,7 +8,7 @@ import pytest
 
 import xdecomp
 from tests.methods import METHODS, problem
-from tests.storage import stored
+from tests.storage import CountingSource, stored
 from xdecomp.matrix import Matrix, side_by_side
 from xdecomp.runtime import expect, monitor, report, running
 
@@ -35,6 +35,20 @@ def test_the_fraction_only_rises(method, streamed, eager):
     assert 0 <= fractions[0] < fractions[-1] <= 1
     assert fractions[-1] > 0.5
     assert states[-1].seconds_left >= 0
+
+
+def test_the_fraction_of_a_streamed_classifier_follows_its_reads():
+    rng, seen = np.random.default_rng(0), []
+    values = rng.normal(size=(5000, 500))
+    labels = values[:, :5].sum(axis=1) > rng.logistic(size=5000)
+    source = CountingSource(values, (500, 500))
+    with xdecomp.set_options(memory_budget="8MB"):
+        xdecomp.fsa(
+            source.array, labels, "binomial", k=5, callback=lambda s: seen.append((s.fraction, source.reads))
+        )
+    fractions, reads = np.transpose(seen)
+    assert source.reads > 10
+    assert np.abs(fractions - reads / source.reads).max() < 0.3
 
 
 def test_stages_take_their_shares_and_the_time_left_follows_the_pace(monkeypatch):
