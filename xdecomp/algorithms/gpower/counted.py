@@ -16,6 +16,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.linalg import lapack
 
 from ...linalg.rounding import GRAM_ROUNDING
 from ...linalg.selection import first_best, largest
@@ -53,14 +54,14 @@ class FactorModel:
         covariance = scores @ scores.T + self.ridge * weights @ weights.T
         return float(np.trace(np.linalg.lstsq(covariance, scores @ self.importance @ scores.T)[0]))
 
-    def regression(self, support: Array, targets: Array) -> Array:
-        """``(F_S.T @ F_S + λ I)⁻¹ @ F_S.T @ targets``, solved on the shorter side."""
-        part = self.factor[support]
-        gram = part @ part.T if len(part) < part.shape[1] else part.T @ part
-        gram.flat[:: len(gram) + 1] += self.ridge
-        if len(part) < part.shape[1]:
-            return np.linalg.solve(gram, part @ targets)
-        return part @ np.linalg.solve(gram, targets)
+    def regression(self, part: Array, targets: Array) -> Array:
+        """``(F_S.T @ F_S + λ I)⁻¹ @ F_S.T @ targets`` for these rows of `factor`, solved on the shorter side."""
+        is_short = len(part) < part.shape[1]
+        gram = part @ part.T if is_short else part.T @ part
+        gram.reshape(-1)[:: len(gram) + 1] += self.ridge
+        # NumPy's `solve` spends longer on its checks than on so small a system.
+        solved = lapack.dgesv(gram.T, part @ targets if is_short else targets, overwrite_a=True)[2]
+        return solved if is_short else part @ solved
 
     def given(self, weights: Array) -> FactorModel:
         """What is left after the regression on these scores."""
@@ -148,13 +149,13 @@ def _eliminate(model: FactorModel, support: Array, target: Array, count: int, st
     weights = np.zeros(len(model.factor))
     sizes = iter(np.geomspace(len(support), min(count, len(support)), steps + 1)[1:].round().astype(int))
     while support.size:
-        own = model.regression(support, target)
+        own = model.regression(part := model.factor.take(support, axis=0), target)
         merits = model.merits(own) * model.deviations[support]
         kept = largest(merits, next(sizes, count)) & (merits > GRAM_ROUNDING * np.abs(merits).max())
         if kept.all() and len(support) <= count:
             weights[support] = own / np.linalg.norm(own)
             break
-        target = model.importance @ (own @ model.factor[support])
+        target = model.importance @ (own @ part)
         support, target = support[kept], target / (np.linalg.norm(target) or 1)
     return weights
 
@@ -164,7 +165,8 @@ def _exchanges(model: FactorModel, weights: Array, count: int) -> Iterator[float
     best = model.explained(weights[None])
     while True:
         support, target = np.flatnonzero(weights), model.importance @ (weights @ model.factor)
-        residual = target - model.regression(support, target) @ model.factor[support]
+        part = model.factor[support]
+        residual = target - model.regression(part, target) @ part if support.size else target
         merits = model.merits(model.factor @ residual) / model.deviations
         merits[support] = np.inf
         wider = np.flatnonzero(largest(merits, count + max(count // 4, 2)))
@@ -177,24 +179,31 @@ def _exchanges(model: FactorModel, weights: Array, count: int) -> Iterator[float
 def _factor_model(squares: Array, factor: Array, n_rows: float, request: Request) -> FactorModel:
     """In units of the largest column, and in the coordinates where K is diagonal and descending."""
     k, unit = request.k, squares.max()
-    factor, squares = factor.T / np.sqrt(unit), squares / unit
-    if len(modes := np.einsum("ij,ij->j", factor, factor)) < k:
+    modes, squares = np.vecdot(factor, factor) / unit, squares / unit
+    if len(modes) < k:
         raise above_rank(k, len(modes))
+
+    def importance(relevance: Array) -> tuple[Array, Array]:
+        """K's eigenpairs, descending. F's rows are orthogonal, so only features above the floor add work."""
+        above = np.flatnonzero(relevance > (floor := relevance.min()))
+        part = factor[:, above] * np.sqrt((relevance[above] - floor) / unit)
+        values, vectors = np.linalg.eigh(part @ part.T + np.diag(floor * modes))
+        return values[::-1], vectors.T[::-1] / np.sqrt(unit)
+
     # Sparse components that chance hides from the leading modes still show in the largest columns.
     assert request.counts is not None
-    is_large = squares > np.sort(squares)[-min(request.counts.sum() + 1, len(squares))] * (1 + 1e-6)
-    relevance = np.maximum(_relevance(factor[:, :k], squares, n_rows), is_large)
+    place = -min(request.counts.sum() + 1, len(squares))
+    is_large = squares > np.partition(squares, place)[place] * (1 + 1e-6)
+    relevance = np.maximum(_relevance(factor[:k] / np.sqrt(unit), squares, n_rows), is_large)
     for _ in range(2):
-        vectors = np.linalg.eigh((factor.T * relevance) @ factor)[1]
-        relevance = _relevance(factor @ vectors[:, -k:], squares, n_rows)
-    values, vectors = np.linalg.eigh((factor.T * relevance) @ factor)
-    kept = slice(None, -k - _EXTRA_FACTORS - 1, -1)
-    factor, total = factor @ vectors[:, kept].copy(), squares.sum()
+        relevance = _relevance(importance(relevance)[1][:k] @ factor, squares, n_rows)
+    values, rotation = (part[: k + _EXTRA_FACTORS] for part in importance(relevance))
+    factor, total = factor.T @ rotation.T, squares.sum()
     # Data of rank k leaves nothing, and the regressions still need a ridge.
     noise = max(total - np.vdot(factor, factor), 0) + _RIDGE * max(
         total - modes[:k].sum(), 1e-3 * modes[k - 1]
     )
-    return FactorModel(factor, np.diag(values[kept]), noise / np.count_nonzero(squares), request.non_negative)
+    return FactorModel(factor, np.diag(values), noise / np.count_nonzero(squares), request.non_negative)
 
 
 def _relevance(modes: Array, squares: Array, n_rows: float) -> Array:
@@ -203,8 +212,8 @@ def _relevance(modes: Array, squares: Array, n_rows: float) -> Array:
     With far more features than rows, chance correlations would otherwise outweigh a sparse component. Where
     most features are beyond chance, or the rows are as many, the floor rises to 1 and all count alike.
     """
-    size, k = np.count_nonzero(squares), modes.shape[1]
-    explained = np.vecdot(modes, modes)
+    size, k = np.count_nonzero(squares), len(modes)
+    explained = np.einsum("ij,ij->j", modes, modes)
     chance = (k + np.log(size)) * np.maximum(squares - explained, 0) / max(n_rows - k, 1)
     shares = np.maximum(explained - chance, 0) / np.where(explained > 0, explained, 1)
     harmless = max(int(np.count_nonzero(shares)), n_rows, _FEW_FEATURES)
@@ -215,7 +224,9 @@ def _screened(model: FactorModel, columns: Array, k: int, size: int) -> Array:
     """Backward elimination for all k modes at once, which spares each component its widest steps."""
     modes = np.eye(model.factor.shape[1], k)
     while len(columns) > size:
-        weights = model.regression(columns, modes)
+        weights = model.regression(
+            model.factor if len(columns) == len(model.factor) else model.factor[columns], modes
+        )
         merits = (weights**2 @ (1 / np.einsum("ij,ij->j", weights, weights))) * model.deviations[columns] ** 2
         columns = columns[largest(merits, max(len(columns) // 2, size))]
     return columns
