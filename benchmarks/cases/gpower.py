@@ -96,6 +96,7 @@ def options() -> Iterator[Row]:
     fitted = fit(values)
     calls = {
         "`weights`": partial(fit, values, weights=rng.random(len(values))),
+        "`adjust`, 12 batches": partial(fit, values, adjust=np.resize(list("abcdefghijkl"), len(values))),
         "`exclude`": partial(fit, values, exclude=np.arange(500) < 250),
         "`sign=1`": partial(fit, values, sign=1),
         '`missing="pairwise"`, 10% gaps': partial(fit, gappy, missing="pairwise"),
@@ -116,3 +117,19 @@ def resamples() -> Iterator[Row]:
             {"100 resamples": partial(xdecomp.stability, values, "gpower", **call)},
             15,
         )
+
+
+@case("gpower-wide-resamples")
+def wide_resamples() -> Iterator[Row]:
+    values, call = make_spectral(200, 20_000).X.values, {"k": K, "n_nonzero": 50}
+    calls = {"100 resamples": partial(xdecomp.stability, values, "gpower", **call)}
+    return beside_plain("gpower", "spectral 200 × 20,000", partial(xdecomp.gpower, values, **call), calls, 50)
+
+
+@case("gpower-chosen-count")
+def chosen_count() -> Iterator[Row]:
+    """Five folds of a dozen counts would cost sixty fits if they shared nothing."""
+    for shape in ((100_000, 500), (200, 20_000)):
+        fit = partial(xdecomp.gpower, make_spectral(*shape).X.values, K)
+        title = f"spectral {shape[0]:,} × {shape[1]:,}"
+        yield from beside_plain("gpower", title, partial(fit, n_nonzero=50), {"the count chosen": fit}, 30)

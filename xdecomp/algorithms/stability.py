@@ -50,10 +50,11 @@ def substitutes(centred: Matrix, selected: Array, support: Array) -> Substitutes
     step = max(min(memory_budget() // 64, 2**23) // len(norms), 1)
     for start in range(0, len(ever), step):
         block = ever[start : start + step]
-        near = np.abs(centred.gram_columns(block)) / norms[:, None] / norms[block] >= SUBSTITUTE_CORRELATION
-        for column, neighbours in zip(block, near.T, strict=True):
-            covered[neighbours] |= packed[column]
-        close[:, start : start + step] = near[members]
+        # One column at a time stays in cache.
+        for place, products in enumerate(centred.gram_columns(block).T, start):
+            near = np.abs(products) >= SUBSTITUTE_CORRELATION * norms[ever[place]] * norms
+            covered[np.flatnonzero(near)] |= packed[ever[place]]
+            close[:, place] = near[members]
         report("substitutes", start + len(block), len(ever))
     commonest = {}
     for member, neighbours in zip(members.tolist(), close, strict=True):

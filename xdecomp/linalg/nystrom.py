@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from ..matrix import Array
+from ..matrix import Array, Matrix, planner
 from ..runtime import report
 from .covariance import Covariance
 from .rounding import GRAM_ROUNDING
@@ -21,29 +21,88 @@ def nystrom(covariance: Covariance, k: int) -> Array:
     block Krylov space from those, and the columns that each product leaves least explained. So F follows the
     features through any change of order or sign. It has at least k rows, unless the rank is lower.
     """
-    squares, width = covariance.squares, k + _OVERSAMPLING
-    factor = newest = np.empty((0, covariance.size))
+    squares, width, base = covariance.squares, k + _OVERSAMPLING, covariance.base
+    by_rows = isinstance(base, Matrix) and not (
+        base.known_of_rows.gram is None or len(covariance.left) or planner.reads_are_costly(base)
+    )
+    span = _AmongRows(covariance) if by_rows else _AmongFeatures(covariance)
     remaining, columns, done = squares, _largest_columns(covariance, width), 0
     while columns.size:
-        probes = np.vstack([newest, np.zeros((len(columns), covariance.size))])
-        probes[len(newest) + np.arange(len(columns)), columns] = 1
-        newest = _cholesky_rows(covariance, factor, probes)
-        del probes
-        factor, done = np.vstack([factor, newest]), done + 1
+        newest, done = span.extend(columns), done + 1
         report("starting", min(done, N_PRODUCTS), N_PRODUCTS)
-        if not len(newest) or (done >= N_PRODUCTS and len(factor) >= k):
+        if not len(newest) or (done >= N_PRODUCTS and sum(map(len, span.blocks)) >= k):
             break
         remaining = remaining - np.einsum("ij,ij->j", newest, newest)
-        newest = principal_rows(newest)[:width] / np.sqrt(squares.max())
         unexplained = remaining * (remaining > 2 * TIE * squares)
-        columns = np.flatnonzero(largest(unexplained, width + 2 - len(newest)) & (unexplained > 0))
-    return principal_rows(factor)
+        columns = np.flatnonzero(largest(unexplained, width + 2 - span.follow(width)) & (unexplained > 0))
+    return principal_rows(np.vstack(span.blocks))
+
+
+class _AmongFeatures:
+    """The rows of F, a block at a time, each from one product with the covariance."""
+
+    def __init__(self, covariance: Covariance) -> None:
+        self.covariance, self.probes = covariance, np.empty((0, covariance.size))
+        self.blocks = [self.probes]
+
+    def extend(self, columns: Array) -> Array:
+        """Add the rows that make F exact on the probes and these columns too: one step of block Cholesky."""
+        probes = np.vstack([self.probes, np.zeros((len(columns), self.covariance.size))])
+        probes[len(self.probes) + np.arange(len(columns)), columns] = 1
+        self.probes = probes
+        images = self.covariance.times(probes)
+        squares = np.vecdot(probes, images)
+        for block in self.blocks[1:]:
+            images -= (probes @ block.T) @ block
+        self.blocks.append(_whitening(images @ probes.T, squares) @ images)
+        return self.blocks[-1]
+
+    def follow(self, count: int) -> int:
+        """Make the strongest of the newest rows the next probes, and say how many there are."""
+        self.probes = principal_rows(self.blocks[-1])[:count] / np.sqrt(self.covariance.squares.max())
+        return len(self.probes)
+
+
+class _AmongRows:
+    """The same steps on the x themselves, given AAᵀ, as resamples of wide data are. It takes half the products."""
+
+    def __init__(self, covariance: Covariance) -> None:
+        assert isinstance(covariance.base, Matrix)
+        self.matrix, self.gram = covariance.base, covariance.base.T.gram() / covariance.squares.max()
+        self.basis = self.newest = self.probes = np.empty((0, len(self.gram)))
+        self.blocks = [np.empty((0, covariance.size))]
+
+    def extend(self, columns: Array) -> Array:
+        scores = np.vstack([self.probes, self.matrix.select(columns=columns).to_dense().T])
+        rest = scores - (scores @ self.basis.T) @ self.basis
+        self.newest = _whitening(rest @ rest.T, np.vecdot(scores, scores)) @ rest
+        self.basis = np.vstack([self.basis, self.newest])
+        self.blocks.append((self.matrix.T @ self.newest.T).T if len(self.newest) else self.blocks[0])
+        return self.blocks[-1]
+
+    def follow(self, count: int) -> int:
+        images = self.newest @ self.gram
+        self.probes = _principal_axes(images @ self.newest.T)[:count] @ images
+        return len(self.probes)
+
+
+def _whitening(gram: Array, squares: Array) -> Array:
+    """The orthonormal combinations of what some probes add, given its Gram matrix and their whole squares."""
+    deviations = np.sqrt(squares)
+    values, vectors = np.linalg.eigh(gram / deviations / deviations[:, None])
+    # What a probe adds is a difference, and under this share it is mostly rounding.
+    new = values > TIE
+    return (vectors[:, new] / np.sqrt(values[new]) / deviations[:, None]).T
+
+
+def _principal_axes(gram: Array) -> Array:
+    values, vectors = np.linalg.eigh(gram)
+    return vectors.T[values > GRAM_ROUNDING * values.max(initial=0)][::-1].copy()
 
 
 def principal_rows(factor: Array) -> Array:
     """Orthogonal rows with the same ``factor.T @ factor``, longest first, without those that are rounding."""
-    values, vectors = np.linalg.eigh(factor @ factor.T)
-    return vectors.T[values > GRAM_ROUNDING * values.max(initial=0)][::-1].copy() @ factor
+    return _principal_axes(factor @ factor.T) @ factor
 
 
 def _largest_columns(covariance: Covariance, count: int) -> Array:
@@ -55,14 +114,3 @@ def _largest_columns(covariance: Covariance, count: int) -> Array:
         leading = np.abs(covariance.leading(1)[1][:, 0])
         chosen = largest(np.where(tied, leading * (leading > TIE), np.where(chosen, 2, -1)), count)
     return np.flatnonzero(chosen & (squares > 0))
-
-
-def _cholesky_rows(covariance: Covariance, factor: Array, probes: Array) -> Array:
-    """The rows that make ``factor.T @ factor`` exact on the probes too: one step of block Cholesky."""
-    images = covariance.times(probes)
-    deviations = np.sqrt(np.vecdot(probes, images))
-    images -= (probes @ factor.T) @ factor
-    values, vectors = np.linalg.eigh(images @ probes.T / deviations / deviations[:, None])
-    # What a probe adds is a difference, and under this share it is mostly rounding.
-    new = values > TIE
-    return (vectors[:, new] / np.sqrt(values[new]) / deviations[:, None]).T @ images

@@ -31,7 +31,8 @@ _EXTRA_FACTORS = 35
 # λ is the mean variance outside the model, plus this share of what k modes leave, for the sample's own error.
 _RIDGE = 0.1
 _ELIMINATION_STEPS = 16
-_LEAST_CANDIDATES = 4096
+# Each component eliminates among so many features. Four times as many gained nothing on held-out rows.
+_LEAST_CANDIDATES = 1024
 # So few chance correlations do no harm, however short the data.
 _FEW_FEATURES = 50
 

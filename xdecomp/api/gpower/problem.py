@@ -15,7 +15,7 @@ from ...algorithms.gpower.request import Request
 from ...arguments import check_number, check_rank_fits
 from ...labels import names_in, open_table
 from ...labels.fitting.folds import observation_weights, sampling_of, warn_if_ordered
-from ...labels.fitting.pairwise import pairwise_anomalies, prepare_covariances
+from ...labels.fitting.pairwise import prepare_covariances
 from ...labels.matching.feature_sets import feature_positions
 from ...linalg import Covariance, over_samples
 from ...linalg.pairwise import Pairwise, root_matrix
@@ -155,7 +155,7 @@ class GPowerProblem:
         prepared, rows = self.prepared, weights > 0
         sample = resample(prepared.matrix, weights, center=self.arguments.center, standardize=False)
         if prepared.adjustment is not None:
-            pairwise = pairwise_anomalies(pairwise, sample.matrix)
+            pairwise = pairwise.about(sample.matrix)
         gram, scale = pairwise.gram(pairwise.sums([rows])[0], rows), sample.scale
         if self.arguments.standardize:
             given = 1 if prepared.weights is None else prepared.weights[prepared.layout.features.positions]

@@ -30,9 +30,6 @@ class WithCovariances:
     pairwise: Pairwise | None = None
 
 
-pairwise_anomalies = Pairwise.about
-
-
 def prepare_covariances(
     table: Table,
     *,
