@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
+from ..algorithms.additive.path import AdditiveRun
 from ..algorithms.fsa.crossval import CrossValidation, Validation
+from ..algorithms.fsa.path import Run
 from ..arguments import check_count, check_flag, check_number, listed, shared_arguments
 from ..labels import Dim, Missing, Variables, listing
 from ..matrix import Array
@@ -101,8 +104,9 @@ def cv_fsa(
         measure, (splits, fold_labels) = _measure(measure, problem), _splits(problem, nfolds)
         sizes = problem.sizes + [0] * (k is None and not problem.n_kept)
         most = None if k is not None else min(problem.n_usable, LARGEST_GROWN_K) if s is None else sizes[0]
+        run_of = Run if problem.roles is None else partial(AdditiveRun, problem.roles)
         validation = CrossValidation(
-            problem.task, measure, splits, ridges or [0], problem.positions, keep
+            problem.task, measure, splits, ridges or [0], problem.positions, keep, run_of
         ).run(sizes, most)
         ridge_dim = "candidate_s" if ridges is None else "s"
         outcome = _scores(problem, validation, ridge_dim)

@@ -42,6 +42,8 @@ class FSAEstimator(TableEstimator):
     exclude: Any = None
     feature_groups: Any = None
     sign: Any = None
+    additive: Any = False
+    interactions: int = 0
     exchange: bool = True
     missing: str = "raise"
     random_state: int = 0
@@ -86,7 +88,7 @@ class FSAEstimator(TableEstimator):
     def _by_name(self, options: dict[str, Any], names: pd.Index, unused: Array) -> dict[str, Any]:
         """The arguments that speak of columns, for a table whose coding moves them from their positions."""
         axis, named = self._axis(), {"exclude": None}
-        for name in ("include",):
+        for name in ("include", "additive"):
             if not isinstance(spec := options[name], bool | None):
                 named[name] = names[feature_positions(axis, name, spec)].tolist()
         for name in ("sign", "feature_groups"):
@@ -106,7 +108,7 @@ class FSAEstimator(TableEstimator):
             self.feature_importances_[places] = _covariate_importances(fit)
         self.intercept_ = fit["intercept"].values[()]
         vars(self).pop("coef_", None)
-        if self._columns is None:
+        if self._columns is None and "curve_value" not in fit:
             self.coef_ = fit["coef"].transpose(..., "variable").fillna(0).values
             if places.size:
                 self.coef_[..., places] = fit["adjust_coef"].values.T

@@ -47,6 +47,42 @@ class Responses(NamedTuple):
     def curved(self) -> list[int]:
         return [feature for feature, curve in self.curves.items() if curve.values is not None]
 
+    def in_units(self, center: Array, scale: Array, coef: Array) -> Responses:
+        """For the features ``x * scale + center``. A curve's straight part becomes `coef` times its feature."""
+
+        def converted(feature: int, knots: Array) -> tuple[Array, Array]:
+            # Short decimals come back as they were. Other ends move out, so that rounding leaves no value beyond them.
+            knots = knots * scale[feature] + center[feature]
+            tidy, slack = np.round(knots, 7 - int(np.log10(np.ptp(knots)))) + 0, 1e-15 * np.abs(knots).max()
+            knots = np.where(
+                np.abs(tidy - knots) <= slack, tidy, knots + np.linspace(-slack, slack, len(knots))
+            )
+            return np.unique(knots, return_index=True)
+
+        def curve(feature: int, knots: Array, shares: Array, values: Array | None) -> Curve:
+            knots, own = converted(feature, knots)
+            values = None if values is None else values[own] + center[feature] * coef[feature]
+            return Curve(feature, knots, np.add.reduceat(shares, own), values)
+
+        def surface(features: tuple[int, int], knots: tuple[Array, Array], values: Array) -> Surface:
+            (first, rows), (second, columns) = map(converted, features, knots)
+            return Surface(features, (first, second), values[np.ix_(rows, columns)])
+
+        curves = {feature: curve(*own) for feature, own in self.curves.items()}
+        return Responses(curves, [[surface(*own) for own in pair] for pair in self.pairs])
+
+    def renumbered(self, numbers: Array) -> Responses:
+        """Features that get a negative number, which no pair has, are left out."""
+        new = numbers.tolist()
+        curves = {
+            new[old]: curve._replace(feature=new[old]) for old, curve in self.curves.items() if new[old] >= 0
+        }
+        pairs = [
+            [own._replace(features=(new[own.features[0]], new[own.features[1]])) for own in pair]
+            for pair in self.pairs
+        ]
+        return Responses(curves, pairs)
+
     def of_feature(self, feature: int, x: Array) -> Array:
         """From the values of that feature alone."""
         _, knots, _, values = self.curves[feature]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -47,7 +47,14 @@ class CrossValidation:
     """`ridges` act on the selection too, so each has folds of its own. The task's `s` of None goes with [0]."""
 
     def __init__(
-        self, task: Task, measure: str, splits: Splits, ridges: Sequence[float], labels: Array, keep: bool
+        self,
+        task: Task,
+        measure: str,
+        splits: Splits,
+        ridges: Sequence[float],
+        labels: Array,
+        keep: bool,
+        run_of: Callable[..., Run] = Run,
     ) -> None:
         self.task, self.measure, self.labels, self.ridges = task, measure, labels, ridges
         measures = list(
@@ -56,7 +63,8 @@ class CrossValidation:
             )
         )
         self.runs = [
-            Run(task, s, splits, None if ridges[1:] else labels, measures, keep) for s in sorted(ridges)[::-1]
+            run_of(task, s, splits, None if ridges[1:] else labels, measures, keep)
+            for s in sorted(ridges)[::-1]
         ]
         self.sizes: list[int] = []
 
@@ -119,7 +127,7 @@ class CrossValidation:
             self._curve(table[-1, :, :, column]),
             self.runs[0].curve(table[0]),
         )
-        path = run.path or Run(self.task, run.s, Splits(), self.labels).add(sizes[::-1]).path
+        path = run.path or run.on_all_rows(self.labels).add(sizes[::-1]).path
         assert path is not None
         path.shrink(chosen)
         path.splits, null = run.splits, self._null()

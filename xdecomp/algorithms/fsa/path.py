@@ -19,7 +19,7 @@ from .selection import Selection, Support, select
 from .trace import Observer
 
 # This many held-out rows, of balanced classes, settle a ridge, so large data needs only some of its folds.
-_ENOUGH_ROWS = 1500
+ENOUGH_ROWS = 1500
 
 
 class Path:
@@ -105,8 +105,8 @@ class Run:
 
         def then(selection: Selection) -> FoldScores | Path:
             if (number := selection.problem.number) == len(splits):
-                return Path(selection) if self.path is None else self.path.add(selection)
-            fold = score_fold(selection, splits[number], self.measures, self.keep)
+                return self._path_of(selection) if self.path is None else self.path.add(selection)
+            fold = self._score(selection)
             return (
                 FoldScores(self.folds[number].sizes | fold.sizes, fold.null, fold.screened)
                 if self.folds
@@ -118,6 +118,16 @@ class Run:
         self.folds = [own for own in outcomes if isinstance(own, FoldScores)]
         self.path = next((own for own in outcomes if isinstance(own, Path)), None)
         return self
+
+    def _path_of(self, selection: Selection) -> Path:
+        return Path(selection)
+
+    def _score(self, selection: Selection) -> FoldScores:
+        return score_fold(selection, self.splits[selection.problem.number], self.measures, self.keep)
+
+    def on_all_rows(self, labels: Array) -> Run:
+        """The same with no folds."""
+        return Run(self.task, self.s, Splits(), labels)
 
     def curve(self, losses: Array) -> Curve:
         return Curve.of(losses, self.splits, self.task.family.weights)
@@ -139,7 +149,7 @@ def fit_path(
     With `always` they judge every size, since a user's own folds may reflect a dependence that the labels do not show.
     """
     s = task.settings.s
-    share = _ENOUGH_ROWS / informative_rows(task) if s is None else 0
+    share = ENOUGH_ROWS / informative_rows(task) if s is None else 0
     # Folds that run beside the fit cost no reads, which is worth the risk that they are not needed.
     is_likely = s is None and (always or may_overfit(task, sizes[0]))
     ahead = is_likely and planner.reads_are_costly(task.matrix)

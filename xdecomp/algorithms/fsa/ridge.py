@@ -22,7 +22,7 @@ _SLIGHT_SHRINKAGE, _SLIGHT_SAVING = 0.05, 0.005
 # Wald's statistic is then well under this share of the likelihood ratio.
 _ROWS_A_COEFFICIENT, _COLLAPSED = 5, 0.2
 # From one ridge to the next, a quadratic model holds while the predictor moves by a mean square under this.
-_TRUSTED_MOVE = 0.05
+TRUSTED_MOVE = 0.05
 
 
 def ridge_path(start: Model) -> tuple[Array, Array]:
@@ -45,7 +45,7 @@ def ridge_path(start: Model) -> tuple[Array, Array]:
     )
     coefs = [model.coef]
     for s in ridges:
-        fit = solve(model, model.ridge(s), _TRUSTED_MOVE * (s > 0), point)
+        fit = solve(model, model.ridge(s), TRUSTED_MOVE * (s > 0), point)
         point = fit.point or point
         coefs.append(coefs[-1] if fit.unbounded else fit.model.coef)
     return ridges, np.array(coefs[1:])

@@ -42,6 +42,8 @@ class FsaArguments:
     exclude: Any = None
     feature_groups: Any = None
     sign: Any = None
+    additive: Any = False
+    interactions: int = 0
     dim: Dim = None
     variables: Variables = None
     missing: Missing = "raise"

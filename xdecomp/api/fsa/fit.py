@@ -7,6 +7,7 @@ from typing import Any
 
 import xarray as xr
 
+from ...algorithms.additive.path import fit_additive_path
 from ...algorithms.fsa.path import fit_path
 from ...arguments import gives_splits, shared_arguments
 from ...labels import Dim, Missing, Variables
@@ -47,6 +48,8 @@ def fsa(
     exclude: Any = None,
     feature_groups: Any = None,
     sign: Any = None,
+    additive: Any = False,
+    interactions: int = 0,
     nwarm: int = 10,
     adapt: bool = True,
     cap: bool = True,
@@ -126,6 +129,11 @@ def fsa(
         Features with the same value enter together, and count once toward k.
     sign : {1, -1}, labelled array or dict, optional
         Keep the coefficients non-negative or non-positive. With one value for each feature, 0 leaves it free.
+    additive : bool, list of labels or boolean mask
+        Give every feature, or these, a curve in place of a slope. k still counts features. Held-out rows choose how
+        rough the curves may be, down to straight. A curve is flat beyond the fitted range. See `effects()`.
+    interactions : int
+        The most pairs, among the selected features, that get a joint response. Each must earn its place.
     nwarm : int
         The steps before the first removal.
     adapt : bool
@@ -157,7 +165,9 @@ def fsa(
     study = FsaArguments.of("fsa", locals())
     with running("fsa", progress, callback):
         problem, s = FsaProblem(study), study.settings.s
-        path = fit_path(
-            problem.task, problem.sizes, problem.positions, problem.ridge_splits, gives_splits(study.cv)
-        )
+        parts = problem.task, problem.sizes, problem.positions, problem.ridge_splits
+        if problem.roles is None:
+            path = fit_path(*parts, gives_splits(study.cv))
+        else:
+            path = fit_additive_path(*parts, problem.roles)
         return path_result(problem, "fsa", path, {}, {} if s is None else {"s": s})

@@ -24,6 +24,7 @@ from ...matrix.store import pick
 from ...runtime import ConvergenceWarning, check_fits, warn
 from ...runtime.caching import cached_property
 from ...validation import Sampling, Splits, variance_inflation
+from .additive import roles_of
 from .arguments import FsaArguments
 from .constraints import Constraints
 from .holdout import Holdout
@@ -82,6 +83,7 @@ class FsaProblem:
         self.coding, covariates = self._covariates()
         self._unstratified = sampling_of(table, self.observations, study.groups, study.time)
         self.task = self._task(is_centred, covariates)
+        self.roles = roles_of(study, prepared.layout, self.positions, self.task)
         groups, kept = self.task.features.groups, self.task.features.included
         self.n_usable = len(kept) if groups is None else len(np.unique(groups))
         self.n_kept = int(kept.sum()) if groups is None else len(np.unique(groups[kept]))

@@ -18,8 +18,8 @@ def for_reporting(problem: FsaProblem, models: Mapping[str, Any]) -> tuple[dict[
     """Variables and attributes. `models` holds the result's `coef`, `support` and any `adjust_coef`."""
     table, weights = problem.table, problem.given.weights
     variables: dict[str, Any] = {}
-    # At these sizes there is nothing to choose.
-    attrs: dict[str, Any] = {"fixed_sizes": [problem.n_kept, problem.n_usable]}
+    # At these sizes there is nothing to choose. Curves and pairs are chosen at any size.
+    attrs: dict[str, Any] = {"fixed_sizes": [0] if problem.roles else [problem.n_kept, problem.n_usable]}
     if not problem.settings.intercept:
         attrs["intercept"] = 0
     if weights is not None and (weights == 0).any():

@@ -8,7 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from ...algorithms.additive.selecting import curved_task
 from ...algorithms.fsa.discovery import Discovery
+from ...algorithms.fsa.screen.problem import Problem, Task
 from ...algorithms.fsa.selection import Selection, select
 from ...matrix import Array
 from ...runtime import expect
@@ -42,7 +44,8 @@ def selecting(data: Any, groups: Any, **arguments: Any) -> Selecting:
     if arguments.get("k") is None:
         raise ValueError("The stability of fsa needs a size k, or a false discovery rate, such as fdr=0.1.")
     problem = _open(data, groups, arguments)
-    return Selecting(problem.prepared, problem.sampling, partial(_supports, problem, problem.sizes[0]))
+    supports = partial(_supports, problem, *_task(problem), problem.sizes[0])
+    return Selecting(problem.prepared, problem.sampling, supports)
 
 
 def discoveries(data: Any, groups: Any, fdr: float, **arguments: Any) -> Selecting:
@@ -52,9 +55,9 @@ def discoveries(data: Any, groups: Any, fdr: float, **arguments: Any) -> Selecti
         raise ValueError(
             "fdr needs a likelihood, which this loss is not. Use loss='logistic', or pass k alone."
         )
-    sampling, columns = problem.sampling, _columns(problem)
+    sampling, (task, columns) = problem.sampling, _task(problem)
     expect("size", 0.1)
-    found = Discovery(problem.task, fdr, problem.sizes[0], sampling.time, sampling.groups)
+    found = Discovery(task, fdr, problem.sizes[0], sampling.time, sampling.groups)
 
     def confirm(frequency: Array) -> tuple[Array, Array]:
         support, probability = np.zeros(len(frequency), bool), np.zeros(len(frequency))
@@ -63,16 +66,25 @@ def discoveries(data: Any, groups: Any, fdr: float, **arguments: Any) -> Selecti
         return support, probability
 
     # Where nothing can be defended, the frequencies still show what came nearest.
-    supports = partial(_supports, problem, max(found.size, min(problem.n_kept + 1, problem.sizes[0])))
+    supports = partial(
+        _supports, problem, task, columns, max(found.size, min(problem.n_kept + 1, problem.sizes[0]))
+    )
     return Selecting(problem.prepared, sampling, supports, share=_CONFIRMING_SHARE, confirm=confirm)
 
 
-def _columns(problem: FsaProblem) -> Array:
-    """Those of the task's matrix among those of the prepared one, which has the excluded features too."""
-    return problem.features.positions.searchsorted(problem.positions)
+def _task(problem: FsaProblem) -> tuple[Task, Array]:
+    """The task that selects; and for each of its columns, that of the prepared matrix, which has the excluded too."""
+    columns = problem.features.positions.searchsorted(problem.positions)
+    if problem.roles is None or not problem.roles.curved.any():
+        return problem.task, columns
+    # No row is scored, so the samples can share their knots.
+    task, owners = curved_task(Problem(problem.task), problem.roles)
+    return task, columns[owners]
 
 
-def _supports(problem: FsaProblem, size: int, samples: Sequence[Array]) -> list[Array]:
+def _supports(
+    problem: FsaProblem, task: Task, columns: Array, size: int, samples: Sequence[Array]
+) -> list[Array]:
     fewest, s = min(int(rows.sum()) for rows in samples), problem.settings.s or 0
     if size > fewest and not s:
         raise ValueError(
@@ -82,12 +94,10 @@ def _supports(problem: FsaProblem, size: int, samples: Sequence[Array]) -> list[
     if lacking := next(filter(None, map(problem.lacking, samples)), None):
         raise ValueError(f"A subsample misses {lacking}. There are too few groups, or times, that hold one.")
 
-    columns = _columns(problem)
-
     def mask_of(selection: Selection) -> Array:
         count, support = selection.source.columns.n_fixed, selection.supports[size]
         mask = np.zeros((1, problem.prepared.matrix.shape[1]), bool)
         mask[0, columns[support.positions[count:] - count]] = True
         return mask
 
-    return select(problem.task, [None, *samples[1:]], lambda own: Selection(own, [size], s), mask_of)
+    return select(task, [None, *samples[1:]], lambda own: Selection(own, [size], s), mask_of)

@@ -18,6 +18,7 @@ from ...arguments import plain
 from ...labels import Axis, target_units
 from ...labels.reading.values import label_text
 from ...matrix import Array, Matrix
+from .additive import additive_variables, terms_at
 from .problem import FsaProblem
 from .reporting import for_reporting
 from .targets import are_names
@@ -48,7 +49,9 @@ def by_feature(problem: FsaProblem, values: Array, columns: Array) -> xr.Variabl
     return variable.transpose(..., "response") if dims else variable
 
 
-def _fitted(problem: FsaProblem, link: Array, models: Coefficients, own: Array | None) -> xr.Variable:
+def _fitted(
+    problem: FsaProblem, path: Path, link: Array, models: Coefficients, own: Array | None
+) -> xr.Variable:
     """Observations of weight 0 took no part in the fit, but are predicted."""
     observations, given = problem.observations, problem.given
     idle = np.empty(0, np.intp) if given.weights is None else np.flatnonzero(given.weights == 0)
@@ -57,9 +60,7 @@ def _fitted(problem: FsaProblem, link: Array, models: Coefficients, own: Array |
             predicted = models.intercept[..., None] + np.zeros(len(idle))
             if models.columns.size:
                 chosen = Matrix(problem.table.store).select(idle, problem.positions[models.columns])
-                predicted += (chosen @ models.coef.reshape(-1, len(models.columns)).T).T.reshape(
-                    predicted.shape
-                )
+                predicted += terms_at(path, models, chosen).reshape(predicted.shape)
             if problem.coding is not None:
                 predicted += models.covariate_coef @ _idle_covariates(problem, idle).T
             offset = given.offset(idle, problem.targets.labels if problem.response_dims else None)
@@ -164,7 +165,7 @@ def path_result(
         "coef": by_feature(problem, models.coef, models.columns),
         "intercept": (("k", *responses), models.intercept),
         "support": by_feature(problem, support, models.columns),
-        "fitted": _fitted(problem, family.link(predictor), models, parameters),
+        "fitted": _fitted(problem, path, family.link(predictor), models, parameters),
         **own,
         "null_intercept": (responses, null_model.intercept),
         "separated": ("k", np.array([fit.unbounded for fit in fits])),
@@ -201,6 +202,8 @@ def path_result(
     if path.observer.trace is not None:
         traces, iterations = _traces(problem, path.observer.trace)
         own, labels = own | traces, labels | iterations
+    curves, points = additive_variables(path, sizes, problem.features, problem.positions)
+    own, labels = own | curves, labels | points
     reporting, facts = for_reporting(problem, own)
     own, labels, attrs = {**own, **reporting, **variables}, {**labels, **coords}, attrs | facts
     if problem.one_size:

@@ -194,6 +194,10 @@ class Problem:
         coef[..., self.whole.columns.always_kept[positions]] -= coef @ self._regression[:-1, positions].T
         return coef
 
+    def units_of(self, columns: Array) -> tuple[Array, Array]:
+        """The center and the spread of these columns of the task."""
+        return self._center[columns], self._scale[columns] / self._multiplier[columns]
+
     def restore(self, positions: Array, coef: Array) -> Coefficients:
         count = self.whole.columns.n_fixed
         columns = positions[count:] - count
