@@ -250,3 +250,25 @@ def test_gaps_in_the_holdout(missing):
         fit.decomp.estimates().se[TERMS], by_statsmodels("gaussian", held, {"cov_type": "HC1"})[1]
     )
     assert "200 held out" in fit.decomp.summary()
+
+
+@pytest.mark.filterwarnings("ignore:The data has levels")
+@pytest.mark.parametrize("role", ["adjust", "include"])
+def test_a_new_batch_gets_its_own_coefficient(role):
+    table = trial("gaussian")[["x1", "site", "y"]]
+    fit = xdecomp.fsa(table[:200], "y", k=1 + (role == "include"), **{role: "site"})
+    new = table[200:].assign(y=table.y + 9 * (table.site == "c"), site=table.site.replace({"c": "other"}))
+    with pytest.warns(UserWarning, match="'site=c' are constant"):
+        found = fit.decomp.estimates(new).coef.dropna().sort_index()
+    assert_allclose(found, sm.OLS.from_formula("y ~ site + x1", new).fit().params[1:])
+
+
+def test_a_class_that_the_rows_lack_is_left_out():
+    table = trial("multinomial")
+    new = table[200:].query("y != 1")
+    found = (
+        xdecomp.fsa(table[:200], "y", "multinomial", **STUDY).decomp.estimates(new).xs(2, level="response")
+    )
+    assert_allclose(
+        found.coef[TERMS], sm.Logit(new.y == 2, sm.add_constant(columns(new))).fit(disp=0).params[1:]
+    )

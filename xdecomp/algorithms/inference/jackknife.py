@@ -22,6 +22,7 @@ def intervals(
     sampling: Sampling,
     level: float,
     n_models: int = 1,
+    are_losses: bool = False,
 ) -> Array:
     """The values of ``measure(rows)`` on all the rows, and their lower and upper limits, along a first axis.
 
@@ -36,11 +37,13 @@ def intervals(
         parts = (np.random.default_rng(0).permutation(units.count) % most)[units.codes]
         freedom = int(parts.max())
         others = np.array([measure(np.flatnonzero(parts != part)) for part in range(freedom + 1)])
-        limits.append(_limits(values, freedom * others.var(axis=0), trials, quantile(level, freedom)))
+        limits.append(
+            _limits(values, freedom * others.var(axis=0), trials, quantile(level, freedom), are_losses)
+        )
     return np.array([values, np.min(limits, axis=0)[0], np.max(limits, axis=0)[1]])
 
 
-def _limits(values: Array, variances: Array, trials: Array, reach: Array) -> Array:
+def _limits(values: Array, variances: Array, trials: Array, reach: Array, are_losses: bool) -> Array:
     """Wilson's for a share, with the trials that would give its variance. Losses are symmetric in the logarithm."""
     sides = np.multiply.outer([-reach, reach], np.ones(values.shape))
     with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
@@ -51,5 +54,7 @@ def _limits(values: Array, variances: Array, trials: Array, reach: Array) -> Arr
             1 + weight
         )
         errors = sides * np.sqrt(variances)
-        others = np.where(values > errors[1], values * np.exp(errors / values), values + errors)
+        others = np.where(
+            are_losses & (values > errors[1]), values * np.exp(errors / values), values + errors
+        )
     return np.where(trials > 0, wilson.clip(0, 1), others)

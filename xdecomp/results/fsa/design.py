@@ -8,7 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from ...labels import observation_values
 from ...labels.reading.dummy_coding import SOURCE
+from ...labels.reading.values import label_text
 from ...matrix import Array, Matrix
 from .new_rows import NewRows
 from .terms import fitted_shapes
@@ -69,15 +71,18 @@ def _features(new: NewRows) -> list[_Column]:
         _Column(column, name, term, source in fitted.layout.coding or _is_binary(column, fill))
         for column, name, term, source, fill in zip(values.T, names, terms, sources, fills, strict=True)
     ]
+    gaps = np.zeros(values.shape)
+    if fitted.imputed is not None:
+        gaps = np.asarray(new.predictor.new.project_gaps(np.eye(len(used))))[new.rows]
+    for source in fitted.layout.coding.keys() & set(sources):
+        # A level that the fit did not see has the shares of the others as its dummies.
+        first = list(sources).index(source)
+        if (unseen := (values[:, first] % 1 > 0) & (gaps[:, first] == 0)).any():
+            columns = _with_level(columns, unseen, source, "unseen", terms[first])
     if "gap_share" in fitted.result.variables:
         places = np.flatnonzero(fitted.by_feature("gap_share")[used] > 0)
-        gaps = (
-            np.asarray(new.predictor.new.project_gaps(np.eye(len(used))[:, places]))[new.rows]
-            if places.size
-            else values
-        )
         columns += [
-            _Column(gaps[:, n], f"{sources[j]} missing", terms[j], True) for n, j in enumerate(places)
+            _Column(gaps[:, place], f"{sources[place]} missing", terms[place], True) for place in places
         ]
     for sides, shapes in fitted_shapes(models, values):
         if len(sides) == 1:
@@ -96,9 +101,33 @@ def _covariates(new: NewRows) -> list[_Column]:
         return []
     coding = new.predictor.coding()
     fills = dict(zip(coding.names, coding.means or (), strict=False))
-    return [
+    columns = [
         _Column(values, name, ("covariate", owner), name != owner or _is_binary(values, fills.get(name)))
         for values, name, owner in zip(new.covariates[new.rows].T, coding.names, coding.owners, strict=True)
+    ]
+    given = coding.pick(observation_values(new.predictor.new.table, new.argument("adjust"), "adjust")).iloc[
+        new.rows
+    ]
+    for (owner, levels), (_, own) in zip(coding.levels.items(), given.items(), strict=True):
+        codes, found = pd.factorize(own) if levels else (np.zeros(0), [])
+        for code, level in enumerate(map(label_text, found)):
+            if level not in (levels or ()):
+                columns = _with_level(columns, codes == code, owner, level, ("covariate", owner))
+    return columns
+
+
+def _with_level(
+    columns: list[_Column], rows: Array, source: str, level: str, term: tuple[Any, Any]
+) -> list[_Column]:
+    """With a dummy for rows of a level that the fit did not see, such as a new batch."""
+    return [
+        *(
+            column._replace(values=column.values * ~rows)
+            if str(column.name).startswith(f"{source}=")
+            else column
+            for column in columns
+        ),
+        _Column(rows * 1.0, f"{source}={level}", term, True),
     ]
 
 

@@ -74,13 +74,14 @@ def estimates(
             raise ValueError(
                 "This loss is no likelihood, so it has no standard errors. Fit with the logistic loss."
             )
-        design, (family, labels) = Design.of(new), new.refittable()
+        design = Design.of(new)
         if not new.is_holdout:
             refuse_choosing_rows(
                 new, design, is_size_chosen="k_min" in fit.variables and (k is None or isinstance(k, str))
             )
         _check_size(new, len(design.columns))
-        model, scale = Regression.of(family, design.columns, new.offset, bool(fit.attrs.get("intercept", 1)))
+        family, labels, offset = new.refittable()
+        model, scale = Regression.of(family, design.columns, offset, bool(fit.attrs.get("intercept", 1)))
         if standardize:
             scale = scale / np.where(design.are_levels, 1, design.columns.std(axis=1, ddof=1))
         responses = labels[family.couples_responses :] if labels is not None and family.responses else None
@@ -102,7 +103,7 @@ def _check_size(new: NewRows, terms: int) -> None:
             f"The model has {size:,} coefficients, and the limit for estimates is {_MOST_COEFFICIENTS:,}."
         )
     check_fits(32 * size * rows, f"The errors of {size:,} coefficients on {rows:,} rows", "Pass fewer rows")
-    if (classes := new.family.classes) is not None and not np.ptp(classes):
+    if new.has_one_class:
         raise ValueError(
             "These rows are all of one class, so they tell nothing of what sets the classes apart."
         )

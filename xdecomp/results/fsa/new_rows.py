@@ -70,12 +70,17 @@ class NewRows:
             float(np.ravel(level)[0])
         )
 
-    def refittable(self) -> tuple[Family, Array | None]:
-        """The family and its labels, less any of its ordered classes that these rows lack, which has no threshold."""
-        if self.labels is None or self.family.classes is None or not self.family.parameter:
-            return self.family, self.labels
-        labels = self.labels[np.unique(self.family.classes)]
-        return self.family_of(labels), labels
+    def refittable(self) -> tuple[Family, Array | None, Array]:
+        """The family, its labels and the offset, less any class that these rows lack, which has no optimum."""
+        if self.labels is None or self.family.classes is None:
+            return self.family, self.labels, self.offset
+        present = np.unique(self.family.classes)
+        offset = self.offset[present] if self.family.responses else self.offset
+        return self.family_of(self.labels[present]), self.labels[present], offset
+
+    @property
+    def has_one_class(self) -> bool:
+        return self.family.classes is not None and not np.ptp(self.family.classes)
 
     @cached_property
     def families(self) -> list[Family]:

@@ -79,14 +79,16 @@ def _with_intervals(new: NewRows, measures: Measures, level: float) -> dict[str,
     trials = np.array(
         [0 if mask is None else len(np.unique(new.sampling.units[mask])) for mask in measures.trials]
     )
-    limits = intervals(measures.on, trials[:, None], new.residuals(), new.sampling, level, len(new.etas) - 1)
+    limits = intervals(
+        measures.on, trials[:, None], new.residuals(), new.sampling, level, len(new.etas) - 1, are_losses=True
+    )
     return dict(zip(measures.names, limits.transpose(1, 2, 0), strict=True))
 
 
 def _calibration(new: NewRows, times: Any, level: float) -> dict[str, Array]:
-    if not new.family.is_likelihood:
+    if not new.family.is_likelihood or new.has_one_class:
         return {}
-    families = {"": new.refittable()[0]}
+    families = {"": new.family if new.family.responses else new.refittable()[0]}
     if times is not None:
         families |= {f"_{time:.12g}": new.family.until(time) for time in new.risks(times)[1]}
     limits: dict[str, Array] = {}
