@@ -65,7 +65,7 @@ class FsaProblem:
             table, study.include, study.exclude, study.sign, study.feature_groups
         )
         is_centred = settings.intercept or not kind.has_intercept or settings.standardize
-        self.prepared = prepared = prepare(
+        prepared = prepare(
             table,
             standardize=is_centred,
             missing=study.missing,
@@ -77,6 +77,7 @@ class FsaProblem:
             ignored=None if given.weights is None else given.weights == 0,
             unused=self.constraints.excluded,
         )
+        self.prepared = prepared if self.holdout is None else self.holdout.named_in(prepared)
         self.observations, self.features = prepared.layout.observations, prepared.layout.features
         self.targets = given.on(self.observations.positions, self.loss_name)
         self.response_dims = ("response",) * len(self.targets.family.responses)

@@ -209,5 +209,4 @@ def path_result(
     if problem.one_size:
         own, labels = ({name: _first_size(value) for name, value in part.items()} for part in (own, labels))
         labels["k"] = sizes[0]
-    prepared = problem.prepared if problem.holdout is None else problem.holdout.named_in(problem.prepared)
-    return prepared.result(method, own, labels, **attrs)
+    return problem.prepared.result(method, own, labels, **attrs)
