@@ -167,6 +167,7 @@ def test_totals_are_found_in_sorted_long_and_categorical_tables():
     long = pd.concat([NUMBERS] * 200)
     for table in (
         pd.concat([NUMBERS[:50], EXTRA_ROWS[:1], NUMBERS[50:]]),
+        pd.concat([NUMBERS, NUMBERS.groupby(np.arange(120) // 10).sum(), EXTRA_ROWS[:1]]).iloc[::-1],
         pd.concat([long, long.sum().to_frame("Total").T, EXTRA_ROWS[1:]]),
         pd.concat([NUMBERS.assign(**dict.fromkeys("abc", TRAIN["zone"].to_numpy())), EXTRA_ROWS[:1]]),
     ):
@@ -192,13 +193,16 @@ def test_ordinary_rows_are_not_taken_for_totals(rows, columns, kind, seed):
         assert xdecomp.labels.open_table(pd.DataFrame(values)).store.shape == shape
 
 
-@pytest.mark.parametrize("separator", [";", "\t"])
+@pytest.mark.parametrize("separator", [";", "\t", "|"])
 @pytest.mark.parametrize("index", [False, True])
 def test_a_file_that_was_split_at_its_decimal_commas_is_refused(separator, index):
     table = pd.read_csv(io.StringIO(NUMBERS.to_csv(sep=separator, decimal=",", index=index)))
     for method in METHODS.values():
         with pytest.raises(ValueError, match=r"split at commas.*decimal=','"):
             method(table, np.arange(len(table)))
+    if separator != "|":
+        with pytest.raises(ValueError, match="split at commas"):
+            xdecomp.var_exp(table.reset_index(drop=True), 1)
 
 
 def test_semicolons_in_names_and_labels_are_no_fault():
@@ -224,3 +228,18 @@ def test_a_selection_of_dummies_can_be_passed_on():
         assert_allclose(
             xdecomp.fsa(data, "price", k=3, s=0, variables=selected).decomp.predict(TEST), EXPECTED
         )
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
+def test_text_that_is_excluded_may_hold_anything():
+    table = TRAIN.assign(
+        name=[f"h{i}" for i in range(120)], age=TRAIN["age"].astype(str).mask(TRAIN.index < 3, "?")
+    )
+    assert_allclose(
+        xdecomp.fsa(table, "price", k=3, s=0, exclude=["name", "age"]).decomp.predict(TEST), EXPECTED
+    )
+
+
+def test_a_column_that_gives_an_unnamed_target_away_is_named():
+    with pytest.warns(UserWarning, match="'zone' gives y exactly"):
+        xdecomp.fsa(TRAIN, (TRAIN["zone"] == "west").to_numpy(), "binomial", k=1)

@@ -1,5 +1,7 @@
 """Excluding features is the same as dropping them, whatever is done about gaps, in folds and resamples too."""
 
+from itertools import product
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -51,8 +53,11 @@ def shifted_between_folds(seed):
     return values, 3 * values[:, 0] + values[:, 1] + rng.normal(size=ROWS)
 
 
-@pytest.mark.parametrize("missing", ["raise", "drop", "drop_features", "mean"])
-@pytest.mark.parametrize("method", CALLS)
+MODELS = ("fsa", "cv_fsa", "stability")
+CASES = [*product(CALLS, ["raise", "drop", "drop_features", "mean"]), *product(MODELS, ["indicator"])]
+
+
+@pytest.mark.parametrize(("method", "missing"), CASES)
 @settings(max_examples=2)
 @given(st.integers(0, 99), st.sets(st.integers(3, COLUMNS - 1), min_size=1, max_size=3), st.booleans())
 def test_exclude_equals_dropping(method, missing, seed, excluded, is_sparse):
@@ -60,7 +65,7 @@ def test_exclude_equals_dropping(method, missing, seed, excluded, is_sparse):
     kept, own = ~np.isin(np.arange(COLUMNS), list(excluded)), {}
     if missing != "raise":
         values[:20, 0] = np.nan
-    if method in ("fsa", "cv_fsa", "stability"):
+    if method in MODELS:
         values[30:34, min(excluded)] = np.nan
         values[40, kept] = np.nan
     else:

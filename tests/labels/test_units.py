@@ -84,3 +84,22 @@ def test_attributes_that_say_the_numbers_mean_something_else_get_a_warning():
             fit.decomp.score(data)
     with pytest.warns(UserWarning, match=r"_FillValue=-999.*decode_cf"):
         xdecomp.cur(xr.DataArray(np.where(X > 2, -999, X), attrs={"_FillValue": -999}), 2)
+
+
+def test_a_target_and_an_offset_are_converted_to_the_units_of_the_fit(tmp_path):
+    fit = round_trip(xdecomp.fsa(METRES, "y", k=2, offset="depth", variables=["x"]), tmp_path, "nc")
+    plain = xdecomp.fsa(X, Y, k=2, offset=DEPTH)
+    expected = plain.decomp.score(X, Y, offset=DEPTH)
+    assert_allclose(fit.decomp.score(OTHERS), expected)
+    assert_allclose(fit.decomp.score(X, OTHERS["y"].data, offset=OTHERS["depth"].data), expected)
+    assert_allclose(xdecomp.fsa(X, METRES["y"].data, k=2, offset=OTHERS["depth"].data).coef, plain.coef)
+    both = xdecomp.fsa(METRES, ["y", "heat"], "mgaussian", k=2, variables=["x"])
+    assert_allclose(both.decomp.score(OTHERS), both.decomp.score(METRES))
+
+
+def test_survival_times_are_converted_to_the_units_of_the_fit():
+    fit = xdecomp.fsa(X, Quantity(np.exp(Y / 9), "day"), "cox", k=1, event=np.arange(60) % 3 > 0)
+    hours, days = (
+        fit.decomp.predict(X, type="survival", times=own) for own in (Quantity([24, 48], "hour"), [1, 2])
+    )
+    assert_allclose(hours, days)

@@ -13,7 +13,8 @@ from ..algorithms.additive.path import AdditiveRun
 from ..algorithms.fsa.crossval import CrossValidation, Validation
 from ..algorithms.fsa.path import Run
 from ..arguments import check_count, check_flag, check_number, listed, shared_arguments
-from ..labels import Dim, Missing, Variables, listing
+from ..labels import Dim, Variables, listing
+from ..labels.fitting.indicators import MissingOrIndicator
 from ..matrix import Array
 from ..runtime import Callback, running
 from ..validation import Split, Splits
@@ -41,7 +42,7 @@ def cv_fsa(
     keep: bool = False,
     dim: Dim = None,
     variables: Variables = None,
-    missing: Missing = "raise",
+    missing: MissingOrIndicator = "raise",
     random_state: int = 0,
     progress: bool | None = None,
     callback: Callback | None = None,

@@ -15,6 +15,7 @@ from ...algorithms.fsa.path import Path
 from ...algorithms.fsa.screen.problem import Coefficients, Task
 from ...arguments import check_count, plain
 from ...labels import Axis
+from ...labels.fitting.indicators import Regressors
 from ...labels.matching.feature_sets import feature_positions
 from ...labels.recording.layout import Layout
 from ...matrix import Array, Matrix
@@ -26,8 +27,9 @@ from .responses import categories, recorded
 _BYTES_A_FEATURE = 4000
 
 
-def roles_of(study: FsaArguments, layout: Layout, positions: Array, task: Task) -> Roles | None:
-    """For the task's columns, which are these flat features. None if the model is linear."""
+def roles_of(study: FsaArguments, layout: Layout, regressors: Regressors, task: Task) -> Roles | None:
+    """For the task's columns. None if the model is linear."""
+    positions, is_gap = regressors.positions, regressors.is_gap
     additive, features = plain(study.additive), layout.features
     n_pairs = check_count("interactions", study.interactions, least=0)
     if additive is None or isinstance(additive, bool):
@@ -54,8 +56,11 @@ def roles_of(study: FsaArguments, layout: Layout, positions: Array, task: Task) 
             f"Selecting among {len(positions):,} curves",
             "Keep fewer features, as by a linear fit",
         )
-    for places in map(list, categories(layout, positions).values()):
+    values = np.flatnonzero(~is_gap)
+    for levels in categories(layout, positions[values]).values():
+        places = values[list(levels)]
         curved[places], variable[places] = False, variable[places].min()
+    curved[is_gap], variable[is_gap] = False, -1
     return Roles(curved, variable, n_pairs)
 
 
@@ -65,12 +70,15 @@ def _responses(path: AdditivePath, sizes: Sequence[int], numbers: Array) -> list
 
 
 def additive_variables(
-    path: Path, sizes: Sequence[int], features: Axis, positions: Array
+    path: Path, sizes: Sequence[int], features: Axis, regressors: Regressors
 ) -> tuple[dict[str, Any], dict[str, Any]]:
     """The variables and coordinates that an additive result has beside a linear one's."""
     if not isinstance(path, AdditivePath):
         return {}, {}
-    variables, coords = recorded(_responses(path, sizes, positions), features, path.problem.family.responses)
+    positions = regressors.positions
+    # A gap's effect is no curve, which a negative number says.
+    numbers = np.where(regressors.is_gap, -1, positions)
+    variables, coords = recorded(_responses(path, sizes, numbers), features, path.problem.family.responses)
     importance = np.zeros((len(sizes), features.size))
     for own, size in zip(importance, sizes, strict=True):
         own[positions[path.columns(size)]] = path.importance[size]

@@ -10,7 +10,8 @@ from ...algorithms.fsa.families import FAMILIES
 from ...algorithms.fsa.schedule import Schedule
 from ...algorithms.fsa.settings import Settings
 from ...arguments import check_choice, check_cv
-from ...labels import Dim, Missing, Variables
+from ...labels import Dim, Variables
+from ...labels.fitting.indicators import MissingOrIndicator
 
 _STEERING = {field.name for field in fields(Settings)} - {"schedule"}
 _SCHEDULE = {"niter": "niter", "mu": "mu", "schedule": "kind", "perc_exp": "perc_exp"}
@@ -46,7 +47,7 @@ class FsaArguments:
     interactions: int = 0
     dim: Dim = None
     variables: Variables = None
-    missing: Missing = "raise"
+    missing: MissingOrIndicator = "raise"
 
     @classmethod
     def of(cls, caller: str, given: Mapping[str, Any]) -> FsaArguments:

@@ -10,7 +10,12 @@ import pandas as pd
 
 from ...arguments import plain
 from ...labels import Axis, Table, listing
-from ...labels.matching.feature_sets import feature_column, feature_group_codes, feature_positions
+from ...labels.matching.feature_sets import (
+    excluded_positions,
+    feature_column,
+    feature_group_codes,
+    feature_positions,
+)
 from ...matrix import Array
 
 
@@ -32,7 +37,7 @@ class Constraints:
         features = table.layout.features
         included, excluded = (
             feature_positions(features, "include", include),
-            feature_positions(features, "exclude", exclude),
+            excluded_positions(table, exclude),
         )
         if (both := np.intersect1d(included, excluded)).size:
             raise ValueError(

@@ -10,7 +10,8 @@ import xarray as xr
 from ...algorithms.additive.path import fit_additive_path
 from ...algorithms.fsa.path import fit_path
 from ...arguments import gives_splits, shared_arguments
-from ...labels import Dim, Missing, Variables
+from ...labels import Dim, Variables
+from ...labels.fitting.indicators import MissingOrIndicator
 from ...runtime import Callback, running
 from .arguments import FsaArguments
 from .problem import FsaProblem
@@ -61,7 +62,7 @@ def fsa(
     start: Any = None,
     dim: Dim = None,
     variables: Variables = None,
-    missing: Missing = "raise",
+    missing: MissingOrIndicator = "raise",
     random_state: int = 0,
     progress: bool | None = None,
     callback: Callback | None = None,

@@ -40,7 +40,7 @@ class Holdout:
         """The features play no part, so every fit with the same target and seed holds out the same rows."""
         share, observations = check_number("holdout", study.holdout, "(0, 1)"), table.layout.observations
         weights = np.ones(observations.size) if given.weights is None else given.weights.copy()
-        gaps = [own for name, own in given.gaps().items() if name != "adjust"]
+        gaps = list(given.gaps().values())
         rows = np.flatnonzero((weights > 0) & ~np.any(gaps, axis=0))
         targets = given.on(rows, study.loss_name())
         sampling = sampling_of(table, replace(observations, kept=rows), study.groups, study.time)

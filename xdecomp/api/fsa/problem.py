@@ -16,9 +16,13 @@ from ...algorithms.fsa.schedule import MOST_ITERATIONS
 from ...algorithms.fsa.screen.batches import wants_gram
 from ...algorithms.fsa.screen.problem import Features, Task
 from ...arguments import check_choice, check_count, listed, plain
-from ...labels import names_in, open_table, prepare
+from ...labels import names_in, open_table
 from ...labels.fitting.folds import sampling_of, warn_if_ordered
-from ...labels.matching.covariates import Coding, factorised
+from ...labels.fitting.indicators import Regressors, prepare_regressors
+from ...labels.matching.adjustment import learn_covariates
+from ...labels.matching.covariates import FILLING, Coding
+from ...labels.matching.feature_sets import feature_names
+from ...labels.reading.dummy_coding import warn_if_given_away
 from ...matrix import Array
 from ...matrix.store import pick
 from ...runtime import ConvergenceWarning, check_fits, warn
@@ -35,7 +39,7 @@ _LARGEST_DEFAULT_K, LARGEST_GROWN_K = 100, 800
 
 
 class FsaProblem:
-    """`positions` are the flat features that make the columns of the task's matrix. `sizes` fall."""
+    """`positions` are the flat features that own the columns of the task's matrix, the `regressors`. `sizes` fall."""
 
     def __init__(self, study: FsaArguments, n_fits: int = 1, is_validated: bool = False) -> None:
         self.study, self.settings = study, (settings := study.settings)
@@ -55,9 +59,15 @@ class FsaProblem:
 
         specs = study.by_observation()
         self.table = table = open_table(
-            study.data, study.dim, study.variables, names_in(*specs.values(), study.time), dummy_code=True
+            study.data,
+            study.dim,
+            study.variables,
+            names_in(*specs.values(), study.time),
+            dummy_code=True,
+            excluded=feature_names(study.exclude),
         )
         self.given = given = GivenTargets(table, study.family, specs)
+        warn_if_given_away(table.layout.level_codes, given.values["y"])
         self.holdout = None if study.holdout is None else Holdout.of(study, table, given)
         if self.holdout is not None:
             given.weights = self.holdout.weights
@@ -65,12 +75,12 @@ class FsaProblem:
             table, study.include, study.exclude, study.sign, study.feature_groups
         )
         is_centred = settings.intercept or not kind.has_intercept or settings.standardize
-        prepared = prepare(
+        prepared, regressors = prepare_regressors(
             table,
             standardize=is_centred,
             missing=study.missing,
             weights=given.weights,
-            targets=given.gaps(),
+            targets=given.gaps(in_adjust=study.missing not in FILLING),
             rank=partial(
                 wants_gram, is_quadratic=kind.is_quadratic and n_fits == 1, settings=settings, n_fits=1
             ),
@@ -83,9 +93,11 @@ class FsaProblem:
         self.response_dims = ("response",) * len(self.targets.family.responses)
         self.coding, covariates = self._covariates()
         self._unstratified = sampling_of(table, self.observations, study.groups, study.time)
-        self.task = self._task(is_centred, covariates)
-        self.roles = roles_of(study, prepared.layout, self.positions, self.task)
-        groups, kept = self.task.features.groups, self.task.features.included
+        self.regressors, groups = self._grouped(regressors)
+        self.positions = self.regressors.positions
+        self.task = self._task(is_centred, covariates, groups)
+        self.roles = roles_of(study, prepared.layout, self.regressors, self.task)
+        kept = self.task.features.included
         self.n_usable = len(kept) if groups is None else len(np.unique(groups))
         self.n_kept = int(kept.sum()) if groups is None else len(np.unique(groups[kept]))
         self.sizes = self._checked_sizes(
@@ -96,42 +108,52 @@ class FsaProblem:
         rows = self.observations.positions
         if "adjust" not in self.given.values:
             return None, np.empty((0, len(rows)))
-        values = self.given.values["adjust"].iloc[rows]
-        coding = Coding.learn(values, [], argument="adjust")
-        covariates = coding.encode(values, self.observations.subset(rows, "point"))
-        factorised(covariates, coding.names, "adjust")
+        values, observations = self.given.values["adjust"].iloc[rows], self.observations.subset(rows, "point")
+        coding, covariates = learn_covariates(
+            values, [], observations, self.study.missing, pick(self.given.weights, rows)
+        )
         return coding, np.ascontiguousarray(covariates.T)
 
-    def _task(self, is_centred: bool, covariates: Array) -> Task:
-        prepared, constraints = self.prepared, self.constraints
-        matrix, weighted, positions, groups = (
-            prepared.matrix,
-            prepared.weighted,
-            self.features.positions,
-            None,
+    def _covariate_gaps(self) -> Array | None:
+        """Where a mean stands in. With an indicator beside it, its value makes no difference."""
+        if self.coding is None or self.study.missing != "mean":
+            return None
+        gaps = self.given.values["adjust"].iloc[self.observations.positions].isna().to_numpy().T
+        return (
+            gaps[pd.Index(self.coding.levels).get_indexer(pd.Index(self.coding.owners))]
+            if gaps.any()
+            else None
         )
-        if constraints.excluded.size or constraints.groups is not None:
-            columns = np.flatnonzero(~np.isin(positions, constraints.excluded))
-            if not columns.size:
-                raise ValueError("exclude leaves no usable feature. Exclude fewer.")
-            if constraints.groups is not None:
-                # The members of a group stand together, where its first one was.
-                groups = pd.factorize(constraints.groups[positions[columns]])[0]
-                columns, groups = columns[np.argsort(groups, kind="stable")], np.sort(groups)
-            if not np.array_equal(columns, np.arange(len(positions))):
-                matrix, weighted = matrix.take(columns=columns), weighted.select(columns=columns)
-                positions = positions[columns]
-        self.positions, used = (
-            positions,
-            None if matrix is prepared.matrix and len(positions) == self.features.size else positions,
+
+    def _grouped(self, regressors: Regressors) -> tuple[Regressors, Array | None]:
+        """Those that are not excluded, and any groups. A group's members stand together, where its first one was."""
+        positions, groups = regressors.positions, self.constraints.groups
+        if not (columns := np.flatnonzero(~np.isin(positions, self.constraints.excluded))).size:
+            raise ValueError("exclude leaves no usable feature. Exclude fewer.")
+        if groups is None and not regressors.is_gap.any():
+            return regressors.take(columns), None
+        groups = pd.factorize(positions[columns] if groups is None else groups[positions[columns]])[0]
+        return regressors.take(columns[np.argsort(groups, kind="stable")]), np.sort(groups)
+
+    def _task(self, is_centred: bool, covariates: Array, groups: Array | None) -> Task:
+        own, constraints = self.regressors, self.constraints
+        signs = None if constraints.signs is None else constraints.signs[own.positions] * ~own.is_gap
+        features = Features(
+            own.center, own.scale, constraints.kept_among(self.features, own.positions), signs, groups
         )
-        center, scale, signs = (
-            pick(values, used) for values in (prepared.center, prepared.scale, constraints.signs)
-        )
-        features = Features(center, scale, constraints.kept_among(self.features, positions), signs, groups)
         family, rows = self.targets.family, self._unstratified
         inflation = variance_inflation(family.null_residuals(), rows.time, rows.groups)
-        return Task(matrix, weighted, is_centred, features, covariates, family, self.settings, inflation)
+        return Task(
+            own.matrix,
+            own.weighted,
+            is_centred,
+            features,
+            covariates,
+            family,
+            self.settings,
+            inflation,
+            self._covariate_gaps(),
+        )
 
     def _default_sizes(self, nk: int, has_ridge: bool) -> list[int]:
         """Unless held-out rows will choose a ridge and a size, a coefficient needs two rows, or two events."""

@@ -17,7 +17,7 @@ from ...algorithms.fsa.trace import Trace
 from ...arguments import plain
 from ...labels import Axis, target_units
 from ...labels.reading.values import label_text
-from ...matrix import Array, Matrix
+from ...matrix import Array
 from .additive import additive_variables, terms_at
 from .problem import FsaProblem
 from .reporting import for_reporting
@@ -43,10 +43,21 @@ def by_observation(problem: FsaProblem, values: Array, observations: Axis | None
 
 
 def by_feature(problem: FsaProblem, values: Array, columns: Array) -> xr.Variable:
-    """Values of shape (k, [responses,] columns) over (k, features[, response])."""
+    """Values of shape (k, [responses,] columns) over (k, features[, response]). A feature's columns must agree."""
     dims = problem.response_dims * (values.ndim > 2)
     variable = replace(problem.features, kept=problem.positions[columns]).wrap(values, "k", *dims)
     return variable.transpose(..., "response") if dims else variable
+
+
+def _coefficients(problem: FsaProblem, models: Coefficients) -> dict[str, xr.Variable]:
+    regressors = problem.regressors
+    is_gap = regressors.is_gap[models.columns]
+    variables = {"coef": by_feature(problem, models.coef[..., ~is_gap], models.columns[~is_gap])}
+    if problem.study.missing == "indicator":
+        gappy = replace(problem.features, kept=regressors.positions[regressors.is_gap])
+        variables["gap_coef"] = by_feature(problem, models.coef[..., is_gap], models.columns[is_gap])
+        variables["gap_share"] = gappy.wrap(regressors.mean[regressors.is_gap])
+    return variables
 
 
 def _fitted(
@@ -59,7 +70,7 @@ def _fitted(
         if idle.size:
             predicted = models.intercept[..., None] + np.zeros(len(idle))
             if models.columns.size:
-                chosen = Matrix(problem.table.store).select(idle, problem.positions[models.columns])
+                chosen = problem.regressors.raw.select(idle, models.columns)
                 predicted += terms_at(path, models, chosen).reshape(predicted.shape)
             if problem.coding is not None:
                 predicted += models.covariate_coef @ _idle_covariates(problem, idle).T
@@ -76,20 +87,18 @@ def _fitted(
 
 
 def _idle_covariates(problem: FsaProblem, idle: Array) -> Array:
-    """With NaN for a level that only these rows have."""
+    """A level that only these rows have gets the average effect. They are no new data, so that needs no warning."""
     assert problem.coding is not None
-    values = problem.given.values["adjust"].iloc[idle].copy()
-    for name, levels in zip(values, problem.coding.levels.values(), strict=True):
-        if levels is not None:
-            values[name] = values[name].where(np.isin([label_text(label) for label in values[name]], levels))
-    return problem.coding.encode(values, problem.observations.subset(idle, "point"))
+    values = problem.given.values["adjust"].iloc[idle]
+    return problem.coding.encode(values, problem.observations.subset(idle, "point"), quiet=True)
 
 
 def _traces(problem: FsaProblem, trace: Trace) -> tuple[dict[str, Any], dict[str, Any]]:
     steps, features, responses = len(trace.eta), problem.features, problem.targets.family.responses
     coef = np.full((steps, features.size, *responses), np.nan)
     for step, (columns, values) in enumerate(zip(trace.columns, trace.coef, strict=True)):
-        coef[step, problem.positions[columns]] = values.T
+        own = ~problem.regressors.is_gap[columns]
+        coef[step, problem.positions[columns[own]]] = values.T[own]
     dims = "iteration", *features.dims, *problem.response_dims
     variables = {
         "coef_trace": (dims, coef.reshape(steps, *features.shape, *responses)),
@@ -127,7 +136,8 @@ def _names(problem: FsaProblem) -> dict[str, str]:
         for name, spec in given.items()
         if spec is not None
     }
-    return {"arguments": json.dumps(named)}
+    units = {"argument_units": json.dumps(problem.given.units)} if problem.given.units else {}
+    return {"arguments": json.dumps(named), **units}
 
 
 def path_result(
@@ -162,7 +172,7 @@ def path_result(
         parameters, values = values[:-1], values if dims else values[:, 0]
         own |= {name: (("k", *dims), values[:-1]), f"null_{name}": (dims, values[-1])}
     own = {
-        "coef": by_feature(problem, models.coef, models.columns),
+        **_coefficients(problem, models),
         "intercept": (("k", *responses), models.intercept),
         "support": by_feature(problem, support, models.columns),
         "fitted": _fitted(problem, path, family.link(predictor), models, parameters),
@@ -193,7 +203,7 @@ def path_result(
         ]
         own["feature_group"], own["n_selected"] = (
             replace(problem.features, kept=None).wrap(names),
-            ("k", support.sum(axis=1)),
+            ("k", problem.features.flatten(own["support"]).sum(axis=1)),
         )
     if problem.targets.labels is not None:
         labels["response" if responses else "classes"] = problem.targets.labels
@@ -202,7 +212,7 @@ def path_result(
     if path.observer.trace is not None:
         traces, iterations = _traces(problem, path.observer.trace)
         own, labels = own | traces, labels | iterations
-    curves, points = additive_variables(path, sizes, problem.features, problem.positions)
+    curves, points = additive_variables(path, sizes, problem.features, problem.regressors)
     own, labels = own | curves, labels | points
     reporting, facts = for_reporting(problem, own)
     own, labels, attrs = {**own, **reporting, **variables}, {**labels, **coords}, attrs | facts

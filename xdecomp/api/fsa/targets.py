@@ -12,7 +12,9 @@ import pandas as pd
 from ...algorithms.fsa.families import FAMILIES, Family
 from ...labels import Table, listing, numeric_values, observation_values, offset_values
 from ...labels.fitting.folds import observation_weights, single_column
-from ...labels.matching.targets import known_names
+from ...labels.matching.adjustment import covariate_values
+from ...labels.matching.targets import gaps_in, known_names
+from ...labels.matching.units import in_target_units
 from ...labels.reading.values import as_numbers, column_array, label_text, portable_labels
 from ...matrix import Array
 from ...runtime import check_fits
@@ -44,8 +46,11 @@ def strata_column(table: Table, spec: Any, argument: str = "strata") -> pd.DataF
     return parts[0].str.cat(parts[1:], sep=", ").where(values.notna().all(axis=1)).to_frame(argument)
 
 
-_READERS: dict[str, Any] = dict.fromkeys(["y", "offset", "adjust"], observation_values) | {
-    "strata": strata_column
+_READERS: dict[str, Any] = {
+    "y": observation_values,
+    "offset": observation_values,
+    "adjust": lambda table, spec, _: covariate_values(table, spec),
+    "strata": strata_column,
 }
 
 
@@ -84,16 +89,22 @@ class GivenTargets:
                 )
         self.family, self.observations = family, table.layout.observations
         self.weights = observation_weights(table, specs.pop("weights", None))
-        self.values = {
-            name: _READERS.get(name, single_column)(table, spec, name) for name, spec in specs.items()
-        }
+        values = {name: _READERS.get(name, single_column)(table, spec, name) for name, spec in specs.items()}
+        # Without a link function, the offset is a part of y.
+        like_y = ["offset"] * kind.is_quadratic + ["start"] * ("start" in kind.arguments)
+        self.values, self.units = in_target_units(values, like_y)
         if (count := self.values["y"].shape[1]) != 1 and kind.on_several_columns is not None:
             raise ValueError(
                 f"y must have one value for each observation, not {count}.{kind.on_several_columns}"
             )
 
-    def gaps(self) -> dict[str, Array]:
-        gaps = {name: values.isna().to_numpy().any(axis=1) for name, values in self.values.items()}
+    def gaps(self, in_adjust: bool = False) -> dict[str, Array]:
+        """By argument, the observations that lack it. Those of `adjust` count only on request."""
+        gaps = {
+            name: own.isna().to_numpy().any(axis=1) for name, own in self.values.items() if name != "adjust"
+        }
+        if in_adjust and "adjust" in self.values:
+            gaps |= gaps_in(self.values["adjust"], "adjust")
         return gaps if self.weights is None else gaps | {"weights": np.isnan(self.weights)}
 
     def codes(self, name: str, rows: Array, known: Array | None = None) -> tuple[Array, Array]:

@@ -24,7 +24,7 @@ MissingOrIndicator: TypeAlias = Missing | Literal["indicator"]
 
 
 @dataclass(frozen=True, eq=False)
-class Columns:
+class Regressors:
     """What a model can use: ``matrix = (raw - center) / scale``, over the observations that the fit keeps.
 
     Each column belongs to the flat feature in `positions`. It holds that feature's values or, where `is_gap`,
@@ -38,38 +38,46 @@ class Columns:
     is_gap: Array
     center: Array
     scale: Array
+    #: Where gaps are filled, each column's mean. Otherwise it is `center`.
+    mean: Array
 
     @classmethod
-    def of(cls, table: Table, prepared: Prepared) -> Columns:
+    def of(cls, table: Table, prepared: Prepared) -> Regressors:
         features = prepared.layout.features
         raw = Matrix(table.store.apply(Recipe(fill=prepared.fill)).apply(Recipe(columns=features.kept)))
         center, scale = (pick(values, features.kept) for values in (prepared.center, prepared.scale))
         is_gap = np.zeros(len(center), bool)
-        return cls(prepared.matrix, prepared.weighted, raw, features.positions, is_gap, center, scale)
+        return cls(
+            prepared.matrix,
+            prepared.weighted,
+            raw,
+            features.positions,
+            is_gap,
+            center,
+            scale,
+            center if prepared.fill is None else pick(prepared.fill, features.kept),
+        )
 
-    def without(self, features: Array) -> Columns:
-        """Less the columns of these flat features."""
-        if not features.size:
+    def take(self, kept: Array) -> Regressors:
+        """These columns, in this order."""
+        if np.array_equal(kept, np.arange(len(self.positions))):
             return self
-        kept = np.flatnonzero(~np.isin(self.positions, features))
-        if not kept.size:
-            raise ValueError("exclude leaves no usable feature. Exclude fewer.")
         views = (
             self.matrix.take(columns=kept),
             self.weighted.select(columns=kept),
             self.raw.select(columns=kept),
         )
-        return Columns(*views, *(own[kept] for own in (self.positions, self.is_gap, self.center, self.scale)))
+        return Regressors(
+            *views, *(own[kept] for own in (self.positions, self.is_gap, self.center, self.scale, self.mean))
+        )
 
 
-def prepare_columns(table: Table, *, missing: str, unused: Array, **options: Any) -> tuple[Prepared, Columns]:
-    """`prepare`, and the columns of all but the `unused` features."""
+def prepare_regressors(table: Table, *, missing: Any, **options: Any) -> tuple[Prepared, Regressors]:
+    """`prepare`, for a model."""
     if check_choice("missing", missing, (*get_args(Missing), "indicator")) == "indicator":
-        prepared, columns = _with_indicators(table, unused=unused, **options)
-    else:
-        prepared = prepare(table, missing=missing, unused=unused, **options)  # type: ignore[arg-type]
-        columns = Columns.of(table, prepared)
-    return prepared, columns.without(unused)
+        return _with_indicators(table, **options)
+    prepared = prepare(table, missing=missing, **options)
+    return prepared, Regressors.of(table, prepared)
 
 
 @partial(reusable, hints=("rank",))
@@ -82,7 +90,7 @@ def _with_indicators(
     rank: Any,
     ignored: Array | None,
     unused: Array,
-) -> tuple[Prepared, Columns]:
+) -> tuple[Prepared, Regressors]:
     """It takes one more read, to find the gaps."""
     table = replace(table, store=table.store.settle())
     gappy, blank = _find_gaps(table, targets, ignored, unused)
@@ -103,7 +111,7 @@ def _with_indicators(
         ignored=blank if ignored is None else blank | ignored,
         unused=unused,
     )
-    columns = Columns.of(wide, prepared)
+    columns = Regressors.of(wide, prepared)
     columns = replace(columns, positions=owners[columns.positions], is_gap=columns.positions >= features.size)
     return _by_feature(prepared, table, columns), columns
 
@@ -139,7 +147,7 @@ def _values_and_gaps(width: int, tile: Block, columns: Array, places: Array) -> 
     return values
 
 
-def _by_feature(wide: Prepared, table: Table, columns: Columns) -> Prepared:
+def _by_feature(wide: Prepared, table: Table, columns: Regressors) -> Prepared:
     """Over the table's own features. One that is constant but for its gaps has their indicator for its column."""
     features, layout, fill = table.layout.features, wide.layout, wide.fill
     assert fill is not None

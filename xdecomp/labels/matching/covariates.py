@@ -134,10 +134,15 @@ class Coding:
     def from_json(cls, text: str) -> Coding:
         return cls(**json.loads(text))
 
-    def encode(self, values: pd.DataFrame, axis: Axis) -> Array:
+    def encode(self, values: pd.DataFrame, axis: Axis, quiet: bool = False) -> Array:
         """One column for each of `names`, from columns in the order of `levels`. Unfilled gaps give NaN."""
         values = in_units(values, [self.units.get(name) for name in self.levels], self.argument)
         covariates = self._coded(values, axis)
+        if not quiet:
+            places = {name: j for j, (name, levels) in enumerate(self.levels.items()) if levels}
+            warn_of_unseen(
+                {n: unseen_levels(values.iloc[:, j], self.levels[n] or (), None) for n, j in places.items()}
+            )
         if self.means is None:
             return covariates
         gaps = values.iloc[:, [list(self.levels).index(name) for name in self.indicated]].isna()
@@ -150,14 +155,12 @@ class Coding:
         )
         if len(numeric) == len(self.levels):
             return numbers
-        columns, coded, unseen = iter(numbers.T), [], {}
+        columns, coded = iter(numbers.T), []
         for j, (name, levels) in enumerate(self.levels.items()):
             if levels is None:
                 coded.append(next(columns))
             else:
                 coded.append(dummies(values.iloc[:, j], levels, self.counts.get(name)))
-                unseen[name] = unseen_levels(values.iloc[:, j], levels, None)
-        warn_of_unseen(unseen)
         return np.column_stack(coded)
 
     def refuse_gaps(self, covariates: Array, observations: Axis) -> None:

@@ -92,7 +92,8 @@ def _row_of_totals(values: Array) -> int | None:
         others, total = np.delete(values, row, axis=0), values[row]
         sums = np.vstack([np.zeros(len(total)), np.cumsum(others, axis=0)])
         bodies = sums[count - _FOOT :, None] - sums[:_HEAD]
-        adds_up = np.isclose(bodies, total, rtol=1e-3, atol=0) & is_telling & (total != 0)
+        # Subtotals count every row a second time.
+        adds_up = np.isclose([bodies, bodies / 2], total, rtol=1e-3, atol=0) & is_telling & (total != 0)
         # Values of both signs, as in a balanced design, can add up to one of themselves.
         adds_up &= np.abs(others).max(axis=0) < sizes[row]
         if adds_up.sum(axis=-1).max() >= np.clip(np.count_nonzero(total) // 2 + 1, 2, 3):
@@ -103,22 +104,32 @@ def _row_of_totals(values: Array) -> int | None:
 def refuse_wrong_separator(table: pd.DataFrame) -> None:
     """Split at commas, a file of semicolons or tabs leaves those in the names and in the cells."""
     names = [*table.index.names, *table.columns[:_PROBED_COLUMNS]]
-    has_header = any(re.search("[;\t]", name) for name in names if isinstance(name, str))
+    has_header = any(re.search("[;\t|]", name) for name in names if isinstance(name, str))
     if not has_header and table.columns.dtype.kind != "i":
         return
     head = table.iloc[:_PROBED_ROWS, :_PROBED_COLUMNS]
     parts = [head.index.get_level_values(level) for level in range(head.index.nlevels)]
     parts += [head.iloc[:, place] for place, dtype in enumerate(head.dtypes) if dtype.kind in "OU"]
     # Between two decimal commas lie the end of one number and the start of the next.
-    split, share = (r".*[;\t]-?[\d.]+|\d+[;\t].*", 0.5) if has_header else (r"\d+[;\t]-?\d+", 0.99)
+    split, share = (r".*[;\t|]-?[\d.]+|\d+[;\t|].*", 0.5) if has_header else (r"\d+[;\t]-?\d+", 0.99)
     for part in (pd.Series(part).dropna() for part in parts if part.dtype.kind in "OU"):
         if (found := part.astype(str).str.fullmatch(split)).any() and found.mean() > share:
-            cell = str(part[found].iloc[0])
-            separator = ";" if ";" in cell else "\t"
-            raise ValueError(
-                f"The table has cells such as {cell[:60]!r}, so its file seems to have been split at commas: check "
-                f"the separator. Read it with sep={separator!r}, and with decimal=',' if it has decimal commas."
-            )
+            raise _split_at_commas("cells such as", str(part[found].iloc[0]))
+    # Without the rest, all that is left is the digits on one side of a comma.
+    if (
+        table.shape[1] == 1
+        and table.dtypes.iloc[0].kind in "iu"
+        and re.search("[;\t]", str(table.columns[0]))
+    ):
+        raise _split_at_commas("only the column", table.columns[0])
+
+
+def _split_at_commas(what: str, text: str) -> ValueError:
+    separator = max(";\t|", key=text.count)
+    return ValueError(
+        f"The table has {what} {text[:60]!r}, so its file seems to have been split at commas: check the "
+        f"separator. Read it with sep={separator!r}, and with decimal=',' if it has decimal commas."
+    )
 
 
 def warn_left_out(columns: Mapping[Any, Any]) -> None:

@@ -20,6 +20,7 @@ from .models import Models, at_size
 # Without the data, a straight line is given over this many standard deviations on each side of the mean.
 _REACH = np.array([-2.0, 2.0])
 _DEPTH = 6
+_GAP = "(missing)"
 
 
 class _Scale(NamedTuple):
@@ -58,6 +59,7 @@ def effects(fit: xr.Dataset, data: Any = None, k: Any = None) -> dict[Hashable, 
         By each feature's label, the most important first, and then by a tuple of two labels for each pair. A
         dimension is named after its feature, and holds its values or a category's levels. The coordinate `share`
         is the part of the data that lies about each. Between values an effect is linear, so ``.interp`` is exact.
+        With ``missing="indicator"``, a gap's effect is the level "(missing)", or the coordinate `missing_effect`.
     """
     fit = at_size(fit, k)
     if "k" in fit.dims and np.ndim(k):
@@ -65,7 +67,7 @@ def effects(fit: xr.Dataset, data: Any = None, k: Any = None) -> dict[Hashable, 
     models = Models(fit.isel(k=fit["k"].values.argmax()) if "k" in fit.dims else fit, None)
     (responses,) = restored_responses(models.fitted, models.used) or [Responses({}, [])]
     scales = _scales(models, responses, data)
-    found = {own.label: _array(models, _main_effect(models, responses, own), own) for own in scales}
+    found = {own.label: _with_gap(models, responses, own) for own in scales}
     for number, surfaces in enumerate(responses.pairs):
         first, second = (_for_pair(scales, surfaces, side) for side in (0, 1))
         x = np.zeros((len(first.points), len(second.points), len(models.used)))
@@ -112,6 +114,26 @@ def _for_pair(scales: list[_Scale], surfaces: Any, side: int) -> _Scale:
     (scale,) = (own for own in scales if surfaces[0].features[side] in own.places)
     knots = surfaces[0].knots[side]
     return scale if scale.is_category else scale._replace(points=knots, values=knots[:, None], shares=None)
+
+
+def _with_gap(models: Models, responses: Responses, scale: _Scale) -> xr.DataArray:
+    """The main effect and, where a gap has one of its own, that too: as one more level, or as a coordinate."""
+    values, fitted = _main_effect(models, responses, scale), models.fitted
+    used = models.used[scale.places]
+    if "gap_share" not in fitted.result.variables or not (
+        share := fitted.by_feature("gap_share")[used].sum()
+    ):
+        return _array(models, values, scale)
+    own, fill = models.gap_coef[scale.places, 0].sum(axis=0), fitted.by_feature("imputed")[used]
+    gap = _main_effect(
+        models, responses, scale._replace(points=fill.astype(scale.points.dtype), values=fill[None])
+    )
+    values, gap = values - share * own, gap + (1 - share) * own
+    if scale.is_category and scale.shares is not None:
+        points, shares = np.append(scale.points, _GAP), np.append(scale.shares * (1 - share), share)
+        return _array(models, np.vstack([values, gap]), scale._replace(points=points, shares=shares))
+    array = _array(models, values, scale)
+    return array.assign_coords(missing_effect=(array.dims[1:], gap.reshape(array.shape[1:])))
 
 
 def _main_effect(models: Models, responses: Responses, scale: _Scale) -> Array:

@@ -10,6 +10,8 @@ import xarray as xr
 
 from ...algorithms.fsa.families import FAMILIES
 from ...arguments import check_choice
+from ...labels import Fitted
+from ...labels.reading.values import is_quantity, plain_values
 from ...matrix import Array
 from ...runtime import running
 from .predictor import Predictor
@@ -93,6 +95,8 @@ def _check_type(fit: xr.Dataset, type: Any, times: Any) -> None:
 def as_times(fit: xr.Dataset, times: Any) -> Array:
     if times is None:
         return np.unique(fit.get("baseline_time", []))
+    if is_quantity(times):
+        times = plain_values(times, next(iter(Fitted(fit).argument_units.get("y", {}).values()), None))
     index = pd.Index(np.ravel(times).tolist() if np.asarray(times).dtype == object else np.ravel(times))
     values = np.asarray(index / pd.Timedelta(days=1) if index.dtype.kind == "m" else index)
     if values.dtype.kind not in "iuf" or not values.size or np.isnan(values).any():

@@ -13,6 +13,7 @@ import xarray as xr
 from ...algorithms.fsa.families import FAMILIES
 from ...api.fsa.targets import label_codes, strata_column
 from ...labels import NewData, observation_values, offset_values
+from ...labels.matching.adjustment import covariate_values
 from ...labels.matching.covariates import Coding
 from ...matrix import Array
 from .models import Models
@@ -87,17 +88,9 @@ class Predictor:
             raise ValueError(
                 "This result has lost or reordered some of its covariates. Use the whole result."
             )
-        values = coding.encode(
-            coding.pick(observation_values(self.new.table, adjust, "adjust")), observations
-        )
-        if (
-            self.models.fitted.missing != "drop"
-            and (gaps := np.flatnonzero(np.isnan(values).any(axis=1))).size
-        ):
-            raise ValueError(
-                f"adjust has missing values (NaN), at {observations.describe(gaps)}. Fill them in, or fit with "
-                "missing='drop' to get NaN for those observations."
-            )
+        values = coding.encode(coding.pick(covariate_values(self.new.table, adjust)), observations)
+        if self.models.fitted.missing != "drop":
+            coding.refuse_gaps(values, observations)
         return values
 
     def offset(self, offset: Any) -> Any:

@@ -50,6 +50,8 @@ class Task:
     family: Family
     settings: Settings
     inflation: float
+    #: Where the covariates hold a mean in the place of a gap. Each sample puts its own there.
+    covariate_gaps: Array | None = None
 
     @property
     def has_intercept(self) -> bool:
@@ -119,8 +121,12 @@ class Problem:
 
     def _fixed_columns(self) -> Array:
         task, weights = self.task, self.family.weights
-        self._covariate_center = task.covariates @ weights * task.has_intercept
-        centred = task.covariates - self._covariate_center[:, None]
+        covariates = task.covariates
+        if (gaps := task.covariate_gaps) is not None:
+            means = (covariates * ~gaps) @ weights / np.maximum(~gaps @ weights, np.finfo(float).tiny)
+            covariates = np.where(gaps, means[:, None], covariates)
+        self._covariate_center = covariates @ weights * task.has_intercept
+        centred = covariates - self._covariate_center[:, None]
         spread = np.sqrt(centred**2 @ weights)
         # A level that a fold lacks is constant there but for rounding.
         self._covariate_spread = np.where(spread > 1e-14 * np.abs(self._covariate_center), spread, np.inf)
