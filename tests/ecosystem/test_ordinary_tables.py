@@ -243,3 +243,21 @@ def test_text_that_is_excluded_may_hold_anything():
 def test_a_column_that_gives_an_unnamed_target_away_is_named():
     with pytest.warns(UserWarning, match="'zone' gives y exactly"):
         xdecomp.fsa(TRAIN, (TRAIN["zone"] == "west").to_numpy(), "binomial", k=1)
+
+
+@pytest.mark.parametrize("form", ["pandas", "dataset", "dask"])
+def test_the_model_with_no_feature_predicts_any_table(form):
+    for columns in (list(TRAIN), ["zone", "price"]):
+        fit, new = xdecomp.fsa(FORMS[form](TRAIN[columns]), "price", k=0), FORMS[form](TEST[columns])
+        assert_allclose(fit.decomp.predict(new), np.full(len(TEST), TRAIN["price"].mean()))
+        assert_allclose(fit.decomp.score(new)["mse"], np.mean((TEST["price"] - TRAIN["price"].mean()) ** 2))
+
+
+@pytest.mark.parametrize("level", ["a baseline", "harbour"])
+def test_a_level_that_only_held_out_rows_have_gets_the_average_effect(level):
+    held = xdecomp.fsa(TRAIN, "price", k=3, holdout=0.3).holdout.values
+    table = TRAIN.assign(zone=TRAIN["zone"].mask(held & (TRAIN.index < 20), level))
+    fit = xdecomp.fsa(table, "price", k=3, holdout=0.3)
+    with pytest.warns(UserWarning, match=level):
+        assert_allclose(fit.fitted, fit.decomp.predict(table))
+    assert_allclose(fit.decomp.score()["mse"], np.mean((fit.fitted.values - table["price"])[held] ** 2))

@@ -15,7 +15,7 @@ import pandas as pd
 import xarray as xr
 
 from ...arguments import check_number
-from ...labels import Axis, Fitted, Prepared, Table, on_axes
+from ...labels import Axis, Fitted, Layout, Prepared, Table, on_axes
 from ...labels.fitting.folds import sampling_of
 from ...labels.reading.values import as_numbers, column_array, portable_labels
 from ...matrix import Array, Matrix
@@ -77,14 +77,15 @@ class Holdout:
         }
         return replace(prepared, layout=replace(prepared.layout, left_out=left_out))
 
-    def stored(self, table: Table, used: Array) -> tuple[dict[str, Any], dict[str, str]]:
+    def stored(self, table: Table, fitted: Layout, used: Array) -> tuple[dict[str, Any], dict[str, str]]:
         """The result's variables and attributes, for models that use these flat features."""
         check_fits(
             8 * len(self.rows) * len(used),
             f"A holdout of {len(self.rows):,} rows and {len(used):,} features",
             "Hold out less, or split the data yourself and pass the other part to `estimates`",
         )
-        columns = [Matrix(table.store).select(self.rows, used).to_dense()] if len(used) else []
+        chosen = fitted.with_average_levels(Matrix(table.store).select(self.rows, used), self.rows, used)
+        columns = [chosen.to_dense()] if len(used) else []
         headings: dict[str, list[Any]] = {}
         for name, values in self.arguments.items():
             for label, (_, column) in zip(

@@ -30,7 +30,7 @@ def for_reporting(problem: FsaProblem, models: Mapping[str, Any]) -> tuple[dict[
         variables["score_level"] = level
     if problem.holdout is not None:
         used = np.flatnonzero(problem.features.flatten(models["support"]).any(axis=0))
-        stored, headings = problem.holdout.stored(table, used)
+        stored, headings = problem.holdout.stored(table, problem.prepared.layout, used)
         variables, attrs = variables | stored, attrs | headings
     if problem.coding is not None:
         columns, weights = problem.task.covariates, problem.targets.family.weights

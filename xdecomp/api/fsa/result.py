@@ -70,7 +70,9 @@ def _fitted(
         if idle.size:
             predicted = models.intercept[..., None] + np.zeros(len(idle))
             if models.columns.size:
+                own_features = np.where(problem.regressors.is_gap, -1, problem.positions)[models.columns]
                 chosen = problem.regressors.raw.select(idle, models.columns)
+                chosen = problem.prepared.layout.with_average_levels(chosen, idle, own_features)
                 predicted += terms_at(path, models, chosen).reshape(predicted.shape)
             if problem.coding is not None:
                 predicted += models.covariate_coef @ _idle_covariates(problem, idle).T

@@ -13,7 +13,7 @@ import pandas as pd
 import scipy.sparse as sp
 import xarray as xr
 
-from ...matrix import Array, Partial, Store
+from ...matrix import Array, Partial, Store, open_store
 from ...matrix.blocks import Block, cut, densify, with_values
 from ...matrix.containers import as_gcxs
 from ...matrix.kernels import times
@@ -24,10 +24,10 @@ from ...runtime import memory_budget
 from ...runtime.caching import cached_property
 from ..axis import Axis, is_positions, listing
 from ..matching.axes import match
-from ..reading.dataframes import is_table
+from ..reading.dataframes import as_pandas, is_table
 from ..reading.dummy_coding import as_fitted
 from ..reading.fields import choose_fields
-from ..reading.frame import in_layer, is_default_index, labelled
+from ..reading.frame import frame_of, in_layer, is_default_index, labelled
 from ..reading.values import label_text, portable_labels
 from ..recording.layout import Layout, Units, units_of_field
 from ..table import Table, array_table, dataset_table
@@ -47,7 +47,9 @@ class NewData:
     ) -> None:
         self.fitted, self.data, self.needed, self.adjust = fitted, data, needed, adjust
         wanted = np.arange(fitted.features.size) if whole else needed
-        if isinstance(data, xr.Dataset):
+        if not len(wanted) and (rows := _only_rows(data, fitted)) is not None:
+            self.table = rows
+        elif isinstance(data, xr.Dataset):
             table = _open_dataset(_coded(data, fitted, needed), fitted, needed, wanted)
             self.table = replace(table, beside=data)
         else:
@@ -195,6 +197,25 @@ def _coded(data: Any, fitted: Fitted, needed: Array) -> Any:
         return data
     names = {label for labels in fitted.features.flat_keys(needed).values() for label in labels}
     return as_fitted(data, fitted.layout.coding, fitted.layout.level_counts, names)
+
+
+def _only_rows(data: Any, fitted: Fitted) -> Table | None:
+    """A table's observations, for a model that needs none of its columns, whatever those hold."""
+    source = data if isinstance(data, xr.Dataset) else as_pandas(data, lazy=True)
+    if isinstance(source, xr.Dataset):
+        frame = frame_of(source)
+        dims = [dim for dim in fitted.observations.dims if dim in data.sizes]
+        dims = dims or [
+            dim for dim in frame.sizes if dim not in (*fitted.features.dims, *fitted.features.coords)
+        ]
+    elif is_table(source):
+        source = labelled(source)
+        frame, dims = source.frame, [dim for dim in source.dims if dim not in fitted.features.dims][:1]
+    else:
+        return None
+    layout = replace(fitted.layout, observations=frame.axis(dims, scalars=True))
+    zeros = np.broadcast_to(0.0, (layout.observations.size, fitted.features.size))
+    return Table(open_store([zeros]), layout, source)
 
 
 def _open_array(data: Any, fitted: Fitted, needed: Array, wanted: Array) -> Table:

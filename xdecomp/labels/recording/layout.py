@@ -10,11 +10,11 @@ from typing import Any, TypeAlias
 import numpy as np
 import xarray as xr
 
-from ...matrix import Array
+from ...matrix import Array, Matrix
 from ...runtime.reuse import is_reusing
 from ..axis import Axis
 from ..reading.frame import Frame, frame_of
-from ..reading.levels import level_counts
+from ..reading.levels import dummy_names, level_counts
 from ..reading.values import label_text
 from .record import FORMAT, layout_record, recorded, restored
 
@@ -99,6 +99,25 @@ class Layout:
         )
         by_row = codes.values.reshape(self.observations.size, -1)
         return level_counts(by_row[self.observations.positions], self.coding[name])
+
+    def with_average_levels(self, values: Matrix, rows: Array, positions: Array) -> Matrix:
+        """These flat rows and features of the fit's own table, as new data would have them.
+
+        A level that no fitted observation had is 0 in all the dummies that were fitted, like the baseline, and
+        must get their means. A negative position stands for a column that is no feature's values.
+        """
+        if not self.coding or len(self.features.dims) > 1 or self.features.is_flat:
+            return values
+        names = np.where(positions < 0, "", self.features.labels(np.maximum(positions, 0)))
+        for name, levels in self.coding.items():
+            counts = np.array(self._counted(name))
+            codes = self.level_codes[name].set_dims(self.observations.sizes).values.ravel()[rows]
+            if (is_unseen := (codes >= 0) & (counts[codes] == 0)).any():
+                shares = dict(
+                    zip(dummy_names(name, levels)[::-1], counts[::-1] / max(counts.sum(), 1), strict=False)
+                )
+                values = values.minus(-1.0 * is_unseen, np.array([shares.get(own, 0.0) for own in names]))
+        return values
 
     def attrs(self, method: str, others: Mapping[str, Any] | None = None) -> dict[str, Any]:
         record = {
