@@ -1,10 +1,12 @@
 """Plots and explorers in real JupyterLab and Notebook 7. Most tests share one notebook, and wait on conditions only."""
 
 import re
+from io import BytesIO
 from pathlib import Path
 
 import nbformat
 import pytest
+from PIL import Image
 from playwright.sync_api import expect
 
 from tests.widgets import lab
@@ -204,6 +206,11 @@ def test_a_narrow_window_keeps_plots_whole_and_beside_the_controls(notebook):
         area.locator(".xdecomp-weights-5").scroll_into_view_if_needed()
         expect(area.locator(".xdecomp-weights-5")).to_be_in_viewport(ratio=0.8)
         expect(lab.control(area, "n_nonzero")).to_be_in_viewport()
+    # The notice of more plots is a grey strip at their foot, which goes at their end.
+    for top, colour in ((0, (238, 238, 238)), (10**5, (255, 255, 255))):
+        (gallery := area.locator(".xdecomp-plots")).evaluate(f"plots => plots.scrollTop = {top}")
+        picture = Image.open(BytesIO(gallery.screenshot())).convert("RGB")
+        assert picture.getpixel((20, picture.height - 8)) == colour
     page.set_viewport_size({"width": 1400, "height": 1100})
 
 

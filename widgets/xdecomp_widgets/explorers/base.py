@@ -165,16 +165,31 @@ class Explorer(Screen, View):
             # The fit refuses the same labels, in the status line.
             return 0
 
+    def add_adjust(self, controls: Controls) -> None:
+        terms = [f"{name}{part}" for name in self._roles.dates() for part in (".month", ".season", "")]
+        if "adjust" in self._parameters():
+            controls.several("adjust", [*terms, *self._roles.targets(wide=True)])
+
     def add_observation_controls(self, controls: Controls, *ways: str) -> None:
-        """`weights` and `missing`. `ways` are the method's own ways of dealing with gaps."""
+        """`weights`, `missing`, and what shapes the folds. `ways` are the method's own ways of dealing with gaps."""
         controls.choice("weights", [None, *self._roles.weights()])
         controls.choice("missing", ("raise", "drop", "drop_features", "mean", *ways))
+        columns, years = self._roles.targets(), [f"{name}.year" for name in self._roles.dates()]
+        if "groups" in self._parameters():
+            controls.choice("groups", [None, *years, *columns])
+        if "time" in self._parameters():
+            controls.choice(
+                "time", [None, False, True, *columns], str | bool, auto=None, none=False, row_order=True
+            )
+
+    def _parameters(self) -> list[str]:
+        return list(inspect.signature(getattr(xdecomp, self.function)).parameters)[1:]
 
     def _repr_mimebundle_(self, **options: Any) -> Any:
         return super()._repr_mimebundle_(**options) | {"text/plain": f"<xdecomp explorer of {self.function}>"}
 
     def _check_names(self, start: Mapping[str, Any]) -> None:
-        known = [*inspect.signature(getattr(xdecomp, self.function)).parameters, *self.switches][1:]
+        known = [*self._parameters(), *self.switches]
         if unknown := [name for name in start if name not in known]:
             raise TypeError(f"{self.function} has no argument {unknown[0]!r}. It has {', '.join(known)}.")
 

@@ -65,6 +65,7 @@ class GPowerExplorer(_ComponentsExplorer):
         controls.flag("standardize")
         self.add_stability(controls)
         controls.feature_sets(self._roles.features, "exclude")
+        self.add_adjust(controls)
         controls.fold()
         controls.choice("sign", [None], Integral, non_negative=1)
         controls.flag("block")

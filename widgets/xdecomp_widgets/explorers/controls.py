@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping, Sequence
 from numbers import Real
-from typing import Any
+from typing import Any, get_args
 
 import ipywidgets
 import numpy as np
@@ -71,7 +71,9 @@ class Controls(dict[str, Any]):
         value = self.fixed.get(name)
         if isinstance(value, float) and not math.isfinite(value):
             return default
-        return value if isinstance(value, kind) and isinstance(value, bool) == (kind is bool) else default
+        # A flag is an integer to Python, but no count.
+        is_stray = isinstance(value, bool) and bool not in (kind, *get_args(kind))
+        return value if isinstance(value, kind) and not is_stray else default
 
     def use(self, name: str, used: bool) -> None:
         """A control that does not apply is hidden, and gives no argument."""

@@ -48,6 +48,7 @@ class CurExplorer(Explorer):
         controls.flag("standardize")
         self.add_stability(controls)
         controls.feature_sets(self._roles.features, "include", "exclude")
+        self.add_adjust(controls)
         controls.fold()
         controls.steps("noise", None, decades(-3, 1), none=None)
         controls.choice("cost", [None, *self._roles.feature_coordinates("iuf")])
@@ -102,6 +103,7 @@ class DynamicCurExplorer(Explorer):
             controls.number("skip", 0.05, 0.01, 0.5)
         controls.number("limit", 80, 5, 100, step=5)
         controls.feature_sets(self._roles.features, "include", "exclude")
+        self.add_adjust(controls)
         controls.fold()
         self.add_observation_controls(controls, "pairwise")
 

@@ -56,7 +56,7 @@ class FsaExplorer(Explorer):
         controls.steps("fdr", None, [0.01, 0.05, 0.1, 0.2, 0.3], none=None)
         controls.feature_sets(self._roles.features, "include", "exclude")
         controls.fold()
-        controls.several("adjust", self._roles.targets(wide=True))
+        self.add_adjust(controls)
         controls.choice("sign", [None], Integral, non_negative=1, non_positive=-1)
         controls.choice("feature_groups", [None, *self._roles.feature_coordinates("biuOSU")])
         controls.choice("strata", columns)

@@ -13,8 +13,22 @@ from xdecomp.labels.reading.categories import CATEGORIES
 from xdecomp.labels.reading.dummy_coding import SOURCE
 from xdecomp.runtime import collect_warnings
 
+from ..plots.coordinates import holds_dates
+
 # The arguments that can name a variable, which is then no feature.
-_TARGETS = ("y", "event", "start", "strata", "adjust", "correlation", "weights", "offset", "groups", "foldid")
+_TARGETS = (
+    "y",
+    "event",
+    "start",
+    "strata",
+    "adjust",
+    "correlation",
+    "weights",
+    "offset",
+    "groups",
+    "foldid",
+    "time",
+)
 _MOST_OPTIONS = 1000
 
 
@@ -73,6 +87,12 @@ class Roles:
             if isinstance(name, str) and name not in dims and [name] != self._names
             if dims <= set(variable.dims) and variable.ndim <= len(dims) + wide
         ][:_MOST_OPTIONS]
+
+    def dates(self) -> list[str]:
+        """The observations' coordinates that hold dates."""
+        return [
+            name for name, one in self.observations.coords.items() if one.ndim and holds_dates(one.values)
+        ]
 
     def weights(self) -> list[str]:
         """The targets that hold numbers."""

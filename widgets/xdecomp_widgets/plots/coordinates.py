@@ -192,5 +192,9 @@ def _grid_of(axis: Axis, positions: Array) -> Axis:
     return grid if dims and grid.size == len(positions) else axis.subset(positions, "point")
 
 
+def holds_dates(values: Array) -> bool:
+    return values.dtype.kind == "M" or _is_cftime(values)
+
+
 def _is_cftime(values: Array) -> bool:
     return bool(values.size) and type(values.flat[0]).__module__.startswith("cftime")
