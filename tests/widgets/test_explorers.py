@@ -11,6 +11,7 @@ from html import escape
 
 import holoviews as hv
 import numpy as np
+import pandas as pd
 import pytest
 import xarray as xr
 from bokeh.models import CategoricalColorMapper
@@ -120,6 +121,12 @@ def study():
         ("supsvd", {"y": "age", "k": 2, "variables": slice("mean radius", "mean area")}, {"k": "bic"}),
         ("fsa", {"y": "days", "k": 2}, {"adjust": ["age"], "sign": -1}),
         ("fsa", {"y": "days", "k": 1}, {"feature_groups": "kind"}),
+        (
+            "cur",
+            {"n_columns": 2},
+            {"together": "kind", "target": ["mean area"], "adjust": ["age"], "time": True},
+        ),
+        ("gpower", {"k": 1}, {"adjust": ["diagnosis"], "time": True}),
         ("fsa", {"y": "days", "k": 2}, {"family": "cox", "event": "died", "strata": "diagnosis"}),
     ],
 )
@@ -156,6 +163,35 @@ def test_the_stability_switch(explore, method, start, changes):
     explorer.controls["stability"].value = False
     xr.testing.assert_allclose(explorer.result, first, atol=1e-6)
     assert list(explorer.plots) == plots
+
+
+@pytest.mark.parametrize(
+    ("changes", "plots"),
+    [
+        ({"additive": True, "interactions": 1}, {"effects 1", "effects 2"}),
+        ({"holdout": 0.3, "family": "negbin"}, {"coef 1", "estimates 1", "calibration 1"}),
+        ({"y": "grade", "family": "ordinal", "missing": "indicator"}, {"coef 1", "trace"}),
+    ],
+)
+def test_fsa_draws_what_its_new_controls_add(explore, changes, plots):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.normal(size=(150, 4)), columns=list("abcd")).assign(
+        kind=rng.choice(list("xyz"), 150)
+    )
+    counts = rng.negative_binomial(5, 1 / (1 + np.exp(0.6 * table["a"] + (table["kind"] == "y"))))
+    data = table.to_xarray().assign_coords(
+        count=("index", counts), grade=("index", np.digitize(counts, [3, 8]))
+    )
+    if "missing" in changes:
+        data["a"][::7] = np.nan
+    explorer = explore("fsa", data=data, y="count", k=2)
+    for name, value in changes.items():
+        explorer.controls[name].value = value
+    xr.testing.assert_allclose(
+        explorer.result, xdecomp.fsa(data, **{"y": "count", "k": 2} | changes), atol=1e-6
+    )
+    assert "Done" in explorer.status.value
+    assert plots <= explorer.plots.keys()
 
 
 def test_cross_validation_can_find_that_nothing_predicts(explore):
@@ -281,7 +317,8 @@ def test_the_column_slider_runs_no_new_svd(explore):
     rows, gate.states = explorer.plots["rows"].panel, []
     explorer.controls["n_columns"].value = 11
     assert explorer.result["n_columns"] == 11
-    assert gate.states[0] == "approximating"
+    assert "approximating" in gate.states
+    assert "singular vectors" not in gate.states
     assert len(only(explorer.plots["columns 1"].panel, hv.Bars)) == 11
     assert explorer.plots["rows"].panel is rows
 
@@ -464,7 +501,7 @@ def test_tapping_a_size_shows_that_model(explore):
     assert len(only(explorer.plots["coef 1"].panel, hv.Bars)) == 3
     assert explorer.shown_code == f"{explorer.code}.sel(k=3)"
     path, trace = (hv.render(explorer.plots[name].panel) for name in ("path", "trace"))
-    assert trace.title.text == "Annealing: 3 features left"
+    assert trace.title.text == "Annealing: 1 feature left"
     assert len(colours(path)) > 3
     assert colours(path) == colours(trace)
 
@@ -562,7 +599,7 @@ def test_the_live_trace_agrees_with_the_kept_one(explore, cv):
 def test_a_recording_stays_small():
     recording, features = Recording(None), np.arange(5000)
     for step in range(1, 1500):
-        values = {"features": features, "coef": features * 1.0, "scale": np.ones(5000)}
+        values = {"features": features, "coef": features * 1.0, "scale": np.ones(5000), "size": 5000}
         recording.add(xdecomp.State("fsa", "anneal", step, None, values))
     assert sum(len(step[2]) for step in recording.steps) <= 202 * 2000
     assert (recording.steps[0][0], recording.steps[-1][0]) == (1, 1499)

@@ -289,3 +289,22 @@ def test_rings_are_hollow_show_on_dark_and_light_cells_and_are_in_the_legend(oce
         assert [ring.line_color for ring in rings] == ["white", "#222222"]
         assert [item.label.value for item in figure.legend.items] == ["selected"]
         assert all(one.glyph.fill_alpha == 0 or one.glyph.fill_color.field for one in figure.renderers[1:])
+
+
+@pytest.mark.parametrize("backend", ["matplotlib", "bokeh"])
+def test_a_target_has_its_error_drawn_and_a_site_has_one_number(ocean, backend):
+    box = ocean["lon"] > 200
+    fit = ocean.decomp.cur(n_columns=2, target=box)
+    errors, blank = elements(plot := fit.decomp.plot.picks(backend=backend), hv.Image)
+    np.testing.assert_allclose(errors.dimension_values(2, flat=False), fit["prediction_sd"], rtol=1e-6)
+    np.testing.assert_array_equal(blank.dimension_values(2, flat=False) == 1, ocean[0].notnull() & ~box)
+    hv.render(plot)
+    fit = ocean.decomp.cur(n_columns=2, target=(ocean[:, ::2, ::3] ** 2).rename("other"))
+    errors = elements(plot := fit.decomp.plot.picks(backend=backend), hv.Image)[1]
+    np.testing.assert_allclose(errors.dimension_values(2, flat=False), fit["prediction_sd"], rtol=1e-6)
+    hv.render(plot)
+    plot = ocean.decomp.cur(n_columns=2, together="lat").decomp.plot.picks()
+    assert (titles(plot), list(only(plot, hv.Labels)["text"])) == (
+        ["2 sites by greedy, in order"],
+        ["1", "2"],
+    )

@@ -424,3 +424,13 @@ def test_plots_put_side_by_side_keep_their_own_axes():
 def test_a_plot_that_cannot_be_drawn_says_why(call, error, message):
     with pytest.raises(error, match=message):
         call()
+
+
+def test_a_feature_may_leave_a_path():
+    fit = fitted("fsa").sortby("k").copy(deep=True)
+    name = fit.decomp.selected(k=2).index[0]
+    for variable in ("coef", "support"):
+        fit[variable].loc[{"k": 3, "variable": name}] = 0
+    others, named = strands(fit.decomp.plot.path())
+    np.testing.assert_allclose((others | named)[name]["y"], (fit["coef"] * fit["scale"]).sel(variable=name))
+    assert name not in only(fit.decomp.plot.coef(k=3), hv.Bars)["name"]

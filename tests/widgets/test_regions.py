@@ -155,3 +155,20 @@ def test_a_box_on_two_fields_or_over_a_mask_gives_short_code_that_runs(explore, 
     assert not any(190 <= lon <= 270 and abs(lat) <= 30 for _, lat, lon in cells(explorer))
     drawn = explorer.plots["columns 1"].children[0].figure.value
     assert json.dumps("barred") in drawn
+
+
+def test_a_target_is_drawn_on_the_map_and_may_be_barred_too(explore, variables):
+    variables["sst"] = sst = ocean()["sst"]
+    explorer = explore("cur", data=sst, n_columns=2)
+    assert explorer.result is not None
+    explorer.controls["adjust"].value = ("time.season",)
+    for tool in ("target", "exclude"):
+        explorer.controls["map"].tool.value = tool
+        explorer.plots["columns 1"].box((190, 270), (-30, 30))
+    box = (abs(sst["lon"] - 230) <= 40) & (abs(sst["lat"]) <= 30)
+    expected = sst.decomp.cur(n_columns=2, target=box, exclude=box, adjust="time.season")
+    for fit in (explorer.result, pasted(explorer.code)):
+        xr.testing.assert_allclose(fit["prediction_sd"], expected["prediction_sd"])
+    explorer.controls["target"].value = "rainfall"
+    assert "target='rainfall'" in explorer.code
+    assert "Done" in explorer.status.value

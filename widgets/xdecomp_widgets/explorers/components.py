@@ -14,7 +14,7 @@ from ..plots import gpower, supsvd
 from ..plots.layer import nonzero
 from ..plots.style import Panel
 from .base import Explorer
-from .controls import Controls, starting_rank
+from .controls import Controls, decades, starting_rank
 from .views import Fit, numbered
 
 _PENALTIES = ("n_nonzero", "rho", "sparsity")
@@ -56,8 +56,8 @@ class GPowerExplorer(_ComponentsExplorer):
         if len(given) < 2:
             controls.fixed.setdefault("penalty", (given or _PENALTIES)[0])
             controls.choice("penalty", _PENALTIES)
-        count = controls.start("n_nonzero", starting_rank(n_features, n_features, 10), Integral)
-        controls.count("n_nonzero", count, min(n_features, max(200, 2 * count)))
+        count = controls.start("n_nonzero", 0, Integral)
+        controls.count("n_nonzero", None, min(n_features, max(200, 2 * count)), auto=None)
         controls.number("rho", 0.3, 0, 0.99)
         controls.number("sparsity", 0.8, 0, 0.99)
         controls.choice("reg", ("l1", "l0"))
@@ -81,10 +81,15 @@ class GPowerExplorer(_ComponentsExplorer):
 
     def panels(self, fit: Fit) -> dict[str, Panel]:
         drawn = self.drawn(fit)
-        return numbered("weights", gpower.weights(fit.result, drawn)) | {
-            "scores": gpower.scores(fit.result, drawn)[0],
-            "variance": gpower.variance(fit.result)[0],
-        }
+        held_out = numbered("count", gpower.cv(fit.result)) if "n_selected" in fit.result.dims else {}
+        return (
+            held_out
+            | numbered("weights", gpower.weights(fit.result, drawn))
+            | {
+                "scores": gpower.scores(fit.result, drawn)[0],
+                "variance": gpower.variance(fit.result)[0],
+            }
+        )
 
     def selection(self, fit: Fit) -> pd.DataFrame:
         """A row for each weight, so that a feature which two components share is listed under both."""
@@ -108,6 +113,7 @@ class SupSvdExplorer(_ComponentsExplorer):
         controls.flag("standardize")
         self.add_stability(controls)
         controls.fold()
+        controls.steps("ridge", None, [0, *decades(-4, 1)], auto=None)
         self.add_observation_controls(controls)
 
     def panels(self, fit: Fit) -> dict[str, Panel]:

@@ -55,7 +55,8 @@ class Controls(dict[str, Any]):
     def arguments(self) -> dict[str, Any]:
         values = self.settings()
         if values.pop("map", None) is not None:
-            values |= self["map"].arguments()
+            # A target that was chosen by name overrides one that was drawn.
+            values |= {name: v for name, v in self["map"].arguments().items() if values.get(name) is None}
         lists = {
             name: list(v) or None
             for name, v in values.items()
@@ -127,11 +128,11 @@ class Controls(dict[str, Any]):
             self._add(name, ipywidgets.SelectMultiple, tuple(names), options=listed, rows=rows)
 
     def feature_sets(self, features: Axis, *names: str) -> None:
-        """`include` and `exclude`: a tool for the map where the features have one, and lists where they have names."""
+        """Sets such as `include`: a tool for the map where the features have one, and lists where they have names."""
         if sides := sides_of(features):
             self["map"] = MapTool(features, sides, {name: self.fixed.pop(name, None) for name in names})
         elif len(features.dims) == 1 and (labels := features.labels()).inferred_type == "string":
-            for name in names:
+            for name in (name for name in names if name not in self):
                 self._tags(name, labels)
 
     def _tags(self, name: str, options: Sequence[str]) -> None:

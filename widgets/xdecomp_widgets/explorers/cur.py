@@ -8,6 +8,9 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from xdecomp.api.cur.target import holds_values
+from xdecomp.labels import names_in
+
 from ..plots import cur, dcur
 from ..plots.style import Panel
 from .base import Explorer
@@ -47,7 +50,14 @@ class CurExplorer(Explorer):
         controls.flag("center", True)
         controls.flag("standardize")
         self.add_stability(controls)
-        controls.feature_sets(self._roles.features, "include", "exclude")
+        if self._roles.is_spatial:
+            controls.choice("target", [None, *self._roles.fields(), *self._roles.targets(wide=True)])
+        # A target that holds values for the observations is no set of features, and stays as it was given.
+        target = controls.fixed.get("target")
+        is_named = self._roles.is_spatial and isinstance(target, list) and bool(names_in(target))
+        is_set = not (holds_values(target) or is_named)
+        controls.feature_sets(self._roles.features, "include", "exclude", *["target"] * is_set)
+        controls.choice("together", [None, *self._roles.sites()])
         self.add_adjust(controls)
         controls.fold()
         controls.steps("noise", None, decades(-3, 1), none=None)

@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Callable, Mapping
 from numbers import Integral
+from textwrap import fill
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
 import xdecomp
+from xdecomp.algorithms.fsa.families import FAMILIES
 
 from ..plots import fsa
-from ..plots.charts import count_axis
+from ..plots.charts import count_axis, notice
 from ..plots.strands import MOST_NAMED
 from ..plots.style import Panel
 from .base import Explorer
@@ -21,7 +22,6 @@ from .controls import Controls, decades, starting_rank
 from .recording import Recording
 from .views import Callback, Fit, numbered
 
-_FAMILIES = ("gaussian", "binomial", "poisson", "multinomial", "mgaussian", "cox")
 _CV_ONLY = ("measure", "nfolds", "foldid", "keep")
 _COX_ONLY = ("event", "strata", "start")
 
@@ -41,7 +41,7 @@ class FsaExplorer(Explorer):
         size = max(starting_rank(n_observations, n_features, 20), self.n_included(controls.fixed))
         size = controls.start("k", size, Integral)
         controls.choice("y", [None, *self._roles.targets(wide=True)])
-        controls.choice("family", _FAMILIES)
+        controls.choice("family", list(FAMILIES))
         controls.choice("event", columns)
         controls.choice("loss", ("logistic", "lorenz", "svm", "hinge"))
         controls.count("k", size, min(n_features, n_observations, max(100, 2 * size)))
@@ -52,6 +52,9 @@ class FsaExplorer(Explorer):
         )
         controls.flag("cv", wants_cv)
         controls.steps("s", None, [0, *decades(-5, 0)], auto=None)
+        controls.flag("additive")
+        controls.count("interactions", 0, 10, least=0)
+        controls.steps("holdout", None, [0.1, 0.2, 0.25, 0.3, 0.4, 0.5], none=None)
         self.add_stability(controls)
         controls.steps("fdr", None, [0.01, 0.05, 0.1, 0.2, 0.3], none=None)
         controls.feature_sets(self._roles.features, "include", "exclude")
@@ -61,7 +64,7 @@ class FsaExplorer(Explorer):
         controls.choice("feature_groups", [None, *self._roles.feature_coordinates("biuOSU")])
         controls.choice("strata", columns)
         controls.choice("start", columns)
-        self.add_observation_controls(controls)
+        self.add_observation_controls(controls, "indicator")
         controls.steps("niter", 500, [50, 100, 200, 500, 1000, 2000, 5000, 10_000, 50_000])
         controls.steps("mu", 300, [0, 1, 3, 10, 30, 100, 300, 1000])
         controls.choice("schedule", ("inverse", "exponential", "linear"))
@@ -69,7 +72,9 @@ class FsaExplorer(Explorer):
     def call(self) -> tuple[str, dict[str, Any]]:
         controls = self.controls
         family, is_stability = controls.settings()["family"], bool(controls.settings()["stability"])
-        used = dict.fromkeys(_COX_ONLY, family == "cox") | dict.fromkeys(("path", "cv"), not is_stability)
+        used = dict.fromkeys(_COX_ONLY, family == "cox") | dict.fromkeys(
+            ("path", "cv", "holdout"), not is_stability
+        )
         for name, is_used in (used | {"loss": family == "binomial", "fdr": is_stability}).items():
             controls.use(name, is_used)
         settings = controls.settings()
@@ -97,8 +102,7 @@ class FsaExplorer(Explorer):
             return super().compute(fit, callback)
         # The fit on show keeps its recording, since Cancel goes back to it.
         kept = {key: old for key, old in self._recordings.items() if key == self._fit.key}
-        sizes = frozenset(np.ravel(fit.arguments.get("k", [])).tolist())
-        recording = Recording(self._roles.features_of(fit.arguments), sizes)
+        recording = Recording(self._roles.features_of(fit.arguments))
         self._recordings = kept | {fit.key: recording}
 
         def record(state: xdecomp.State) -> bool:
@@ -119,21 +123,33 @@ class FsaExplorer(Explorer):
         return f"{code}.sel(k={int(fit.shown['k'])})" if "k" in fit.result.dims else code
 
     def hint(self, fit: Fit) -> str:
-        return "Tap a k on the path to see that model." * (fit.result["k"].size > 1)
+        return "Tap a k on a curve to see that model." * (fit.result["k"].size > 1)
 
     def panels(self, fit: Fit) -> dict[str, Panel]:
         result, size, panels = fit.result, int(fit.shown["k"]), {}
-        if result["k"].size > 1:
+        is_curved = fsa.is_curved(result)
+        if result["k"].size > 1 and not is_curved:
             panels["path"] = fsa.coefficient_path(result, shown=size)
-        panels |= numbered("coef", fsa.coef(fit.shown))
+        # A curve has no one coefficient, but a map of them still shows where the features are.
+        if not is_curved or "map" in self.controls:
+            panels |= numbered("coef", fsa.coef(fit.shown))
         if result["k"].size > 1:
             curve = fsa.validation_curve if "cv_mean" in result else fsa.deviance_curve
             panels["fit"] = curve(result, size)
-        if result["family"].item() == "cox" and size:
-            # Too many strata to draw are no reason to hide the rest.
-            with suppress(ValueError):
-                panels |= numbered("survival", fsa.survival(fit.shown))
-        return panels | self._recordings[fit.key].panels(size, fsa.by_entry(result)[:MOST_NAMED])
+        has_holdout = "holdout" in result.data_vars
+        further: dict[Callable[..., list[Panel]], bool] = {
+            fsa.effects: is_curved,
+            fsa.estimates: has_holdout,
+            fsa.calibration: has_holdout,
+            fsa.survival: result["family"].item() == "cox",
+        }
+        for kind in (kind for kind, applies in further.items() if applies and size):
+            try:
+                panels |= numbered(kind.__name__, kind(fit.shown))
+            except ValueError as error:
+                # Too many strata to draw, or a loss that has no intervals, is no reason to hide the rest.
+                panels[kind.__name__] = notice(kind.__name__.capitalize(), fill(str(error), 48), "", "")
+        return panels | self._recordings[fit.key].panels(fsa.by_use(result)[:MOST_NAMED])
 
     def tapped(self, fit: Fit, name: str, x: float, y: float) -> Mapping[str, int] | None:
         if name not in ("path", "fit"):

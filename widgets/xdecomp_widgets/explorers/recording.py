@@ -19,15 +19,13 @@ _MOST_RECORDED, _MOST_STEPS = 2000, 200
 
 @dataclass
 class Recording:
-    """The strongest features at spaced steps, in bounded memory. The last step at each of `sizes` is kept too.
+    """The strongest features at spaced steps, in bounded memory.
 
     A step is its iteration, the model's size, some features' flat positions and their coefficients.
     """
 
     axis: Axis
-    sizes: frozenset[int] = frozenset()
     steps: list[tuple[int, int, Array, Array]] = field(default_factory=list)
-    ends: dict[int, tuple[int, int, Array, Array]] = field(default_factory=dict)
     stride: int = 1
 
     def add(self, state: xdecomp.State) -> None:
@@ -40,15 +38,11 @@ class Recording:
         steps = self.steps[:-1] if self.steps and (self.steps[-1][0] - 1) % self.stride else self.steps
         if len(steps) > _MOST_STEPS:
             steps, self.stride = steps[::2], 2 * self.stride
-        self.steps = [*steps, (state.iteration, len(features), features[kept], values[kept])]
-        if len(features) in self.sizes:
-            self.ends[len(features)] = self.steps[-1]
+        self.steps = [*steps, (state.iteration, state.values["size"], features[kept], values[kept])]
 
-    def panels(self, size: int | None = None, named: Array | None = None) -> dict[str, Panel]:
-        """The annealing as far as the model of this size. The features `named` get the colours, in order."""
+    def panels(self, named: Array | None = None) -> dict[str, Panel]:
+        """The annealing so far. The features `named` get the colours, in order."""
         steps = self.steps
-        if end := self.ends.get(size or 0):
-            steps = [*(step for step in steps if step[0] < end[0]), end]
         if len(steps) < 2:
             return {}
         positions = np.empty(0, np.intp) if named is None else named

@@ -1,4 +1,4 @@
-"""Keeping and barring features by tapping or boxing their map: the arguments `include` and `exclude`."""
+"""Choosing features by tapping or boxing their map: the arguments `include`, `exclude` and `target`."""
 
 from __future__ import annotations
 
@@ -21,35 +21,41 @@ from .code import Expression, literal, name_in_use
 from .live import Span
 from .sides import Side, box_text, boxes_text, runs_text
 
-_TOOLS = {"include": "keep", "exclude": "bar"}
+_TOOLS = {"include": "keep", "exclude": "bar", "target": "target"}
 _LOOKS: dict[str, dict[str, Any]] = {
     "barred": {"marker": "x", "size": 4},
     "kept": {"marker": "square", "size": 21, "fill_color": None},
 }
 _PIXELS_PER_MARK = 11
 # Up to this many features are written as a list of labels, which reads better than a mask.
-_MOST_LISTED = {"include": 30, "exclude": 6}
+_MOST_LISTED = {"include": 30, "exclude": 6, "target": 6}
 
 
 @dataclass(frozen=True, eq=False)
 class Region:
-    """What one tap or box chose for `argument`; a tap that undoes a choice has none.
+    """What one tap or box chose for `argument`. One that `clears` undoes that choice.
 
     `insides` holds a mask of the flat features for each side, and `cells` is what they share. Those of its
     features that hold no data are `idle`, and cannot be kept.
     """
 
-    argument: str | None
+    argument: str
     insides: tuple[Array, ...]
     idle: Array
+    clears: bool = False
 
     @property
     def cells(self) -> Array:
         return np.logical_and.reduce(self.insides)
 
-    def chosen(self, argument: str) -> Array:
-        """Which of its cells it gives to this argument."""
-        return self.cells & (argument == self.argument) & ~(self.idle & (argument == "include"))
+    def applied(self, argument: str, mask: Array) -> Array:
+        """An argument's mask after this choice. A cell is never kept and barred, but may be in the target too."""
+        if self.adds_to(argument):
+            return mask | self.cells & ~(self.idle & (argument == "include"))
+        return mask & ~self.cells if (argument == "target") == (self.argument == "target") else mask
+
+    def adds_to(self, argument: str) -> bool:
+        return argument == self.argument and not self.clears
 
 
 @dataclass(frozen=True)
@@ -115,14 +121,14 @@ class MapTool(ipywidgets.HBox, ipywidgets.ValueWidget):
         region = Region(argument, insides, ~usable)
         if (cells := region.cells & usable).any():
             is_repeated = is_tap and self._mask(argument, self.value)[cells].all()
-            self.value = (*self.value, replace(region, argument=None) if is_repeated else region)
+            self.value = (*self.value, replace(region, clears=bool(is_repeated)))
 
     def _mask(self, name: str, regions: tuple[Region, ...]) -> Array:
         mask = np.zeros(self._features.size, bool)
         if name in self._given:
             mask[self._given[name]] = True
         for region in regions:
-            mask = mask & ~region.cells | region.chosen(name)
+            mask = region.applied(name, mask)
         return mask
 
     def arguments(self) -> dict[str, Any]:
@@ -149,9 +155,9 @@ class MapTool(ipywidgets.HBox, ipywidgets.ValueWidget):
             written = boxes_text(self._sides, so_far, data)
         for region in regions:
             part, cells = box_text(self._sides, region.insides, data), region.cells
-            if written is not None and region.argument == name:
+            if written is not None and region.adds_to(name):
                 written, so_far = f"{written} | ({part})" if written else part, so_far | cells
-            elif written and (so_far & cells).any():
+            elif written and (so_far != region.applied(name, so_far)).any():
                 written, so_far = f"({written}) & ~({part})", so_far & ~cells
         mask = self._mask(name, regions)
         return written if written and np.array_equal(so_far, mask) else runs_text(mask)

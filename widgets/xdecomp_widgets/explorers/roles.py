@@ -14,6 +14,7 @@ from xdecomp.labels.reading.dummy_coding import SOURCE
 from xdecomp.runtime import collect_warnings
 
 from ..plots.coordinates import holds_dates
+from .sides import sides_of
 
 # The arguments that can name a variable, which is then no feature.
 _TARGETS = (
@@ -54,6 +55,9 @@ class Roles:
         self.observations, self.features = table.layout.observations, table.layout.features
         is_list = len(self.features.dims) == 1 and self.features.dims[0] in self.features.coords
         self._names = list(table.fields or (self.features.labels() if is_list else ()))
+        self.is_spatial = (
+            bool(sides_of(self.features)) or len(self.features.dims) > 1 or self.features.is_flat
+        )
         self._chosen: dict[Any, None] = {}
 
     def _open(self, arguments: Mapping[str, Any]) -> Any:
@@ -93,6 +97,21 @@ class Roles:
         return [
             name for name, one in self.observations.coords.items() if one.ndim and holds_dates(one.values)
         ]
+
+    def fields(self) -> list[str]:
+        """The names of the fields, where there are several."""
+        return (
+            self._names
+            if len(self._names) > 1 and (len(self.features.dims) > 1 or self.features.is_flat)
+            else []
+        )
+
+    def sites(self) -> list[str]:
+        """What features could be picked together along: a dimension that is not the map's, or a coordinate."""
+        features, on_map = self.features, {side.name for side in sides_of(self.features)}
+        levels = [name for dim in features.dims for name in features.key_names(dim) or (dim,)]
+        whole = [name for name in levels if name not in on_map] if len(levels) > 1 else []
+        return [*whole, *self.feature_coordinates("biuOSU")]
 
     def weights(self) -> list[str]:
         """The targets that hold numbers."""

@@ -104,10 +104,10 @@ def rule(x: float, low: float, high: float, label: str, colour: str = INK, dash:
     )
 
 
-def level(y: float, left: float, right: float, label: str) -> Any:
+def level(y: float, left: float, right: float, label: str, colour: str = INK) -> Any:
     """A horizontal line to compare with, which the legend names."""
     line = hv.Curve(([left, right], [y, y]), "x", "y", label=label)
-    return styled(line, color=INK, line_dash="dashed", line_width=1)
+    return styled(line, color=colour, line_dash="dashed", line_width=1)
 
 
 def band(x: Array, middle: Array, spread: Array) -> Any:

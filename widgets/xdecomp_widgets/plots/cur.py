@@ -14,14 +14,15 @@ from numpy.typing import NDArray as Array
 from scipy.special import ndtr
 
 from xdecomp.labels import Fitted
+from xdecomp.labels.recording.grid import grid_of
 
 from . import charts
 from .coordinates import distinct, labels
 from .kinds import values_of
 from .layer import Layer
-from .style import BLUE, GREY, INK, ORANGE, Panel, bar_width, counted, height_for, panel, styled
+from .style import BLUE, GREEN, GREY, INK, ORANGE, Panel, bar_width, counted, height_for, panel, styled
 from .var_exp import variance
-from .views import draw, is_table, top_of
+from .views import draw, is_mapped, is_table, top_of
 
 __all__ = ["error", "leverage", "mixture", "picks", "variance"]
 
@@ -57,6 +58,7 @@ def picks(fit: xr.Dataset, top: int | None = None) -> list[Panel]:
     """The selected columns, numbered in order, over each feature's held-out error.
 
     A table's picks get the held-out error that is left after each. A fit without held-out errors shows the leverage.
+    With a `target`, only its error is drawn: where it lies in the map, or on a map of its own.
 
     Parameters
     ----------
@@ -65,27 +67,51 @@ def picks(fit: xr.Dataset, top: int | None = None) -> list[Panel]:
     """
     fitted, layer = Fitted(fit), _layer(fit, "column")
     assert layer.marked is not None
-    title = f"{counted(len(layer.marked), 'pick')} by {fit['method'].item()}, in order"
-    layer = replace(layer, title=title, ranks=layer.axis.flatten(fitted.single("column_order")))
+    ranks, noun = (
+        layer.axis.flatten(fitted.single("column_order")),
+        "site" if "column_place" in fit else "pick",
+    )
+    title = f"{counted(int(ranks[layer.marked].max(initial=0)), noun)} by {fit['method'].item()}, in order"
+    layer = replace(layer, title=title, ranks=ranks)
     if "cv_error" not in fit.data_vars:
         return draw(layer, top)
     if is_table(layer) and not layer.axis.is_flat:
-        return [_ordered_names(fit, layer, layer.marks[: top_of(layer, top)])]
+        return [_ordered_names(fit, layer, top_of(layer, top)), *_target_map(fitted)]
+    # Off a grid, a pick is drawn at its value, and outside the target it has none.
+    if "target_loadings" in fit or ("is_target" in fit and len(layer.axis.dims) == 1):
+        return [*draw(layer, top), *_target_map(fitted)]
     errors = layer.axis.flatten(fitted.single("prediction_sd"))
     if fit["standardize"] and fit["prediction_sd"].attrs.get("scale") == "data":
         # Fields in different units share one colour scale, which is that of the curve beside them.
         errors = errors * fitted.multiplier
-    return draw(replace(layer, values=errors, quantity=_error_name(fit)), top)
+    blank = np.isnan(errors) & ~np.isnan(fitted.center) if "is_target" in fit else None
+    title += ", for the target" * ("is_target" in fit)
+    return draw(replace(layer, title=title, values=errors, quantity=_error_name(fit), blank=blank), top)
+
+
+def _target_map(fitted: Fitted) -> list[Panel]:
+    """The error of a target that is another field."""
+    if (grid := grid_of(fitted.result, "target")) is None:
+        return []
+    errors = grid.axis.wrap(values_of(fitted.result, "prediction_sd", "target")).values.ravel()
+    quantity = "held-out error" + (f" ({grid.units})" if grid.units else "")
+    layer = Layer(grid.axis, errors, f"Error left in {grid.name or 'the target'}", quantity, signed=False)
+    return draw(layer) if is_mapped(layer) else []
 
 
 def _error_name(fit: xr.Dataset, name: str = "held-out error") -> str:
-    units = "deviations" if fit["standardize"] else Fitted(fit).layout.units
+    units = fit.attrs.get("target_units") if "target_loadings" in fit else Fitted(fit).layout.units
+    units = "deviations" if fit["standardize"] else units
     return name + (f" ({units})" if isinstance(units, str) and units != "1" else "")
 
 
-def _ordered_names(fit: xr.Dataset, layer: Layer, shown: Array) -> Panel:
+def _ordered_names(fit: xr.Dataset, layer: Layer, top: int) -> Panel:
+    """A site is named by its first feature, with the count of its others."""
     assert layer.marked is not None
-    names, quantity = labels(layer.axis, shown), _error_name(fit, "held-out error left")
+    assert layer.ranks is not None
+    _, first, sizes = np.unique(layer.ranks[layer.marked], return_index=True, return_counts=True)
+    shown, quantity = layer.marked[first[:top]], _error_name(fit, "held-out error left")
+    names = labels(layer.axis, shown) + [f" +{size - 1}" * int(size > 1) for size in sizes[:top]]
     left = pd.Series(values_of(fit, "cv_error", "n_selected"), np.atleast_1d(fit["n_selected"]))
     left = left.reindex(range(1, len(shown) + 1)).to_numpy()
     numbered = [f"{number}. {name}" for number, name in enumerate(distinct(names, 24), 1)]
@@ -97,7 +123,7 @@ def _ordered_names(fit: xr.Dataset, layer: Layer, shown: Array) -> Panel:
         line_color=None,
         bar_width=bar_width(len(shown)),
     )
-    title = layer.title + (f" · first {len(shown)}" if len(shown) < len(layer.marked) else "")
+    title = layer.title + (f" · first {len(shown)}" if len(shown) < len(first) else "")
     sides: dict[str, Any] = {
         "invert_axes": True,
         "invert_yaxis": True,
@@ -109,14 +135,18 @@ def _ordered_names(fit: xr.Dataset, layer: Layer, shown: Array) -> Panel:
 def error(fit: xr.Dataset) -> list[Panel]:
     """The held-out error of predicting every feature, against the number of picks."""
     if "cv_error" not in fit.data_vars:
-        raise ValueError("This fit has no held-out errors. Fit again with cv=5, and at most 500 picks.")
+        raise ValueError("This fit has no held-out errors. Fit again with cv=5.")
     counts = np.atleast_1d(fit["n_selected"])
     mean, spread = (values_of(fit, name, "n_selected") for name in ("cv_error", "cv_error_sd"))
-    names = "number of picks", _error_name(fit)
+    noun = "site" if "column_place" in fit else "pick"
+    names = f"number of {noun}s", _error_name(fit)
     layers = [charts.band(counts, mean, spread), *charts.curve(counts, mean, names, label="from the picks")]
     if counts[0] == 0:
-        layers.append(charts.level(mean[0], 0, counts[-1], "from no pick"))
-    title = f"Held-out error: {mean[-1]:.3g} with {counted(int(counts[-1]), 'pick')}"
+        null = "from the covariates" if "adjust_coding" in fit.attrs else "from no pick"
+        layers.append(charts.level(mean[0], 0, counts[-1], null))
+    if np.isfinite(seasonal := float(fit.get("seasonal_error", np.nan))):
+        layers.append(charts.level(seasonal, counts[0], counts[-1], "monthly means", GREEN))
+    title = f"Held-out error: {mean[-1]:.3g} with {counted(int(counts[-1]), noun)}"
     top = 1.06 * np.nanmax(mean + np.nan_to_num(spread)) or 1
     return [panel(layers, title, *names, ylim=(0, top), padding=0.03, whole=True)]
 

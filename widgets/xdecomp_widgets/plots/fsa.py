@@ -10,17 +10,19 @@ import xarray as xr
 from numpy.typing import NDArray as Array
 
 from xdecomp.labels import Fitted, listing, locate
+from xdecomp.results.fsa.models import Models
 
 from . import charts
 from .coordinates import labels, texts
 from .effects import effects
 from .layer import Layer, magnitude, strongest
+from .reporting import calibration, estimates
 from .strands import MOST_NAMED, MOST_STRANDS, STANDARDISED, Strands, annealing, one_number, strand_layers
 from .style import CYCLE, GREEN, ORANGE, Panel, panel, shorten
 from .survival import survival_curves
 from .views import draw, is_table, top_of
 
-__all__ = ["coef", "cv", "effects", "path", "survival", "trace"]
+__all__ = ["calibration", "coef", "cv", "effects", "estimates", "path", "survival", "trace"]
 
 _MOST_RESPONSES = 12
 _MEASURES = {
@@ -33,10 +35,17 @@ _MEASURES = {
 
 
 def overview(fit: xr.Dataset, k: Any = None, top: int | None = None) -> list[Panel]:
-    """The coefficients, beside the cross-validation curve or the path where there is one."""
+    """The coefficients or the curved effects, beside the cross-validation curve or the path where there is one."""
+    model = effects(fit, k=size_of(fit, k), top=top or 12) if is_curved(fit) else coef(fit, k, top)
     if fit["k"].size == 1:
-        return coef(fit, k, top)
-    return [(cv if "cv_mean" in fit.data_vars else path)(fit)[0], *coef(fit, k, top)]
+        return model
+    # A path of coefficients shows only the straight part of each curve.
+    by_size = deviance_curve if is_curved(fit) else coefficient_path
+    return [cv(fit)[0] if "cv_mean" in fit.data_vars else by_size(fit), *model]
+
+
+def is_curved(fit: xr.Dataset) -> bool:
+    return "curve_value" in fit.data_vars
 
 
 def size_of(fit: xr.Dataset, k: Any = None) -> int:
@@ -79,8 +88,7 @@ def coef(fit: xr.Dataset, k: Any = None, top: int | None = None, standardize: bo
     values, quantity = (
         (raw / fitted.multiplier[:, None], STANDARDISED) if standardize else (raw, "coefficient")
     )
-    support = np.flatnonzero(axis.flatten(fitted.single("support")))
-    marked = support[np.argsort(-np.abs(one_number(values[support])), kind="stable")]
+    marked = Models(fitted.result, None).used
     title = f"Coefficients at k = {size:,}"
     if not marked.size:
         return [charts.notice(title, "The model has no feature.", quantity, "feature")]
@@ -121,7 +129,7 @@ def _sizes(fit: xr.Dataset) -> tuple[Array, Array]:
     return np.sort(sizes), np.argsort(sizes)
 
 
-def by_entry(fit: xr.Dataset) -> Array:
+def by_use(fit: xr.Dataset) -> Array:
     """The features of any size: those in the most models first, and then by their strength in the largest."""
     fitted, (_, order) = Fitted(fit), _sizes(fit)
     support = _by_feature(fitted, "support", "k")[..., 0]
@@ -135,7 +143,7 @@ def _highlighted(fit: xr.Dataset, highlight: Any, positions: Array) -> tuple[Arr
 
     The leading features have the same colours in every plot of a fit, which no other feature takes if it can help it.
     """
-    named, leading = positions[:MOST_NAMED], by_entry(fit)[:MOST_NAMED]
+    named, leading = positions[:MOST_NAMED], by_use(fit)[:MOST_NAMED]
     if highlight is not None:
         index = Fitted(fit).features.labels()
         is_one = isinstance(highlight, tuple) and index.nlevels > 1
@@ -150,10 +158,12 @@ def _highlighted(fit: xr.Dataset, highlight: Any, positions: Array) -> tuple[Arr
 def path(fit: xr.Dataset, highlight: Any = None) -> list[Panel]:
     """The coefficients, and the share of the deviance explained, at each model size.
 
+    Each size has its own selection, so a feature may leave as the model grows. Its curve then returns to zero.
+
     Parameters
     ----------
     highlight : label or list of labels, optional
-        The features to colour and name. The default is the first six to enter.
+        The features to colour and name. The default is the six that are in the most models.
     """
     if fit["k"].size == 1:
         raise ValueError("This fit has one size, and so no path. Fit with a list for k, or use plot.coef().")
@@ -162,7 +172,7 @@ def path(fit: xr.Dataset, highlight: Any = None) -> list[Panel]:
 
 def coefficient_path(fit: xr.Dataset, highlight: Any = None, shown: int | None = None) -> Panel:
     fitted, (sizes, order) = Fitted(fit), _sizes(fit)
-    positions, named, colours = _highlighted(fit, highlight, by_entry(fit)[:MOST_STRANDS])
+    positions, named, colours = _highlighted(fit, highlight, by_use(fit)[:MOST_STRANDS])
     values = one_number(_by_feature(fitted, "coef", "k")[:, positions][order]) / fitted.multiplier[positions]
     names, (places, options) = ("model size k", STANDARDISED), charts.count_axis(sizes)
     layers = strand_layers(Strands(places, fitted.features, positions, values, named, colours))

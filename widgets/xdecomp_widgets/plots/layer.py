@@ -23,7 +23,8 @@ class Layer:
 
     It is None where nothing is selected or passed over, as with dense loadings. `also` holds more
     figures for a bar's hover, by caption, and `behind` one that gets pale bars. `ranks` numbers the marks
-    from 1. `ceiling`, the largest value that there can be, ends the bars' axis.
+    from 1. `ceiling`, the largest value that there can be, ends the bars' axis. A map leaves the cells
+    that are `blank` white, which tells them from masked ones.
     """
 
     axis: Axis
@@ -36,6 +37,7 @@ class Layer:
     behind: tuple[str, Array] | None = field(default=None, kw_only=True)
     ranks: Array | None = field(default=None, kw_only=True)
     ceiling: float | None = field(default=None, kw_only=True)
+    blank: Array | None = field(default=None, kw_only=True)
 
     @property
     def marks(self) -> Array:
@@ -55,6 +57,7 @@ class Layer:
         behind = self.behind and (self.behind[0], self.behind[1][positions])
         ranks = None if self.ranks is None else self.ranks[positions]
         parts: dict[str, Any] = {"marked": marked, "also": also, "behind": behind, "ranks": ranks}
+        parts["blank"] = None if self.blank is None else self.blank[positions]
         return replace(self, axis=axis, values=self.values[positions], title=title, **parts)
 
 

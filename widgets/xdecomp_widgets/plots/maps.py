@@ -99,7 +99,7 @@ def _map(layer: Layer, cells: Array, plane: tuple[str, str]) -> Panel:
     if curved := _curvilinear(axis, plane):
         (x, y), titles = curved
         shown, middles = _coarsened(layer.values, cells, _MOST_CELLS)
-        base = [_mesh(layer, x[np.ix_(*middles)], y[np.ix_(*middles)], shown)]
+        base = _mesh(layer, x[np.ix_(*middles)], y[np.ix_(*middles)], shown)
         places, aspect = (x[up, across], y[up, across]), np.ptp(x) / (np.ptp(y) or 1)
         return _framed(layer, base, places, titles, aspect, bgcolor=MASK)
     rows, columns = (_numeric(ruler(axis, dim)) for dim in plane)
@@ -110,14 +110,14 @@ def _map(layer: Layer, cells: Array, plane: tuple[str, str]) -> Panel:
         if (keys := axis.keys(dim)) and not line.is_scale and not np.array_equal(keys[0], line.places):
             options[option] = ticks(line.places, texts(keys[0]), 16, 12, side_by_side=line is columns)
     if _is_even(x) and _is_even(y) and len(options) == 1:
-        base = [_image(layer, x, y, cells, plane)]
+        base = _image(layer, x, y, cells, plane)
     else:
         shown, middles = _coarsened(layer.values, cells, _MOST_CELLS)
         place = geographic(axis) or ()
         y_edges, y_breaks = _broken_edges(y[middles[0]], plane[0] in place)
         x_edges, x_breaks = _broken_edges(x[middles[1]], plane[1] in place)
         shown = np.insert(np.insert(shown, y_breaks, -1, axis=0), x_breaks, -1, axis=1)
-        base = [_mesh(layer, x_edges, y_edges, shown), *_gaps(x_edges, x_breaks, y_edges, y_breaks)]
+        base = [*_mesh(layer, x_edges, y_edges, shown), *_gaps(x_edges, x_breaks, y_edges, y_breaks)]
     aspect = np.ptp(_edges(x)) / np.ptp(_edges(y)) if geographic(axis) else len(x) / len(y)
     places = columns.places[across], rows.places[up]
     return _framed(layer, base, places, (columns.title, rows.title), aspect, **options)
@@ -205,7 +205,7 @@ def _coarsened(values: Array, cells: Array, most: int) -> tuple[Array, list[Arra
     return np.take_along_axis(blocks, best[..., None], 2)[..., 0], middles
 
 
-def _image(layer: Layer, x: Array, y: Array, cells: Array, plane: tuple[str, str]) -> Any:
+def _image(layer: Layer, x: Array, y: Array, cells: Array, plane: tuple[str, str]) -> list[Any]:
     axis = layer.axis
     shown, _ = _coarsened(layer.values, cells, _MOST_PIXELS)
     block = _block_shape(cells.shape, _MOST_PIXELS)
@@ -223,17 +223,37 @@ def _image(layer: Layer, x: Array, y: Array, cells: Array, plane: tuple[str, str
     )
     hover = [(plane[0], "@{up}{%.6g}"), (plane[1], "@{across}{%.6g}"), (layer.quantity, "@image")]
     formats = {"@{up}": "printf", "@{across}": "printf"}
-    return styled(
-        image, hover, hover_formatters=formats, **colours(layer.values, layer.signed, layer.quantity)
+    whites = (
+        []
+        if layer.blank is None
+        else [_white(hv.Image(_ones(layer.blank[shown])[::-1], ["x", "y"], "blank", bounds=image.bounds))]
     )
+    look = colours(layer.values, layer.signed, layer.quantity)
+    return [styled(image, hover, hover_formatters=formats, **look), *whites]
 
 
-def _mesh(layer: Layer, x: Array, y: Array, shown: Array) -> Any:
+def _mesh(layer: Layer, x: Array, y: Array, shown: Array) -> list[Any]:
     """`shown` is -1 for an empty cell."""
     names = labels(layer.axis, np.maximum(shown, 0).ravel(), located=True).reshape(shown.shape)
     columns = np.where(shown < 0, np.nan, layer.values[shown]), np.where(shown < 0, "", names)
     mesh = hv.QuadMesh((x, y, *columns), ["x", "y"], ["value", "name"])
-    return styled(mesh, _hover(layer), line_color=None, **colours(layer.values, layer.signed, layer.quantity))
+    mesh = styled(mesh, _hover(layer), line_color=None, **colours(layer.values, layer.signed, layer.quantity))
+    if layer.blank is None:
+        return [mesh]
+    return [
+        mesh,
+        _white(hv.QuadMesh((x, y, _ones(layer.blank[shown])), ["x", "y"], "blank"), line_color=None),
+    ]
+
+
+def _ones(mask: Array) -> Array:
+    return np.where(mask, np.float32(1), np.nan)
+
+
+def _white(cells: Any, **look: Any) -> Any:
+    """White over the cells that hold a number, and nothing over the others."""
+    clear = {"NaN": "transparent"}
+    return styled(cells, cmap=["white"] * 2, clim=(0, 1), clipping_colors=clear, show_legend=False, **look)
 
 
 def _hover(layer: Layer) -> list[tuple[str, str]]:

@@ -65,7 +65,9 @@ def numbers(
     The frame has about this many `pixels`, and spans the element `under`.
     """
     assert layer.ranks is not None
-    x, y = (points.dimension_values(side) for side in (0, 1))
+    # The features of one site share a number.
+    ranks, first = np.unique(layer.ranks[layer.marks].astype(int), return_index=True)
+    x, y, *extras = (points.dimension_values(column)[first] for column in (0, 1, "value", "name"))
     ends = [np.array(under.range(side)).astype(values.dtype) for side, values in enumerate((x, y))]
     low, high = np.array([pair.astype(float) for pair in ends]).T
     frame = np.array(pixels) / DISC
@@ -73,12 +75,11 @@ def numbers(
     places = (np.c_[x.astype(float), y.astype(float)] - low) * scale
     shifts = (spread(places, frame) - places) / scale
     across, up = x + shifts[:, 0].astype((x - x).dtype), y + shifts[:, 1]
-    ranks, extras = layer.ranks[layer.marks].astype(int).astype(str), ["value", "name"]
     lines = hv.Segments((x, y, across, up), ["x", "y", "across", "up"], group=NUMBERS)
-    discs = hv.Scatter(
-        (across, up, *map(points.dimension_values, extras)), "x", ["y", *extras], group=NUMBERS
+    discs = hv.Scatter((across, up, *extras), "x", ["y", "value", "name"], group=NUMBERS)
+    words = hv.Labels(
+        (across, up, ranks.astype(str), x, y), ["x", "y"], ["text", "at_x", "at_y"], group=NUMBERS
     )
-    words = hv.Labels((across, up, ranks, x, y), ["x", "y"], ["text", "at_x", "at_y"], group=NUMBERS)
     look = {"fill_color": ORANGE, "line_color": "white"}
     return [
         styled(lines, color=ORANGE, line_width=1, show_legend=False),
