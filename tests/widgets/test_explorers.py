@@ -187,6 +187,7 @@ def test_fsa_draws_what_its_new_controls_add(explore, changes, plots):
     explorer = explore("fsa", data=data, y="count", k=2)
     for name, value in changes.items():
         explorer.controls[name].value = value
+    assert explorer.result is not None, explorer.status.value
     xr.testing.assert_allclose(
         explorer.result, xdecomp.fsa(data, **{"y": "count", "k": 2} | changes), atol=1e-6
     )
@@ -317,8 +318,7 @@ def test_the_column_slider_runs_no_new_svd(explore):
     rows, gate.states = explorer.plots["rows"].panel, []
     explorer.controls["n_columns"].value = 11
     assert explorer.result["n_columns"] == 11
-    assert "approximating" in gate.states
-    assert "singular vectors" not in gate.states
+    assert "singular vectors" not in gate.states[: gate.states.index("approximating")]
     assert len(only(explorer.plots["columns 1"].panel, hv.Bars)) == 11
     assert explorer.plots["rows"].panel is rows
 

@@ -34,6 +34,8 @@ class Recording:
         features, coef = state.values["features"], state.values["coef"]
         values = one_number(coef.reshape(len(features), -1)) * state.values["scale"]
         kept = np.sort(strongest(values, _MOST_RECORDED))
+        # The column for a feature's gaps follows the feature's own, under the same position.
+        kept = kept[np.unique(features[kept], return_index=True)[1]]
         # The latest step is always held, and gives way to the next unless it is on the stride.
         steps = self.steps[:-1] if self.steps and (self.steps[-1][0] - 1) % self.stride else self.steps
         if len(steps) > _MOST_STEPS:
