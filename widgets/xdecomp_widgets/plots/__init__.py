@@ -20,11 +20,10 @@ __all__ = ["Plots", "plot_losses", "plot_schedule"]
 class Plots:
     """``fit.decomp.plot()`` is the most useful view of a result, and ``fit.decomp.plot.<kind>()`` one kind.
 
-    The kinds are `picks`, `error`, `leverage`, `variance` and `mixture` for CUR;
-    `stages` and `surface` for dynamic CUR;
-    `weights`, `scores`, `variance`, `trace` and `path` for GPower; `loadings`, `coef`, `scores` and `trace`
-    for supervised SVD; `coef`, `effects`, `path`, `trace`, `cv` and `survival` for FSA;
-    and `frequency` and `components` for stability.
+    The kinds are `variance` and `scree` for `var_exp`; `picks`, `error`, `leverage`, `variance` and `mixture`
+    for CUR; `stages` and `surface` for dynamic CUR; `weights`, `scores`, `cv`, `variance`, `trace` and `path`
+    for GPower; `loadings`, `coef`, `scores` and `trace` for supervised SVD; `coef`, `effects`, `estimates`,
+    `calibration`, `path`, `trace`, `cv` and `survival` for FSA; and `frequency` and `components` for stability.
 
     Each takes ``backend="matplotlib"``, for a figure that ``holoviews.save`` writes as PDF, SVG or PNG.
     """

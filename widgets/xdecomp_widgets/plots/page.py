@@ -11,6 +11,7 @@ from matplotlib.collections import LineCollection
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.lines import Line2D
 from matplotlib.text import Text
+from matplotlib.ticker import FixedLocator
 from matplotlib.transforms import IdentityTransform
 from numpy.typing import NDArray as Array
 
@@ -52,7 +53,7 @@ def make_room(axes: Any, is_layout: bool) -> None:
     frames, around = np.zeros((2, grid.nrows))
     for panel in panels_beside(axes):
         row, label = panel.get_subplotspec().rowspan.start, panel.yaxis.label.get_window_extent().height
-        names = len(panel.get_yticks()) if panel.yaxis_inverted() else 0
+        names = len(panel.get_yticks()) if isinstance(panel.yaxis.get_major_locator(), FixedLocator) else 0
         frames[row] = max(frames[row], _LOWEST_FRAME, names * _NAME_HEIGHT, 0.8 * label / figure.dpi)
         whole = panel.get_tightbbox(for_layout_only=True).height
         around[row] = max(around[row], (whole - panel.bbox.height) / figure.dpi + 2 * _PAD)
