@@ -1,16 +1,20 @@
-"""How well the supervised SVD recovers simulated truth: ``python -m benchmarks.supsvd_quality [signal] ...``."""
+"""The supervised SVD on simulated truth and real fields: ``python -m benchmarks.supsvd_quality [signal] ...``."""
 
 from __future__ import annotations
 
 import sys
 from collections.abc import Callable
+from pathlib import Path
 
 import numpy as np
+import xarray as xr
 
 import xdecomp
 from xdecomp.datasets import make_supervised
 
-RUNS = 200
+from .harness import DATA, read_table
+
+RUNS = 100
 CASES = ("supervised", "pca", "reduced_rank")
 Draw = Callable[[str, int], tuple[np.ndarray, np.ndarray, np.ndarray]]
 
@@ -39,7 +43,7 @@ def study(draw: Draw, case: str) -> str:
     every, converged, ranks = [], 0, []
     for seed in range(RUNS):
         X, Y, signal = (values - values.mean(axis=0) for values in draw(case, seed))
-        fit = xdecomp.supsvd(X, Y, 2, cv=0)
+        fit = xdecomp.supsvd(X, Y, 2)
         estimates = (
             fit.scores.values @ fit.loadings.values,
             truncated(X),
@@ -47,7 +51,7 @@ def study(draw: Draw, case: str) -> str:
         )
         every.append([((estimate - signal) ** 2).mean() for estimate in estimates])
         converged += bool(fit.converged)
-        ranks.append(int(xdecomp.supsvd(X, Y, "bic", cv=0).k))
+        ranks.append(int(xdecomp.supsvd(X, Y, "bic", ridge=0, cv=0).k))
     means = " | ".join(f"{error:.4f}" for error in np.mean(every, axis=0))
     best = np.count_nonzero(np.argmin(every, axis=1) == 0)
     return f"| {draw.__name__} | {case} | {means} | {best} | {converged} | {ranks.count(2)} |"
@@ -101,14 +105,15 @@ def recovered(weights: np.ndarray, truth: np.ndarray) -> float:
 
 
 def ratios(runs: int = 20) -> None:
-    print("| n | p | q | score variance | true share | held out | fitted rows |")
+    print("| n | p | q | score variance | true share | held out | least squares in the fitted rows |")
     for n, p, q, variance, share in (
         (50, 450, 10, 100, 0), (60, 200, 40, 100, 0), (50, 450, 10, 0, 0), (200, 100, 4, 20, 0.5),
         (50, 450, 2, 100, 0.5), (200, 100, 4, 20, 1), (200, 100, 4, 3, 0.5),
     ):  # fmt: skip
         draws = [planted(n, p, q, share, variance, seed)[:2] for seed in range(runs)]
         means = (
-            np.mean([xdecomp.supsvd(*draw, 2, cv=cv).supervised_ratio for draw in draws]) for cv in (None, 0)
+            np.mean([xdecomp.supsvd(*draw, 2, **own).supervised_ratio for draw in draws])
+            for own in ({}, {"cv": 0, "ridge": 0})
         )
         print(f"| {n} | {p} | {q} | {variance} | {share} |", " | ".join(f"{mean:.2f}" for mean in means), "|")
 
@@ -147,7 +152,7 @@ def ridge(runs: int = 10) -> None:
             X, Y, _, mean = planted(n + 200, 100, q, 0.8, 30, seed, factors=factors)
             X, Y, mean = X - X[:n].mean(axis=0), Y - Y[:n].mean(axis=0), mean[n:] - X[:n].mean(axis=0)
             predictions = (
-                xdecomp.supsvd(X[:n], Y[:n], 2, cv=0).decomp.predict(Y[n:]).values,
+                xdecomp.supsvd(X[:n], Y[:n], 2).decomp.predict(Y[n:]).values,
                 RidgeCV(np.logspace(-1, 6, 30)).fit(Y[:n], X[:n]).predict(Y[n:]),
                 Y[n:] @ np.linalg.lstsq(Y[:n], X[:n])[0],
             )
@@ -156,11 +161,78 @@ def ridge(runs: int = 10) -> None:
         print(f"| {n} | {q} | {kind} |", " | ".join(f"{s:.2f}" for s in np.mean(skills, axis=0)), "|")
 
 
+def _cells(name: str) -> np.ndarray:
+    field = max(xr.load_dataset(DATA / f"{name}.nc").data_vars.values(), key=np.size)
+    values = field.values.reshape(len(field), -1).astype(float)
+    return values[:, ~np.isnan(values).any(axis=0)]
+
+
+def _anomalies(values: np.ndarray, n: int) -> np.ndarray:
+    """Less each month's mean in the first n rows."""
+    means = np.array([np.nanmean(values[month:n:12], axis=0) for month in range(12)])
+    return np.nan_to_num(values - means[np.arange(len(values)) % 12])
+
+
+def colorado(name: str, path: Path = DATA / "colorado_monthly.nc") -> np.ndarray:
+    """The last 35 years' anomalies, from the first 21, at the stations that have 360 of those months."""
+    record = xr.load_dataset(path)[name][-420:]
+    return _anomalies(record.dropna("station", thresh=360).values.astype(float), 252)
+
+
+def real() -> None:
+    """R² in the rows after the fitted ones, beside ridge regression of every feature."""
+    from sklearn.linear_model import RidgeCV
+
+    rain, heat, ocean = colorado("ppt"), colorado("tmax"), _anomalies(_cells("ostia_monthly"), 40)
+    winters, air = _cells("sst_ndjfm_anom"), _cells("A1B_north_america")
+    genes, factors = (
+        read_table(f"yeast_{name}").set_index("gene").sample(frac=1, random_state=0).to_numpy()
+        for name in ("expression", "tf_binding")
+    )
+    print("| X from Y | fitted rows | k | q | SupSVD | with ridge=0 | RidgeCV |")
+    for title, X, Y, n, k, counts in (
+        ("Colorado's rain from its heat", rain, heat, 252, 5, (3, 25, 26, 126, 127)),
+        ("Colorado's heat from the month before", heat[1:], heat[:-1], 252, 5, (3, 126)),
+        ("OSTIA's anomalies from the month before", ocean[1:], ocean[:-1], 40, 3, (10, 2000)),
+        ("Pacific winters from the winter before", winters[1:], winters[:-1], 35, 3, (17, 200)),
+        ("A1B's south from its north", air[:, :600], air[:, 1200:], 180, 5, (3, 90, 600)),
+        ("yeast expression from binding", genes, factors, 380, 4, (10, 106)),
+    ):
+        for q in counts:
+            own = Y[:, np.linspace(0, Y.shape[1] - 1, q).astype(int)]
+            own = (own - own[:n].mean(axis=0)) / own[:n].std(axis=0)
+            fits = (
+                xdecomp.supsvd(X[:n], own[:n], k, ridge=ridge, time=X is not genes)
+                for ridge in (None, 0)[: 1 + (q < n)]
+            )
+            predictions = [fit.decomp.predict(own[n:]).values for fit in fits] + [np.nan] * (q >= n)
+            predictions.append(RidgeCV(np.logspace(-2, 6, 25)).fit(own[:n], X[:n]).predict(own[n:]))
+            null = ((X[n:] - X[:n].mean(axis=0)) ** 2).sum()
+            skills = (f"{1 - ((X[n:] - one) ** 2).sum() / null:.2f}" for one in predictions)
+            print(f"| {title} | {n} | {k} | {q} |", " | ".join(skills), "|", flush=True)
+
+
+def ranks() -> None:
+    """With a covariate that is noise."""
+    rng = np.random.default_rng(0)
+    sets = {name: _cells(name) for name in ("sst_ndjfm_anom", "ostia_monthly", "A1B_north_america")}
+    sets |= {
+        "Colorado's tmax": colorado("tmax"),
+        "big5": read_table("big5").select_dtypes("number").to_numpy(),
+    }
+    print("| data | shape | k | explained |")
+    for name, X in sets.items():
+        fit = xdecomp.supsvd(X, rng.standard_normal(len(X)), "bic", time=False)
+        print(f"| {name} | {X.shape} | {int(fit.k)} | {float(fit.explained_variance_ratio.sum()):.2f} |")
+
+
 STUDIES: dict[str, Callable[[], None]] = {
     "signal": errors,
     "ratios": ratios,
     "sparse": sparse,
     "ridge": ridge,
+    "real": real,
+    "ranks": ranks,
 }
 
 if __name__ == "__main__":

@@ -8,7 +8,7 @@ from sklearn.linear_model import Ridge, RidgeCV
 from sklearn.model_selection import KFold, TimeSeriesSplit, cross_val_predict
 
 import xdecomp
-from benchmarks.supsvd_quality import planted
+from benchmarks.supsvd_quality import colorado, planted
 from tests.data import data_path
 from tests.storage import MAIN_STORAGES, stored
 from tests.supsvd.textbook import centred
@@ -107,18 +107,12 @@ def skill(predicted, X, n):
 
 
 def test_a_real_field_is_predicted_as_by_ridge_regression_at_every_count():
-    record = xr.load_dataset(data_path("colorado_monthly.nc")).isel(time=slice(-420, None))
-    X, Y = (
-        (own := record[name].dropna("station", thresh=360)).groupby("time.month")
-        - own.groupby("time.month").mean()
-        for name in ("ppt", "tmax")
-    )
-    X, Y = X.fillna(0), Y.fillna(0).values
+    X, Y = (colorado(name, data_path("colorado_monthly.nc")) for name in ("ppt", "tmax"))
     for q in (25, 26, 126, 127):
         own = Y[:, np.linspace(0, Y.shape[1] - 1, q).astype(int)]
-        ours = xdecomp.supsvd(X[:252], own[:252], 5).decomp.predict(own[252:])
+        ours = xdecomp.supsvd(X[:252], own[:252], 5, time=True).decomp.predict(own[252:])
         theirs = RidgeCV(np.logspace(0, 6, 13)).fit(own[:252], X[:252]).predict(own[252:])
-        assert skill(ours, X.values, 252) > max(skill(theirs, X.values, 252) - 0.02, 0)
+        assert skill(ours, X, 252) > max(skill(theirs, X, 252) - 0.02, 0)
 
 
 @pytest.mark.parametrize("share", [0, 0.5])
