@@ -18,10 +18,7 @@ from .study import Study
 
 # Loadings are fitted anew in each fold where chance could add more than this to a share.
 _CHANCE_SHARE = 0.02
-# Least squares stands unless a ridge saves this share of the held-out error, or of what the covariates predict.
-# Five folds cannot tell less from chance, and a needless ridge blurs faint components.
-_WORTH_A_RIDGE = 0.06
-# And unless it saves this share of the error at least, which spares tall data a second fit.
+# A ridge that saves less than this share of the held-out error is not worth a second fit.
 _LEAST_SAVING = 1e-3
 # This multiple of the largest eigenvalue leaves the covariates no effect, and the fit is PCA.
 _NO_EFFECT = 1e9
@@ -78,7 +75,7 @@ class HeldOut:
         return projections, cls(study, splits, ridges, folds)
 
     def best_ridge(self, projections: Array) -> float:
-        """The one with the least error, unless the first fit was least squares and is about as good."""
+        """The one with the least error, unless least squares came first, has skill, and is within a standard error."""
         if not self.folds or len(self.ridges) == 1:
             return self.study.ridge
         weights, squares = self.study.weights, np.vecdot(projections, projections)
@@ -88,9 +85,11 @@ class HeldOut:
         ]
         curve = Curve.of(losses, self.splits, weights)
         # The first candidate predicts nothing, and the last is 0.
-        null, least, plain = np.maximum(curve.mean[[0, curve.best, -1]], 0)
-        slack = max(_WORTH_A_RIDGE * min(least, null - least), _LEAST_SAVING * least)
-        return 0.0 if not self.study.ridge and plain <= least + slack else float(self.ridges[curve.best])
+        null, plain = curve.mean[[0, -1]]
+        saving = Curve.of(curve.losses[:, [-1]] - curve.losses[:, [curve.best]], self.splits, weights)
+        doubt = saving.error[0] if plain < null and len(self.folds) > 1 else 0
+        is_needless = saving.mean[0] <= max(doubt, _LEAST_SAVING * plain)
+        return 0.0 if is_needless and not self.study.ridge else float(self.ridges[curve.best])
 
     def variances(self, ridge: float, axes: Array, mixing: Array, projections: Array) -> tuple[Array, Array]:
         """Of the scores ``projections @ mixing.T`` in the held-out rows: in all, and what the covariates predict."""
