@@ -17,7 +17,7 @@ from ...validation import Splits
 from .folds import HeldOut
 from .likelihood import posterior_weights
 from .rank import Criterion
-from .search import ROUGH_TOL, Optimum, basis_bytes
+from .search import Optimum, basis_bytes
 from .study import TYPICAL_RANK, Settings, Study
 
 # The folds, given a number from each row's own values to deal them by, and the covariates whose memory counts.
@@ -112,7 +112,7 @@ def supervised_svd(
 
 
 def _with_best_ridge(study: Study, k: int, splits: Splits) -> tuple[Study, Optimum, Array, HeldOut]:
-    """Fit under a first guess, let the folds judge every ridge on those loadings, and fit again under the best.
+    """Fit under a first guess, let the folds judge every ridge on those loadings, and fit again if need be.
 
     Also gives the data on the estimate's axes.
     """
@@ -123,14 +123,13 @@ def _with_best_ridge(study: Study, k: int, splits: Splits) -> tuple[Study, Optim
             np.empty((len(study.weights), 0)),
             HeldOut(study, Splits(), np.zeros(1), []),
         )
-    is_final = study.settings.ridge is not None or not study.ridge or not splits
-    optimum = study.optimum(k, 0 if is_final else ROUGH_TOL)
+    optimum = study.optimum(k)
     projections, held_out = HeldOut.of(study, optimum, splits)
-    if (ridge := held_out.best_ridge(projections)) != study.ridge or not is_final:
-        study = study.with_ridge(ridge)
-        optimum = study.optimum(k)
+    final = study.with_ridge(held_out.best_ridge(projections))
+    if final.search_ridge != study.search_ridge:
+        optimum = final.optimum(k)
         projections = study.matrix @ optimum.estimate.loadings
-    return study, optimum, projections, held_out
+    return final, optimum, projections, held_out
 
 
 def sample_loadings(sample: Sample, covariance: Covariance, covariates: Array, settings: Settings) -> Array:

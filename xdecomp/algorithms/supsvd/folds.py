@@ -18,7 +18,7 @@ from .study import Study
 
 # Loadings are fitted anew in each fold where chance could add more than this to a share.
 _CHANCE_SHARE = 0.02
-# A ridge that saves less than this share of the held-out error is not worth a second fit.
+# A ridge that saves less than this share of the held-out error is not worth leaving least squares for.
 _LEAST_SAVING = 1e-3
 # This multiple of the largest eigenvalue leaves the covariates no effect, and the fit is PCA.
 _NO_EFFECT = 1e9
@@ -60,7 +60,7 @@ class HeldOut:
             fold = _Fold(study, covariates, *splits[number])
             products = matrix.T @ fold.operand()
             cross = products[:, : len(fold.regression.values)] * np.sqrt(
-                fold.regression.shrinkage(study.ridge)
+                fold.regression.shrinkage(study.search_ridge)
             )
             own = study.settings.maximise(study.statistics.explaining(cross), axes.shape[1], ROUGH_TOL)
             return _Savings(own.estimate.loadings, fold.saved(products.T @ own.estimate.loadings, ridges))

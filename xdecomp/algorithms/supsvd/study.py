@@ -51,7 +51,7 @@ class Study:
     """A centred matrix, whose rows have these covariates and weights.
 
     `cross` is its product with the whitened covariates, which serves every ridge. `statistics` are those under
-    `ridge`. `row_squares` deal the folds.
+    `search_ridge`. `row_squares` deal the folds.
     """
 
     matrix: Matrix
@@ -96,15 +96,25 @@ class Study:
         """The Bayes ridge, q / n, if the covariates explained half of each score. A few need none to start from."""
         return max(self.covariates.shape[1] / effective_rows(self.weights) - _FEW_COVARIATES, 0)
 
+    @property
+    def search_ridge(self) -> float:
+        """The ridge under which the loadings are sought.
+
+        Held-out rows shrink B for the error in faint loadings too. In the likelihood that would pass for weak
+        covariates, and turn the loadings towards noise. So the first 1 beyond `first_ridge` acts on B alone.
+        """
+        return max(min(self.ridge, self.first_ridge), self.ridge - 1)
+
     def with_ridge(self, ridge: float) -> Study:
-        if ridge == self.ridge:
-            return self
-        shrunk = self.cross * np.sqrt(self.regression.shrinkage(ridge))
-        return replace(self, ridge=ridge, statistics=self.statistics.explaining(shrunk))
+        study = replace(self, ridge=ridge)
+        if study.search_ridge == self.search_ridge:
+            return study
+        shrunk = self.cross * np.sqrt(self.regression.shrinkage(study.search_ridge))
+        return replace(study, statistics=self.statistics.explaining(shrunk))
 
     @property
     def freedom(self) -> float:
-        return float(self.regression.shrinkage(self.ridge).sum())
+        return float(self.regression.shrinkage(self.search_ridge).sum())
 
     def principal_covariates(self) -> Array:
         """The standardised covariates on their principal axes, which are no more than the rows."""
@@ -112,8 +122,8 @@ class Study:
             self.regression.values * self.weights.sum()
         )
 
-    def optimum(self, k: int, least_tol: float = 0) -> Optimum:
-        if (rank := (optimum := self.settings.maximise(self.statistics, k, least_tol)).rank) < k:
+    def optimum(self, k: int) -> Optimum:
+        if (rank := (optimum := self.settings.maximise(self.statistics, k)).rank) < k:
             raise ValueError(
                 f"k={k} is above the rank of the centred data: nothing but rounding is left after {rank} "
                 f"component{'s' * (rank != 1)}. Pass a k of at most {rank}, or standardize=True if the features' "
