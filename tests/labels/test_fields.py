@@ -82,9 +82,12 @@ def test_fields_by_name_and_several_at_once():
     assert both.coef.dims == ("variable", "y", "x", "component")
     assert_allclose(both.decomp.transform(data, ["rain", "wind"]), both.scores, atol=1e-9)
     assert both.decomp.predict(data).dims == SST.dims
+    assert xdecomp.supsvd(cells(SST), rain, 2).decomp.predict(rain).shape == cells(SST).shape
+    assert "16 cells of a field, along 'variable', 'y', 'x'" in both.decomp.summary()
     mixed = data.decomp.supsvd(["rain", "season"], 2, variables=["sst"])
     assert mixed.sizes["covariate"] == cells(rain).shape[1] + 1
     assert_allclose(mixed.decomp.transform(data, ["rain", "season"]), mixed.scores, atol=1e-9)
+    assert mixed.decomp.predict(data).dims == SST.dims
 
 
 def test_joined_and_cut_results():
@@ -108,6 +111,8 @@ def test_bad_fields_are_named():
     assert xdecomp.supsvd(SST, gappy.where(gappy.notnull().all("time")), 2).has_covariate.sum() == 6
     with pytest.raises(ValueError, match="NaN throughout"):
         xdecomp.supsvd(SST, rain * np.nan, 2)
+    with pytest.raises(ValueError, match="constant in every cell"):
+        xdecomp.supsvd(SST, rain * 0, 2)
     fit = xdecomp.supsvd(SST, rain, 2)
     with pytest.raises(ValueError, match="y lacks 3 of the labels it needs along 'y', 'x'"):
         fit.decomp.predict(rain.isel(x=[1, 2]))

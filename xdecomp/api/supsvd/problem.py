@@ -128,7 +128,8 @@ def open_problem(
     )
     values, grid = field_values(table, y, "y", "covariate")
     row_weights = observation_weights(table, weights)
-    targets, ignored = gaps_in(values, "y"), np.zeros(len(values), bool)
+    targets = gaps_in(values, "y") if grid is None else {"y": values.isna().to_numpy().any(axis=1)}
+    ignored = np.zeros(len(values), bool)
     if row_weights is not None:
         targets["weights"], ignored = np.isnan(row_weights), row_weights == 0
         row_weights = np.nan_to_num(row_weights, nan=1)
@@ -163,6 +164,10 @@ def open_problem(
     if grid is None:
         is_strict = ridge == 0 or (ridge is None and q <= min(_FEW_COVARIATES, n / 2))
         (factorised if is_strict else centred)(covariates, coding.names)
+    elif not np.ptp(covariates, axis=0).any():
+        raise ValueError(
+            "y is constant in every cell, so it can explain nothing. For plain PCA, use var_exp."
+        )
     sampling = sampling_of(table, observations, groups, time)
     return Problem(prepared, sampling, coding, grid, covariates, settings, cv, time, standardize)
 

@@ -56,7 +56,7 @@ def field_values(
         is_cell = np.array([isinstance(name, tuple) for name in values.columns], bool)
         is_masked = is_cell & values.isna().to_numpy().all(axis=0)
         return (values.loc[:, ~is_masked] if is_masked.any() else values), None
-    axis = frame_of(field).axis([name for name in field.dims if name not in observations.dims])
+    axis = frame_of(field).axis(_cell_dims(field, observations.dims))
     values = observation_values(
         table, field.drop_attrs(deep=False).copy(data=plain_values(field.data)), argument
     )
@@ -80,15 +80,14 @@ def field_values(
 
 
 def _field(spec: Any, data: Any, dims: tuple[str, ...]) -> xr.DataArray | None:
-    """Only what has dimensions besides the observations', of which it shares at least one."""
+    """Only what has dimensions besides the observations'."""
     first = spec[0] if isinstance(spec, list | tuple) and spec else spec
     if isinstance(first, str):
         first = data.variables.get(first) if isinstance(data, xr.Dataset) else None
+        first = first if first is not None and set(first.dims) & set(dims) else None
     elif isinstance(first, xr.Dataset):
         first = next(iter(first.data_vars.values()), None)
-    if not isinstance(first, xr.Variable | xr.DataArray) or not set() < set(first.dims) & set(dims) < set(
-        first.dims
-    ):
+    if not isinstance(first, xr.Variable | xr.DataArray) or not _cell_dims(first, dims):
         return None
     if not isinstance(field := as_field(spec, data), xr.DataArray):
         return None
@@ -96,3 +95,9 @@ def _field(spec: Any, data: Any, dims: tuple[str, ...]) -> xr.DataArray | None:
         return field
     # The data's own variables need no matching, so duplicates among the observations' labels do no harm.
     return field.drop_vars([name for name, coord in field.coords.items() if set(coord.dims) & set(dims)])
+
+
+def _cell_dims(field: xr.Variable | xr.DataArray, dims: tuple[str, ...]) -> list[Any]:
+    """Those besides the observations', whose one dimension may come first under another name."""
+    others = [dim for dim in field.dims if dim not in dims]
+    return others if len(others) < field.ndim else others[1:] * (len(dims) == 1)

@@ -43,6 +43,10 @@ class Grid:
         parts = [[f"{key}=" * (len(keys) > 1) + label_text(v) for v in keys[key]] for key in keys]
         return np.array([", ".join(cell) for cell in zip(*parts, strict=True)], object)
 
+    def describe(self) -> str:
+        name = "a field" if self.name is None else repr(self.name)
+        return f"{len(self.axis.positions):,} cells of {name}, along {listing(self.axis.dims)}"
+
     def flat(self, field: Any, argument: str) -> Any:
         """The kept cells of a field along `dim`, matched by label. A plain array has the grid's axes last."""
         dims, cells = self.axis.dims, self.axis.positions

@@ -51,9 +51,10 @@ def summary(fit: xr.Dataset) -> Summary:
     """The model's size and fit, and each component's variance, supervised share and leading features."""
     fitted = read(fit)
     fit, loadings = fitted.result, by_component(fitted, "loadings")
+    grid = grid_of(fit, "covariate")
     facts = {
         "data": components.describe_data(fitted, True),
-        "covariates": listing(fit["covariate"].values.tolist()),
+        "covariates": listing(fit["covariate"].values.tolist()) if grid is None else grid.describe(),
         "k": f"{int(fit['k'])}{', by the BIC' if 'bic' in fit.data_vars else ''}",
         **({"ridge on B": f"{float(fit['ridge']):.3g}"} if fit.get("ridge", 0) else {}),
         "explained variance": f"{float(fit['explained_variance_ratio'].sum()):.1%}",
