@@ -118,3 +118,57 @@ def test_bad_fields_are_named():
         fit.decomp.predict(rain.isel(x=[1, 2]))
     with pytest.raises(ValueError, match="must lie on the fitted grid"):
         fit.decomp.predict(rain.mean("x"))
+
+
+@pytest.mark.parametrize("name", FIELDS)
+def test_a_field_as_the_target_of_fsa(name, tmp_path):
+    rain, dims = FIELDS[name]
+    dims = [dim.format("response") for dim in dims]
+    plain, fit = (xdecomp.fsa(SST, y, "mgaussian", k=[3, 2]) for y in (cells(rain), rain))
+    for own in (fit, round_trip(fit, tmp_path, "nc")):
+        assert own.coef.dims == ("k", "lat", "lon", *dims)
+        assert_on_grid(own.coef, plain.coef, rain)
+        assert_on_grid(own.fitted, plain.fitted, rain)
+        for data in (SST, SST.chunk(time=9)):
+            predicted = own.decomp.predict(data, k=2)
+            assert (predicted.chunks is None) == (data.chunks is None)
+            assert_on_grid(predicted, plain.decomp.predict(SST, k=2), rain)
+        if rain.ndim > 2:
+            xr.testing.assert_equal(predicted.drop_vars("k", errors="ignore").isnull(), rain.isnull())
+        assert predicted.attrs["units"] == "RAIN"
+        turned = rain.transpose(*rain.dims[::-1]).isel({rain.dims[1]: slice(None, None, -1)})
+        assert_allclose(own.decomp.score(SST, turned), plain.decomp.score(SST, cells(rain)))
+        for found, expected in zip(*(one.decomp.effects().values() for one in (own, plain)), strict=True):
+            assert_on_grid(found, expected, rain)
+        assert f"{cells(rain).shape[1]} cells of 'rain'" in own.decomp.summary()
+        assert own.decomp.selected(k=2).columns.tolist() == ["importance"]
+
+
+def test_a_named_field_with_folds_a_holdout_and_an_offset():
+    rain = FIELDS["own names"][0]
+    data = xr.Dataset({"sst": SST, "rain": rain, "usual": rain * 0 + rain.time.dt.day})
+    call = {"family": "mgaussian", "k": [3, 1], "holdout": 0.25, "keep": True}
+    fit = data.decomp.cv_fsa("rain", offset="usual", **call)
+    plain = xdecomp.cv_fsa(SST, cells(rain), offset=SST.time.dt.day, **call)
+    assert_on_grid(fit.prevalidated, plain.prevalidated, rain)
+    assert_on_grid(fit.decomp.predict(data), plain.decomp.predict(SST, offset=SST.time.dt.day), rain)
+    assert_allclose(fit.decomp.score(), plain.decomp.score())
+    assert_allclose(fit.decomp.score(data), plain.decomp.score(SST, cells(rain), offset=SST.time.dt.day))
+    assert_allclose(fit.decomp.estimates()[["coef", "se"]], plain.decomp.estimates()[["coef", "se"]])
+    part = fit.isel(x=[0, 1]).decomp.predict(data)
+    xr.testing.assert_allclose(part, fit.decomp.predict(data).isel(x=[0, 1]))
+    assert (
+        data.decomp.stability(
+            "fsa", y="rain", family="mgaussian", k=2, variables=["sst"], n_resamples=4
+        ).support.sum()
+        == 2
+    )
+
+
+def test_maps_too_large_for_the_budget_are_refused():
+    wide = xr.DataArray(np.random.default_rng(0).normal(size=(40, 30, 30)), dims=("time", "y", "x"))
+    with (
+        xdecomp.set_options(memory_budget="4MB"),
+        pytest.raises(ValueError, match="coarsen one of the fields"),
+    ):
+        xdecomp.fsa(wide, wide, "mgaussian", k=2)

@@ -32,6 +32,8 @@ def verb(result: xr.Dataset, name: str) -> Callable[..., Any]:
         outcome = verbs[name](fit, *arguments, **options)
         if isinstance(outcome, xr.DataArray):
             return on_grids(fit, outcome)
+        if isinstance(outcome, dict):
+            return {label: on_grids(fit, array) for label, array in outcome.items()}
         return _COMPLETIONS[name](fit, outcome) if name in _COMPLETIONS else outcome
 
     return call

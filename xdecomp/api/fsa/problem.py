@@ -191,6 +191,12 @@ class FsaProblem:
                 f"The exact solve at k={largest:,}",
                 "Pass a smaller k" + " or smaller groups" * (groups is not None),
             )
+        if self.given.grid is not None:
+            check_fits(
+                8 * len(sizes) * self.features.size * self.given.grid.axis.size,
+                f"A map of y for each of {self.features.size:,} features, and for each k,",
+                "Pass fewer sizes as k, or coarsen one of the fields",
+            )
         if self.settings.keep_trace:
             steps = self.settings.nwarm + self.settings.schedule.niter
             cells = steps * self.features.size * math.prod(self.targets.family.responses)

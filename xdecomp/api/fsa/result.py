@@ -221,4 +221,6 @@ def path_result(
     if problem.one_size:
         own, labels = ({name: _first_size(value) for name, value in part.items()} for part in (own, labels))
         labels["k"] = sizes[0]
+    if problem.given.grid is not None:
+        own, labels = problem.given.grid.spread(own, labels, problem.prepared.layout)
     return problem.prepared.result(method, own, labels, **attrs)

@@ -13,9 +13,11 @@ from ...algorithms.fsa.families import FAMILIES, Family
 from ...labels import Table, listing, numeric_values, observation_values, offset_values
 from ...labels.fitting.folds import observation_weights, single_column
 from ...labels.matching.adjustment import covariate_values
+from ...labels.matching.fields import beside_field, field_values
 from ...labels.matching.targets import gaps_in, known_names
 from ...labels.matching.units import in_target_units
 from ...labels.reading.values import as_numbers, column_array, label_text, portable_labels
+from ...labels.recording.grid import Grid
 from ...matrix import Array
 from ...runtime import check_fits
 
@@ -74,9 +76,9 @@ class Targets:
 
 
 class GivenTargets:
-    """The arguments as they were given, before any observation is left out."""
+    """The arguments as they were given, before any observation is left out. `grid` is that of a field as y."""
 
-    def __init__(self, table: Table, family: str, specs: Mapping[str, Any]) -> None:
+    def __init__(self, table: Table, family: str, specs: Mapping[str, Any], grid: Grid | None = None) -> None:
         specs, kind = {name: spec for name, spec in specs.items() if spec is not None}, FAMILIES[family]
         if "y" not in specs:
             raise TypeError("y must name or hold the target, not None.")
@@ -89,7 +91,12 @@ class GivenTargets:
                 )
         self.family, self.observations = family, table.layout.observations
         self.weights = observation_weights(table, specs.pop("weights", None))
-        values = {name: _READERS.get(name, single_column)(table, spec, name) for name, spec in specs.items()}
+        values, self.grid = {}, None
+        if kind.on_several_columns is None:
+            values["y"], self.grid = field_values(table, specs.pop("y"), "y", "response", grid)
+            if "offset" in specs:
+                values["offset"] = beside_field(table, specs.pop("offset"), "offset", self.grid)
+        values |= {name: _READERS.get(name, single_column)(table, spec, name) for name, spec in specs.items()}
         # Without a link function, the offset is a part of y.
         like_y = ["offset"] * kind.is_quadratic + ["start"] * ("start" in kind.arguments)
         self.values, self.units = in_target_units(values, like_y)

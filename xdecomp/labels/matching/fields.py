@@ -14,7 +14,7 @@ from ..reading.values import plain_values, units_of
 from ..recording.grid import Grid
 from ..table import Table
 from .targets import observation_values
-from .units import with_units
+from .units import in_units, with_units
 
 
 def as_field(spec: Any, data: Any) -> Any:
@@ -45,7 +45,7 @@ def field_values(
 
     There is no grid for a table, or for a list of cells without a mask, which need only their labels.
     """
-    observations, data = table.layout.observations, table.source if table.beside is None else table.beside
+    observations, data = table.layout.observations, _data(table)
     field = _field(spec, data, observations.dims)
     if grid is not None:
         flat = grid.flat(as_field(spec, data) if field is None else field, argument)
@@ -77,6 +77,20 @@ def field_values(
     name = field.name if isinstance(field.name, str) else None
     grid = Grid(axis.keeping(~is_masked, is_masked), dim, name, units_of(field.data, field.attrs))
     return values.iloc[:, grid.axis.positions].set_axis(pd.Index(grid.labels, object), axis=1), grid
+
+
+def beside_field(table: Table, spec: Any, argument: str, grid: Grid | None) -> pd.DataFrame:
+    """Values that go with a field's, such as an offset: one for each cell of its grid, or one for all."""
+    field = as_field(spec, _data(table))
+    if grid is None:
+        return observation_values(table, spec, argument)
+    if isinstance(field, xr.DataArray) and set(field.dims) <= set(table.layout.observations.dims):
+        return in_units(observation_values(table, spec, argument), [grid.units], argument)
+    return field_values(table, spec, argument, grid.dim, grid)[0]
+
+
+def _data(table: Table) -> Any:
+    return table.source if table.beside is None else table.beside
 
 
 def _field(spec: Any, data: Any, dims: tuple[str, ...]) -> xr.DataArray | None:

@@ -14,6 +14,7 @@ from ...algorithms.fsa.families.follow_up import FollowUp
 from ...api.fsa.holdout import held_out
 from ...api.fsa.targets import GivenTargets
 from ...labels.fitting.folds import sampling_of
+from ...labels.recording.grid import grid_of
 from ...matrix import Array
 from ...runtime.caching import cached_property
 from ...validation import Sampling
@@ -42,7 +43,7 @@ class NewRows:
         specs = {name: self.argument(name) for name in ("y", "event", "strata", "start")}
         weights = self.argument("weights") if weighted else self.given.get("weights")
         specs["weights"] = None if weights is False else weights
-        self.targets = GivenTargets(predictor.new.table, predictor.family, specs)
+        self.targets = GivenTargets(predictor.new.table, predictor.family, specs, grid_of(fit, "response"))
         self.covariates, offset = (
             predictor.covariates(self.argument("adjust")),
             predictor.offset(self.argument("offset")),

@@ -12,9 +12,11 @@ import xarray as xr
 
 from ...algorithms.fsa.families import FAMILIES
 from ...api.fsa.targets import label_codes, strata_column
-from ...labels import NewData, observation_values, offset_values
+from ...labels import NewData, offset_values
 from ...labels.matching.adjustment import covariate_values
 from ...labels.matching.covariates import Coding
+from ...labels.matching.fields import beside_field
+from ...labels.recording.grid import grid_of
 from ...matrix import Array
 from .models import Models
 from .terms import feature_terms
@@ -98,7 +100,7 @@ class Predictor:
             return offset or 0.0
         responses = self.fit["response"].values if "response" in self.fit.dims else None
         may_be_shared = responses is not None and not FAMILIES[self.family].couples_responses
-        values = observation_values(self.new.table, offset, "offset")
+        values = beside_field(self.new.table, offset, "offset", grid_of(self.fit, "response"))
         return np.atleast_2d(offset_values(values, self.new.observations, responses, may_be_shared)).T[
             :, None
         ]

@@ -10,6 +10,7 @@ import xarray as xr
 
 from ...arguments import check_choice
 from ...labels import NewData
+from ...labels.recording.grid import grid_of
 from ...runtime import running
 from .models import Models
 
@@ -30,10 +31,12 @@ def selected(fit: xr.Dataset, k: Any = None, axis: str = "columns") -> pd.DataFr
     k, axis = (None, k) if isinstance(k, str) and k in _AXES else (k, check_choice("axis", axis, _AXES))
     models = Models(fit, k)
     names = [f"coef_{label}" for label in fit["response"].values] if "response" in models.dims else ["coef"]
+    # The cells of a field are too many for columns. Their maps are in `coef`.
+    names = names if grid_of(fit, "response") is None else []
     if axis == "covariates":
         return _covariates(models, names)
     places = np.arange(len(models.used))
-    columns = dict(zip(names, models.coef[places, models.last].T, strict=True)) | {
+    columns = dict(zip(names, models.coef[places, models.last].T, strict=False)) | {
         "importance": models.importance
     }
     for name, title in (("feature_group", "group"), ("frequency", "frequency")):
@@ -50,7 +53,7 @@ def _covariates(models: Models, names: list[str]) -> pd.DataFrame:
         return pd.DataFrame(columns=[*names, "importance"], index=pd.Index([], name="covariate"), dtype=float)
     fit = models.fit.isel(k=models.sizes.argmax(), missing_dims="ignore")
     coef = fit["adjust_coef"].transpose("covariate", ...).values.reshape(fit.sizes["covariate"], -1)
-    table = pd.DataFrame(coef, fit.indexes["covariate"], names)
+    table = pd.DataFrame(coef[:, : len(names)], fit.indexes["covariate"], names)
     return table.assign(importance=fit.get("adjust_importance", np.nan))
 
 

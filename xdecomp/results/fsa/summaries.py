@@ -9,6 +9,7 @@ import xarray as xr
 from ...algorithms.fsa.families import FAMILIES
 from ...labels import Fitted, listing
 from ...labels.reading.dummy_coding import SOURCE
+from ...labels.recording.grid import grid_of
 from ..summary import Summary
 from .models import Models
 from .selection import selected
@@ -66,7 +67,9 @@ def _study(fit: xr.Dataset) -> dict[str, str]:
         facts["classes"] = (
             "{1!r} against {0!r}".format(*labels) if len(labels) == 2 else listing(labels, most=_NAMED)
         )
-    if "response" in fit.dims:
+    if (grid := grid_of(fit, "response")) is not None:
+        facts["responses"] = grid.describe()
+    elif "response" in fit.dims:
         facts["classes" if kind.couples_responses else "responses"] = listing(fit["response"].values.tolist())
     if "covariate" in fit.dims:
         facts["adjusted for"] = listing(fit["covariate"].values.tolist())
