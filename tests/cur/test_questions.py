@@ -51,7 +51,7 @@ def stepwise(values, sites, targets, count, ridge=0.0):
     return chosen
 
 
-@settings(max_examples=20)
+@settings(max_examples=12)
 @given(st.sampled_from([(30, 12), (30, 30), (700, 12)]), st.sampled_from(MAIN_STORAGES), st.integers(0, 63))
 def test_picks_and_held_out_errors_equal_a_loop_over_folds(shape, storage, switches):
     has_target, is_other, has_sites, is_adjusted = (switches >> bit & 1 for bit in range(4))

@@ -291,6 +291,100 @@ def test_the_budget_changes_no_error():
         xr.testing.assert_allclose(xdecomp.cur(values, n_columns=5), expected, rtol=1e-5, atol=1e-5)
 
 
+def heavy_tailed_counts(n, p):
+    rng = np.random.default_rng(0)
+    factors = 0.2 * rng.normal(size=(n, 10)) @ rng.normal(size=(10, p))
+    return rng.poisson(np.exp(rng.normal(0, 0.7, p) + factors + 0.9 * rng.normal(size=(n, p)))).astype(float)
+
+
+def claimed_and_true(train, new, count, **options):
+    """As shares of the mean's error, which takes out most of the luck of the rows."""
+    fit = xdecomp.cur(train, n_columns=count, rows=1, **options)
+    score = fit.decomp.score(new)
+    return np.array([fit.cv_error[-1] / fit.cv_error[0], score["rmse"] / score["null_rmse"]])
+
+
+@pytest.mark.parametrize(
+    ("n", "p", "count", "step"),
+    [
+        (300, 900, 200, "count"),
+        (60, 600, 256, "count"),
+        (60, 700, 500, "count"),
+        (60, 1500, 1024, "count"),
+        (256, 600, 30, "n"),
+        (512, 900, 30, "n"),
+        (1500, 1510, 3, "n"),
+        (8192, 60, 10, "n"),
+        (600, 256, 20, "p"),
+        (520, 8192, 3, "p"),
+    ],
+)
+def test_no_size_has_a_step_in_the_error_or_in_its_claim(n, p, count, step):
+    values = heavy_tailed_counts(n + 601, p + 1)
+    below, above = (
+        claimed_and_true(
+            values[: n + (more and step == "n"), : (width := p + (more and step == "p"))],
+            values[-600:, :width],
+            count + (more and step == "count"),
+            cv=KFold(3),
+        )
+        for more in (False, True)
+    )
+    assert_allclose(above, below, rtol=0.03)
+    assert_allclose(above[0], above[1], rtol=0.12)
+
+
+@pytest.mark.parametrize("noise", [0.0, 0.3])
+def test_very_many_picks_are_judged_as_a_loop_would(noise):
+    values, order = textbook.smooth_field(24, 640, noise=0.5), list(range(600))
+    fit = xdecomp.cur(values, 2, n_columns=600, include=order, cv=KFold(2), noise=noise)
+    squares = np.zeros((2, 640))
+    for (train, test), count in product(KFold(2).split(values), (0, 1)):
+        centred, own = values - values[train].mean(axis=0), order[: (300, 600)[count]]
+        weights = textbook.coefficients(np.cov(values[train].T, ddof=0), own, float(fit.ridge), noise)
+        errors = (centred[test] - centred[test][:, own] @ weights) ** 2
+        squares[count] += (errors + noise**2 * np.sum(weights**2, axis=0)).sum(axis=0) / 24
+    assert_allclose(fit.cv_error[[300, 600]] ** 2, squares.mean(axis=1), rtol=1e-5)
+    assert_allclose(fit.prediction_sd**2, squares[1], rtol=1e-5, atol=1e-9)
+
+
+def test_a_long_slow_record_gets_its_gap_too():
+    shocks = gaussian_filter1d(np.random.default_rng(0).normal(size=(24_000, 60)), 2, axis=1)
+    values = lfilter([1], [1, -0.998], shocks, axis=0)[3000:]
+    below, above = (claimed_and_true(values[:n], values[10_000:], 10, time=True) for n in (8192, 8193))
+    assert_allclose(above, below, rtol=0.01)
+    assert "blocks of time with a gap of" in xdecomp.cur(values[:8193], 2, time=True).decomp.summary()
+    with pytest.warns(UserWarning, match="time=True"):
+        assert xdecomp.cur(values[:8193], 2).decomp.summary().facts["folds"] == "5, random"
+
+
+def test_leave_one_out_keeps_to_the_budget():
+    """Holding each fold's training rows would take 3 MB."""
+    values = textbook.smooth_field(200, 6)
+    xdecomp.cur(values, n_columns=3)
+    assert peak_bytes(partial(xdecomp.cur, values, n_columns=3, cv=200)) < 7e5
+
+
+def test_real_gaps_rank_the_two_treatments_as_later_months_do_and_steady_stations_are_picked():
+    tmax = xr.load_dataset(data_path("colorado_monthly.nc"))["tmax"].sel(time=slice("1931", None))
+    tmax = tmax[:, tmax[:600].notnull().mean("time") > 0.5]
+    fits = [tmax[:600].decomp.cur(n_columns=20, missing=missing) for missing in ("pairwise", "mean")]
+    claimed, true = [fit.cv_error[-1] for fit in fits], [fit.decomp.score(tmax[600:])["rmse"] for fit in fits]
+    assert claimed[0] < claimed[1]
+    assert true[0] < true[1]
+    assert_allclose(claimed, true, rtol=0.15)
+    assert tmax[:600, fits[0].column_order > 0].notnull().mean() > 0.95
+
+
+def test_noise_with_units_is_converted():
+    registry = pytest.importorskip("pint").UnitRegistry()
+    metres, expected = registry.Quantity(VALUES, "m"), xdecomp.cur(VALUES, n_columns=3, noise=0.5).cv_error
+    for noise in (50.0, np.full(30, 50.0)):
+        assert_allclose(
+            xdecomp.cur(metres, n_columns=3, noise=registry.Quantity(noise, "cm")).cv_error, expected
+        )
+
+
 def test_k_follows_the_count_and_deim_goes_on_past_k():
     values = textbook.smooth_field(100, 200)
     assert xdecomp.cur(values, n_columns=20).k == xdecomp.cur(values, n_columns=20, method="deim").k == 20

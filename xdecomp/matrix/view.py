@@ -199,10 +199,11 @@ class Matrix:
 
 def single_precision_gram(matrix: Matrix) -> Array:
     """``A.T @ A`` with its products in single precision, for dense data on the host."""
-    # Columns of unit length stay within single precision's range, whatever their units.
-    norms = np.sqrt(matrix.column_squares())
-    unit = matrix.scaled(1 / np.where(norms > 0, norms, 1))
-    return unit._over_entries(_single_gram, len(norms)).totals[0] * np.outer(norms, norms)
+    # Only data in extreme units is scaled, to stay within single precision's range.
+    total = matrix.squared_norm()
+    unit = 1.0 if 1e-10 < total < 1e30 or not total else total
+    scaled = matrix if unit == 1 else matrix.scaled(np.full(matrix.shape[1], unit**-0.5))
+    return scaled._over_entries(_single_gram, matrix.shape[1]).totals[0] * unit
 
 
 def _low_rank(left: Array, right: Array) -> Array:

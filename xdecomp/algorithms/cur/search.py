@@ -40,7 +40,7 @@ def pool(rule: Rule, vectors: Array, scores: Array, size: float) -> Array:
         kinds = np.zeros(len(constraints.allowed), np.int32)
         for vector in map(rule.by_site, vectors.T[: max(size.bit_length() - 3, 0)]):
             kinds = 3 * kinds + (vector > TIE) - (vector < -TIE)
-        order = chosen[best_first((rule.by_site(scores * rule.boost) / constraints.prices)[chosen])]
+        order = chosen[best_first((rule.by_site(scores * rule.favour) / constraints.prices)[chosen])]
         order = order[np.argsort(turns(kinds[order]), kind="stable")]
         if constraints.groups is not None:
             order = order[np.argsort(turns(constraints.groups[order]), kind="stable")]

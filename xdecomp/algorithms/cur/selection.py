@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ...linalg.roots import with_fewer_columns
 from ...linalg.selection import TIE, best_first
 from ...linalg.symmetric import eigenpairs
 from ...matrix import Array
@@ -19,6 +18,9 @@ METHODS = ("leverage", "mixture", "random", "deim", "greedy")
 # With quotas, greedy also predicts what each group's columns share, with this weight. It otherwise favours an item
 # for its own noise, which it explains too. On bfi, 1 gives most of the gain, and past 2 there is no more.
 _GROUP_WEIGHT = 2
+# A sensor gains nothing while it is down, its pairwise covariances rest on fewer rows and so flatter it more, and a
+# broken record is likelier to end. On Colorado's stations, the third power gains up to 7% and beats the first.
+_UPTIME_POWER = 3
 
 
 def leverage_scores(vectors: Array) -> Array:
@@ -34,14 +36,14 @@ def _leading_component(columns: Array) -> Array:
     return vectors[:, 0] * np.sqrt(max(values[0], 0))
 
 
-def _likeness(X: Array, Y: Array, n: float, tails: Array | float, power: float) -> Array:
+def _likeness(candidates: Candidates, n: float, power: float) -> Array:
     """A weight for each column, by the share of it that ridge regression on the targets explains.
 
     Among many columns and few rows, some far-off one always seems to explain what is left of a region. Ensemble
     filters localise for the same reason. A target of few dimensions says little of what is near it, so the weight
     stays above one over the square of their effective number.
     """
-    Y = with_fewer_columns(Y)
+    X, Y, tails = candidates.X, candidates.Y, candidates.tails
     energies, vectors = np.linalg.eigh(Y.T @ Y / (total := np.vdot(Y, Y) or 1))
     spreads = np.maximum(energies, 0) + 1 / n
     explained = ((Y @ vectors / np.sqrt(total * spreads)).T @ X) ** 2
@@ -70,7 +72,8 @@ class Rule:
 
     `boost` multiplies a column's leverage, and its merit under the sequential methods. `noise` is the variance
     of its future readings. `is_target` marks the columns to be predicted, if not all are, and `locality` is
-    the power to which greedy favours those that resemble them.
+    the power to which greedy favours those that resemble them. It also favours a high `uptime`, the share of
+    the times at which a column has a reading.
 
     Columns with the same code in `sites` are picked together. Picks and counts, the `constraints`, and the
     exponential `draws` of the method "random", are then of sites. Otherwise each column is its own site.
@@ -84,6 +87,7 @@ class Rule:
     sites: Array | None = None
     is_target: Array | None = None
     locality: float = 0.0
+    uptime: Array | None = None
 
     @classmethod
     def of(cls, method: str, size: int, seed: Sequence[int], sites: Array | None = None) -> Rule:
@@ -116,6 +120,11 @@ class Rule:
         """Among the sites that may be picked."""
         return 1 if self.sites is None else float(np.bincount(self.sites)[self.constraints.allowed].mean())
 
+    @property
+    def favour(self) -> Array:
+        """What multiplies each column's merit under greedy."""
+        return self.boost if self.uptime is None else self.boost * self.uptime**_UPTIME_POWER
+
     def within(self, columns: Array) -> Rule:
         """The same for these ascending positions, numbered anew."""
         own = self.sites_of(columns)
@@ -128,6 +137,7 @@ class Rule:
             None if self.sites is None else np.searchsorted(own, self.sites[columns]),
             None if self.is_target is None else self.is_target[columns],
             self.locality,
+            None if self.uptime is None else self.uptime[columns],
         )
 
     def greedy_picks(
@@ -144,8 +154,8 @@ class Rule:
             ]
             Y = np.column_stack([Y, *(np.sqrt(_GROUP_WEIGHT) * score for score in shared)])
         is_target = ones if self.is_target is None else self.is_target
-        candidates = Candidates(X, Y, n * (ridge + self.noise), tails * ones, is_target)
-        boost = self.boost * _likeness(X, Y, n, tails, self.locality) if self.locality else self.boost
+        candidates = Candidates(X, Y, n * (ridge + self.noise), tails * ones, is_target).narrowed()
+        boost = self.favour * (_likeness(candidates, n, self.locality) if self.locality else 1)
         boost = self.by_site(boost) / self.by_site(ones)
         return greedy(candidates, count, self.constraints, boost, self.sites)
 

@@ -109,7 +109,6 @@ def greedy(
     It stops early once the constraints admit no more, or nothing is left to explain.
     """
     forward = _forward_selection if sites is None else partial(_forward_selection_of_sites, sites)
-    candidates = candidates.narrowed()
     runs = [
         forward(candidates, count, constraints, boost / constraints.prices**power)
         for power in constraints.price_powers

@@ -26,6 +26,8 @@ _FEW_ROWS = 1500
 SHORT_RECORD = 512
 # The most singular vectors that are found without being asked for.
 MOST_VECTORS = 256
+# About as many narrow products as finding the singular vectors takes.
+LANCZOS_PRODUCTS = 100
 
 
 class Wanted(NamedTuple):
@@ -68,6 +70,8 @@ class TargetModes(NamedTuple):
         """A is the first `width` columns of `joined`. Picks can hardly explain more modes than they number."""
         target = joined.select(columns=targets)
         side = min(target.shape)
+        if side < target.shape[1] and planner.prefers_gram(target.T, LANCZOS_PRODUCTS):
+            target = _knowing_row_gram(target)
         svd = truncated_svd(
             target, side if side <= MOST_VECTORS // 4 else min(count + 10, side), random_state=seed
         )
@@ -140,6 +144,10 @@ def with_row_gram(matrix: Matrix) -> Matrix:
     """A short, wide matrix that keeps its AAᵀ, since the SVD, greedy and the folds all need it."""
     if matrix.known_of_rows.gram is not None or matrix.shape[0] > min(SHORT_RECORD, matrix.shape[1] - 1):
         return matrix
+    return _knowing_row_gram(matrix)
+
+
+def _knowing_row_gram(matrix: Matrix) -> Matrix:
     gram = matrix.T.gram()
     return replace(matrix, known_of_rows=Known(gram.diagonal(), gram))
 

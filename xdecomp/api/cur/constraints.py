@@ -16,6 +16,8 @@ from ...arguments import check_count, check_number, plain
 from ...labels import Axis, Table, listing, numeric_values
 from ...labels.matching.feature_sets import feature_column, feature_group_codes, feature_positions
 from ...labels.matching.sites import Sites
+from ...labels.reading.values import is_quantity, plain_values
+from ...labels.recording.layout import Units, units_of_field
 from ...matrix import Array
 from .settings import CurSettings
 
@@ -42,7 +44,7 @@ class FeatureArguments:
             )
         self.cost, self.noise = (
             _amounts(table, "cost", settings.cost),
-            _amounts(table, "noise", settings.noise),
+            _amounts(table, "noise", _in_units(settings.noise, table.layout.units)),
         )
         self.max_cost = np.inf if settings.max_cost is None else settings.max_cost
         self.groups: Array | None = None
@@ -147,6 +149,20 @@ def _amounts(table: Table, argument: str, spec: Any) -> Array | None:
     if isinstance(plain(spec), int | float):
         return np.full(features.size, check_number(argument, spec, "[0, inf)"))
     return numeric_values(feature_column(table, argument, spec).to_frame(argument), features, argument)[:, 0]
+
+
+def _in_units(spec: Any, units: Units) -> Any:
+    """With pint quantities as magnitudes in the data's units. A spread ignores their origins."""
+    if isinstance(spec, xr.Dataset | dict):
+        return {name: _in_units(spec[name], units_of_field(units, name)) for name in spec}
+    if not is_quantity(values := spec.data if isinstance(spec, xr.DataArray) else spec):
+        return spec
+    if isinstance(units, dict):
+        raise ValueError(
+            "noise has one unit, but the fields have several. Pass a dict, with a noise for each field."
+        )
+    values = plain_values(values, units) - plain_values(type(values)(0.0, values.units), units)
+    return spec.copy(data=values) if isinstance(spec, xr.DataArray) else values
 
 
 def _quotas(per_group: Any, labels: pd.Index) -> Array:

@@ -156,6 +156,8 @@ def check_size(problem: CurProblem, k: int) -> None:
 def fit_cur(data: Any, settings: CurSettings, in_sample: bool = False) -> xr.Dataset:
     """With `in_sample`, the picks are those of `dcur`, which judges by the error on the fitted rows."""
     problem = CurProblem(data, settings, check_size)
+    if in_sample:
+        problem.rule = replace(problem.rule, uptime=None)
     sensors, known_rows = select_sensors(problem, settings.cv != 0 and not in_sample)
     columns, n, k = sensors.columns, problem.shape[0], problem.k
     row_counts = problem.counts(k)[1] if known_rows is None else known_rows.counts

@@ -28,7 +28,8 @@ from ...labels.fitting.folds import observation_weights, sampling_of
 from ...labels.fitting.pairwise import prepare_covariances
 from ...linalg import Svd
 from ...linalg.orthogonal import orthonormalize
-from ...matrix import Array, Matrix
+from ...matrix import Array, Matrix, survey
+from ...matrix.regression import without_fill
 from ...matrix.sample import design_of
 from ...runtime.caching import cached_property
 from ...validation import Sampling
@@ -125,7 +126,7 @@ class CurProblem:
         self.totals = n_sites, layout.observations.n_present
         self.rank: float = self.settings.k or _DEFAULT_VARIANCE
         if self.settings.k_follows_count:
-            self.rank = min(self.in_columns(self._count_asked()), MOST_VECTORS, *shape)
+            self.rank = min(self._count_asked(), MOST_VECTORS, *shape)
 
     def in_columns(self, count: int) -> int:
         """About how many columns this many picks have."""
@@ -231,6 +232,11 @@ class CurProblem:
         if (noise := self.by_feature.noise_deviations(features)) is not None:
             multiplier = (1 if prepared.weights is None else prepared.weights) / prepared.scale
             rule = replace(rule, noise=(noise * multiplier[features.positions]) ** 2)
+        # Gaps along time are outages, which will recur. Elsewhere they may be by design, as in a survey.
+        # Filling in the mean already weakens a feature by its gaps.
+        is_network = rule.method == "greedy" and self.settings.cv != 0 and not self.settings.is_dynamic
+        if is_network and self.pairwise is not None and self.sampling.time is not None:
+            rule = replace(rule, uptime=survey(without_fill(prepared.matrix.store)).count / self.shape[0])
         return replace(rule, constraints=self.constraints)
 
     @cached_property

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ...algorithms.cur.sensors import choose
-from ...algorithms.cur.spectrum import with_row_gram
+from ...algorithms.cur.spectrum import LANCZOS_PRODUCTS, with_row_gram
 from ...linalg import Covariance, over_samples
 from ...linalg.roots import square_matrix
 from ...matrix import Array, Matrix, Sample
@@ -17,9 +17,6 @@ from ..selecting import Selecting
 from .fit import check_size, select_sensors
 from .problem import CurProblem
 from .settings import CurSettings
-
-# About as many narrow products as finding the singular vectors and a shortlist takes.
-_PRODUCTS = 100
 
 
 def selecting(data: Any, groups: Any = None, **arguments: Any) -> Selecting:
@@ -48,7 +45,7 @@ class _Samples:
                 [problem.row_weights * mask for mask in masks],
                 center=settings.center,
                 standardize=settings.standardize,
-                n_products=_PRODUCTS,
+                n_products=LANCZOS_PRODUCTS,
             )
         return [np.bincount(own, minlength=problem.shape[1])[None] > 0 for own in picks]
 

@@ -12,6 +12,7 @@ import xarray as xr
 from ...labels import Fitted, NewData, numeric_values
 from ...labels.axis import is_blank, listing
 from ...labels.matching.fields import field_values
+from ...labels.matching.units import in_units
 from ...labels.reading.values import label_text
 from ...labels.recording.grid import grid_of
 from ...labels.recording.layout import units_of_field
@@ -107,6 +108,7 @@ class OtherTarget:
             )
         grid = grid_of(result, "target")
         frame, own = field_values(new.table, y, "y", "target", grid)
+        frame = in_units(frame, [result.attrs.get("target_units")] * frame.shape[1], "y")
         values = numeric_values(frame, new.observations, "y")
         labels = pd.Index([label_text(label) for label in result["target"].values])
         given = pd.Index([label_text(label) for label in frame.columns])
