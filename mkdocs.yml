@@ -29,6 +29,7 @@ nav:
   - Methods: [cur.md, gpower.md, supsvd.md, fsa.md, stability.md]
   - Walk-throughs: [walkthroughs/sensors.md, walkthroughs/biomarkers.md, walkthroughs/questionnaire.md]
   - inputs.md
+  - validation.md
   - plots.md
   - jupyter.md
   - scaling.md
@@ -36,6 +37,7 @@ nav:
   - datasets.md
   - sklearn.md
   - Coming from R: [from-r/index.md, from-r/dcur.md, from-r/gpowerr.md, from-r/superpca.md, from-r/glmfsa.md]
+  - Quality: [quality/supsvd.md]
   - benchmarks.md
   - architecture.md
   - api.md

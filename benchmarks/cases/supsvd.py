@@ -9,7 +9,7 @@ import numpy as np
 import xarray as xr
 
 import xdecomp
-from xdecomp.datasets import make_spectral, make_supervised
+from xdecomp.datasets import make_ocean_field, make_spectral, make_supervised
 
 from ..harness import Row, beside_plain, case, compare
 
@@ -72,3 +72,17 @@ def options() -> Iterator[Row]:
         "`n_nonzero=50`": partial(fit, Y[:, :COVARIATES], n_nonzero=50),
     }
     yield from beside_plain("supsvd", "spectral 1,000 × 50,000", partial(fit, Y[:, :COVARIATES]), calls)
+
+
+@case("fields")
+def fields() -> Iterator[Row]:
+    """A masked field as y, beside its cells as a plain array."""
+    sst = make_ocean_field(600, 40, 80).sst
+    data, field = sst.isel(lon=slice(40)), sst.isel(lon=slice(40, None))
+    cells = field.values[:, field[0].notnull().values]
+    for name, fit in (
+        ("supsvd", partial(xdecomp.supsvd, data, k=K)),
+        ("fsa", partial(xdecomp.fsa, data, family="mgaussian", k=K)),
+    ):
+        calls = {"a masked field as `y`": partial(fit, field)}
+        yield from beside_plain(name, "600 × 1,600 from as many cells", partial(fit, cells), calls)
