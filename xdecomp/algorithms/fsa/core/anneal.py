@@ -17,7 +17,7 @@ from .objective import Quadratic
 Watcher = Callable[[Array, Array, float], None]
 
 # Where the model is renewed, as shares of the steps. The coefficients move most at first.
-_RENEWALS = (0.06, 0.25)
+_RENEWALS = (0.02, 0.12)
 # The most steps in one call of the loops, so that a long schedule can be watched and cancelled.
 _SPAN = 256
 

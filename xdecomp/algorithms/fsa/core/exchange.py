@@ -157,4 +157,4 @@ class Exchange:
         return Proposal(inside, coef.reshape(local.coef.shape) if back is None else back @ coef, *outcome)
 
 
-FORWARD = 1.0
+FORWARD = 0.25

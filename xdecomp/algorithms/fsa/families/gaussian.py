@@ -38,6 +38,10 @@ class Gaussian(Family):
         return replace(self, y=self.y - self.link(level[..., None]), offset=None), level
 
     @property
+    def annealing_ridge(self) -> float:
+        return 0.1
+
+    @property
     def least_dispersion(self) -> float:
         return 0.0
 

@@ -65,6 +65,10 @@ class Poisson(Family):
     def unit(self) -> float:
         return 1.0 if self._are_counts else float(self.y @ self.weights)
 
+    @property
+    def annealing_ridge(self) -> float:
+        return float(self.step_curvature.sum())
+
     def second_start(self) -> Family | None:
         """Least squares on log(1 + rate), if a few rows hold most of the counts and would steer every step."""
         if effective_rows(self.y * self.weights) > self.count / 8:
