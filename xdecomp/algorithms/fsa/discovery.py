@@ -18,7 +18,7 @@ from scipy.special import chdtri, expit
 from ...linalg.selection import largest
 from ...matrix import Array
 from ...validation import variance_inflation
-from .core.exchange import Exchange
+from .core.exchange import roughly_solved
 from .core.newton import Solution, with_predictors
 from .posterior import Sampler, within_rate
 from .refit import holding, refit
@@ -133,7 +133,7 @@ class Discovery:
     def _sampler(self, fit: Solution, seen: Array) -> Sampler:
         """Over the features that could take a place."""
         loss, whole = self.problem.family, self.problem.whole
-        model = Exchange(0, self.n_candidates).solve(fit.model).model
+        model = roughly_solved(fit.model, 0).model
         positions = np.unique(
             np.concatenate([seen, model.columns.positions, self.fits[-1].model.columns.positions])
         )

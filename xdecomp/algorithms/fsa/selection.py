@@ -11,7 +11,7 @@ import numpy as np
 from ...matrix import Array
 from ...runtime import expect, report
 from .core.anneal import Watcher, anneal, tame_expansion
-from .core.exchange import Exchange
+from .core.exchange import Exchange, roughly_solved
 from .core.model import Model
 from .core.newton import Solution
 from .screen.batches import in_batches, in_cores
@@ -52,7 +52,7 @@ class Selection:
             base = whole.starting_at(problem.fit_on(problem.kept, family).model)
         second = family.second_start() if self.settings.exchange else None
         self.starts = [base] if second is None else [base, whole.with_family(second)]
-        self.exchange, self.screened = Exchange(s, problem.size), Screened([])
+        self.screened = Screened([])
         n_kept = whole.columns.take(problem.kept).size
         self.supports: dict[int, Support] = {}
         for size in sizes:
@@ -176,16 +176,16 @@ class Selection:
             )
             if observer and observer.trace and size == last:
                 run(model, tame_expansion(model), size, np.full(observer.steps_left, size), observer.record)
-            return self.exchange.solve(model)
+            return roughly_solved(model, self.s)
 
         return pool, pool.each(reach, self._steps_to)
 
     def _exchanged(self, pool: Model, fits: list[Solution], others: list[list[Solution]]) -> list[Solution]:
+        exchange = Exchange(pool, self.s, self.problem.size)
+
         def improve(number: int) -> Solution:
             starts = [pool.on(own[number].model.columns.positions) for own in others]
-            fit = self.exchange.run(
-                pool, fits[number], [start.with_coef(start.constant()) for start in starts]
-            )
+            fit = exchange.run(fits[number], [start.with_coef(start.constant()) for start in starts])
             report("exchange", number + 1, len(fits))
             return fit
 

@@ -6,7 +6,6 @@ The quadratic model of the loss prices every swap. The best are made, and kept i
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -22,6 +21,8 @@ from .objective import Quadratic
 _SCANS = 4
 # Supports are compared under a normal prior of this precision, which keeps separating coefficients finite.
 _COMPARING_PRECISION = 0.1
+# Forward selection fits more noise than annealing, so each feature that it brings must gain this share of chance.
+_FORWARD_BAR = 0.25
 # This share of the curvature is added to it, so that duplicated features can be priced.
 _JITTER = 1e-10
 
@@ -51,34 +52,36 @@ class Proposal(NamedTuple):
     cleared: float
 
 
-@dataclass(frozen=True)
+def comparing_ridge(model: Model, s: float) -> Array:
+    return model.ridge(s, 0 if model.family.is_quadratic else _COMPARING_PRECISION * model.family.unit)
+
+
+def roughly_solved(model: Model, s: float) -> Solution:
+    return solve(model, comparing_ridge(model, s), rough=0.0)
+
+
 class Exchange:
-    """`n_features` counts all the features, or groups, that the fit chose from."""
+    """Within one `pool`, under the ridge `s`. `n_features` counts all the features, or groups, that it came from."""
 
-    s: float
-    n_features: int
+    def __init__(self, pool: Model, s: float, n_features: int) -> None:
+        self.pool, self.s, self.n_features, self.ridge = pool, s, n_features, comparing_ridge(pool, s)
 
-    def solve(self, model: Model) -> Solution:
-        return solve(model, self._ridge(model), rough=0.0)
-
-    def run(self, pool: Model, fit: Solution, others: list[Model]) -> Solution:
-        """A support of the fit's size in the pool. It starts from the best of the fit and the `others`."""
+    def run(self, fit: Solution, others: list[Model]) -> Solution:
+        """A support of the fit's size. It starts from the best of the fit and the `others`."""
+        pool = self.pool
         for other in others:
-            trial = self.solve(other)
+            trial = roughly_solved(other, self.s)
             fit = trial if trial.value < fit.value - self._chance(fit) else fit
         if fit.model.width >= pool.family.count or fit.model.width == pool.width:
             return fit
-        fit = self._improve(pool, fit, forward=True)
-        if fit.point is not None and (robust := pool.family.robust(fit.eta)) is not None:
+        fit = self._improve(pool, fit)
+        if pool.family.is_quadratic:
+            return self._from_forward_selection(fit)
+        if (robust := pool.family.robust(fit.eta)) is not None:
             fit = self._improve(
-                pool.with_family(robust), self.solve(fit.model.with_family(robust)), forward=False
+                pool.with_family(robust), roughly_solved(fit.model.with_family(robust), self.s)
             )
         return fit
-
-    def _ridge(self, model: Model) -> Array:
-        return model.ridge(
-            self.s, 0 if model.family.is_quadratic else _COMPARING_PRECISION * model.family.unit
-        )
 
     def _bars(self, fit: Solution) -> Bars:
         family, p, least = fit.model.family, self.n_features, fit.model.family.least_dispersion
@@ -86,56 +89,49 @@ class Exchange:
         share = 0.0 if least is None else 2 / max(family.count - fit.model.width, 1) / responses
         chance = math.log(p) + responses - 1
         to_enter, to_gain = chance * p**2 / (p**2 + 100**2), chance * p / (p + family.count)
-        return Bars(
-            share,
-            (1 if least is None else least) / family.count,
-            to_enter,
-            to_gain,
-            1e-11 * family.null_value,
-        )
+        least_unit = (1 if least is None else least) / family.count
+        return Bars(share, least_unit, to_enter, to_gain, 1e-11 * family.null_value)
 
     def _chance(self, fit: Solution) -> float:
         """What one useless feature can gain."""
         bars = self._bars(fit)
         return max(max(bars.share * fit.value, bars.least_unit) * bars.to_enter, bars.rounding)
 
-    def _improve(self, pool: Model, fit: Solution, forward: bool) -> Solution:
-        is_exact = pool.family.is_quadratic and not pool.columns.signs.any()
-        for scan in range(1 if is_exact else _SCANS):
-            local, inside = pool.starting_at(fit.model).expanded(), np.zeros(pool.width, bool)
-            inside[pool.index_of(fit.model.columns.positions)] = True
-            before, most = fit, 4 * fit.model.columns.size
+    def _inside(self, fit: Solution) -> Array:
+        inside = np.zeros(self.pool.width, bool)
+        inside[self.pool.index_of(fit.model.columns.positions)] = True
+        return inside
+
+    def _improve(self, pool: Model, fit: Solution) -> Solution:
+        for _ in range(1 if pool.family.is_quadratic and not pool.columns.signs.any() else _SCANS):
+            local, before, most = pool.starting_at(fit.model).expanded(), fit, 4 * fit.model.columns.size
             # A forecast is the less sure the more it changes, so after a failure half as many swaps are tried.
             while most and fit is before:
-                proposal = self._propose(local, fit, inside, most)
-                fit, most = (
-                    self._confirmed(pool, fit, proposal) if proposal.n_swaps else fit,
-                    proposal.n_swaps // 2,
-                )
-            if forward and not scan and FORWARD:
-                fit = self._from_forward_selection(pool, local, fit)
+                proposal = self._propose(local, fit, self._inside(fit), most)
+                fit = self._confirmed(pool, fit, proposal) if proposal.n_swaps else fit
+                most = proposal.n_swaps // 2
             if fit is before:
                 break
         return fit
 
-    def _from_forward_selection(self, pool: Model, local: Model, fit: Solution) -> Solution:
-        """Where features nearly cancel, as in spectra, gradient steps cannot see what they are worth together."""
-        proposal = self._propose(local, fit, pool.columns.always_kept, 4 * fit.model.columns.size)
-        newcomers = np.count_nonzero(proposal.inside) - np.count_nonzero(
-            proposal.inside[pool.index_of(fit.model.columns.positions)]
-        )
-        bar = FORWARD * newcomers * self._chance(fit)
-        if newcomers and proposal.value < fit.value - bar:
-            return self._confirmed(pool, fit, proposal._replace(cleared=bar))
-        return fit
+    def _from_forward_selection(self, fit: Solution) -> Solution:
+        """Where features nearly cancel, as in spectra, gradient steps cannot see what they are worth together.
+
+        It needs a model that holds all the way from no feature. With the others it only fitted more noise.
+        """
+        pool = self.pool
+        proposal = self._propose(pool, fit, pool.columns.always_kept.copy(), 4 * fit.model.columns.size)
+        bar = _FORWARD_BAR * np.count_nonzero(proposal.inside & ~self._inside(fit)) * self._chance(fit)
+        is_promising = bar and proposal.value < fit.value - bar
+        return self._confirmed(pool, fit, proposal._replace(cleared=bar)) if is_promising else fit
 
     def _confirmed(self, pool: Model, fit: Solution, proposal: Proposal) -> Solution:
         coef = proposal.coef * (proposal.coef * pool.columns.signs >= 0)
-        trial = self.solve(pool.with_coef(coef).take(np.flatnonzero(proposal.inside)))
+        trial = roughly_solved(pool.with_coef(coef).take(np.flatnonzero(proposal.inside)), self.s)
         return trial if trial.value < fit.value - proposal.cleared else fit
 
     def _propose(self, local: Model, fit: Solution, inside: Array, most: int) -> Proposal:
-        quadratic, columns, ridge = local.objective, local.columns, self._ridge(local)
+        quadratic, columns, ridge = local.objective, local.columns, self.ridge
         assert isinstance(quadratic, Quadratic)
         moments, constant, back = np.atleast_2d(quadratic.moments), quadratic.constant, None
         if quadratic.classes is not None:
@@ -146,15 +142,10 @@ class Exchange:
             moments = back.T @ (moments - ridge * local.coef) + ridge * coef
             constant += float(np.vdot(ridge * coef, coef) - np.vdot(ridge * local.coef, local.coef)) / 2
         model = quadratic.gram, ridge + (_JITTER * quadratic.gram.diagonal().max() + 1e-300), moments
-        inside, coef = inside.copy(), np.zeros(moments.shape)
         groups, size = (
             (columns.starts, columns.signs, columns.always_kept),
             columns.n_fixed + fit.model.columns.size,
         )
-        outcome = exchange_loops.exchange(
-            model, constant, inside, groups, size, tuple(self._bars(fit)), most, coef
-        )
+        bars, coef = tuple(self._bars(fit)), np.zeros(moments.shape)
+        outcome = exchange_loops.exchange(model, constant, inside, groups, size, bars, most, coef)
         return Proposal(inside, coef.reshape(local.coef.shape) if back is None else back @ coef, *outcome)
-
-
-FORWARD = 0.25
