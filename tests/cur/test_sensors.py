@@ -308,9 +308,9 @@ def claimed_and_true(train, new, count, **options):
     ("n", "p", "count", "step"),
     [
         (300, 900, 200, "count"),
-        (60, 600, 256, "count"),
-        (60, 700, 500, "count"),
-        (60, 1500, 1024, "count"),
+        (300, 600, 256, "count"),
+        (300, 900, 500, "count"),
+        (150, 1500, 1024, "count"),
         (256, 600, 30, "n"),
         (512, 900, 30, "n"),
         (1500, 1510, 3, "n"),
@@ -326,7 +326,8 @@ def test_no_size_has_a_step_in_the_error_or_in_its_claim(n, p, count, step):
             values[: n + (more and step == "n"), : (width := p + (more and step == "p"))],
             values[-600:, :width],
             count + (more and step == "count"),
-            cv=KFold(3),
+            # One more row or column would deal the default folds anew, which is noise.
+            cv=None if step == "count" else KFold(5),
         )
         for more in (False, True)
     )
