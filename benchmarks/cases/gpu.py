@@ -39,6 +39,9 @@ def on_a_gpu() -> Iterator[Row]:
     for rows, columns in ((200_000, 1000), (20_000, 10_000)):
         X, y = planted(rows, columns, 20)
         data = cupy.asarray(X)
+        if find_spec("torch"):
+            # Its import is so slow that the first call would not be repeated.
+            _torch_pca(data)
         for method, call in CALLS.items():
             work = f"`{method}`, {rows:,} × {columns:,}, on {card}"
             (seconds, found), (on_cpu, expected) = (timed(partial(call, x, y)) for x in (data, X))

@@ -7,8 +7,8 @@ from collections.abc import Callable
 import numpy as np
 
 from ..matrix import Array, Matrix
-from ..matrix.planner import block_width, gram_svd_cost, pass_cost
-from ..runtime import check_fits, report
+from ..matrix.planner import block_width, gram_svd_cost, leaves_cores_idle, pass_cost
+from ..runtime import blas_threads, check_fits, report
 from .goal import ANGLE_TOLERANCE, Goal
 from .orthogonal import orthonormalize
 from .symmetric import eigenpairs
@@ -49,8 +49,9 @@ def leading_eigenpairs(
         basis[size : size + width] = block
         size += width
         image = times(block)
-        coupling = basis[:size] @ image.T
-        remainder = image - coupling.T @ basis[:size]
+        with blas_threads(leaves_cores_idle(matrix)):
+            coupling = basis[:size] @ image.T
+            remainder = image - coupling.T @ basis[:size]
         remainder -= (remainder @ locked) @ locked.T
         projected = np.block([[projected, coupling[:-width]], [coupling.T]])
         values, ritz = eigenpairs(projected, size)
@@ -78,11 +79,12 @@ def leading_eigenpairs(
         spent += pass_cost(matrix, width) + 8 * size * width * side + 12 * size**3
         if spent > _gram_cost(matrix):
             raise GramIsCheaper
-        block = _next_block(remainder, basis[:size], locked.T, rng)
-        if size + width > len(basis) >= 2 * max(wanted, expected) + 3 * width:
-            kept = (size + wanted) // 2 - width
-            basis[:kept] = ritz[:, :kept].T @ basis[:size]
-            size, projected = kept, np.diag(values[:kept])
+        with blas_threads(leaves_cores_idle(matrix)):
+            block = _next_block(remainder, basis[:size], locked.T, rng)
+            if size + width > len(basis) >= 2 * max(wanted, expected) + 3 * width:
+                kept = (size + wanted) // 2 - width
+                basis[:kept] = ritz[:, :kept].T @ basis[:size]
+                size, projected = kept, np.diag(values[:kept])
     raise ValueError(
         f"The leading singular vectors did not converge in {_MAX_PASSES} passes, because the singular "
         "values are almost equal there. Choose another k."

@@ -173,6 +173,9 @@ def fits_at_once(matrix: View, count: int, state_bytes: float) -> tuple[int, int
 def fits_in_room(matrix: View, state_bytes: float) -> int:
     """How many fits in memory may each hold this much: a part of the data's own size, or what a few folds need."""
     room = min(memory_budget() / 2, max(COPY_SHARE * matrix.store.nbytes, 192 * TILE_CELLS))
+    if leaves_cores_idle(matrix):
+        # Fits side by side are then the only use of the cores.
+        room = min(memory_budget(), budget_beside(matrix.store.example)) / 2
     return max(int(room // max(state_bytes, 1)), 1)
 
 
@@ -194,6 +197,11 @@ def copied_bytes(matrix: View, columns: int, held_cells: int) -> float:
 def reads_are_costly(matrix: View) -> bool:
     """Whether each pass reads a lazy source or is a round trip, so that fewer and wider passes are better."""
     return not matrix.store.in_memory
+
+
+def leaves_cores_idle(matrix: View) -> bool:
+    """Whether passes run on a device, so that BLAS's threads take no core from them."""
+    return on_device(matrix.store.example)
 
 
 def can_hold(matrix: View, copies: int = 1) -> bool:
