@@ -166,27 +166,58 @@ def costs() -> None:
 
 
 def questionnaire() -> None:
-    """The mean correlation of each two-item score with its whole scale, in held-out people, over 20 splits."""
-    items = read_table("bfi_items").set_index("item")
-    answers, scales = read_table("bfi")[items.index] * items["sign"], items["scale"]
+    """Short scores in held-out people, over 20 splits: their correlation with the whole scale, α and coverage."""
+    _short_forms("bfi", read_table("bfi_items").set_index("item"), 2)
+    # These answers come keyed.
+    _short_forms(
+        "big5",
+        read_table("big5_items").set_index("item").rename(columns={"trait": "scale"}).assign(sign=1),
+        6,
+    )
 
-    def by_scale(people: pd.DataFrame, chosen: pd.Index) -> pd.DataFrame:
-        return people[chosen].T.groupby(scales).mean().T
+
+def _short_forms(table: str, items: pd.DataFrame, count: int) -> None:
+    raw, scales = read_table(table)[items.index], items["scale"]
+    answers = raw * items["sign"]
+
+    def by_scale(people: pd.DataFrame) -> pd.DataFrame:
+        return people.T.groupby(scales).mean().T
+
+    def alpha(own: pd.DataFrame) -> float:
+        return len(own) / (len(own) - 1) * (1 - own.var(axis=1).sum() / own.sum().var())
+
+    def covered(train: pd.DataFrame, test: pd.DataFrame, chosen: pd.Index) -> float:
+        """The share of all the answers' variance that a regression on these items explains."""
+        train, test = train - train.mean(), test - train.mean()
+        errors = test.to_numpy() - test[chosen].to_numpy() @ np.linalg.lstsq(train[chosen], train)[0]
+        return 1 - np.sum(errors**2) / np.sum(test.to_numpy() ** 2)
 
     results = []
     for seed in range(20):
         train = answers.sample(frac=0.5, random_state=seed)
         test = answers.drop(train.index).dropna()
-        totals = by_scale(train, items.index)[scales].set_axis(items.index, axis=1)
-        fit = xdecomp.cur(train, feature_groups=scales, per_group=2, missing="pairwise")
-        choices = {"`cur`": fit.decomp.selected().index}
-        for name, total in (("item-total", totals), ("corrected item-total", 5 * totals - train)):
-            choices[name] = train.corrwith(total).sort_values().groupby(scales).tail(2).index
-        whole = by_scale(test, items.index)
+        totals = by_scale(train)[scales].set_axis(items.index, axis=1)
+        fit = xdecomp.cur(raw.loc[train.index], feature_groups=scales, per_group=count, missing="pairwise")
+        picks = fit.decomp.selected().index
+        forms = {"`cur`": test[picks], "`cur`, without the keys": raw.loc[test.index, picks]}
+        for name, total in (
+            ("item-total", totals),
+            ("corrected item-total", scales.map(scales.value_counts()) * totals - train),
+        ):
+            forms[name] = test[train.corrwith(total).sort_values().groupby(scales).tail(count).index]
+        forms["all items"] = test
         results.append(
-            {name: by_scale(test, chosen).corrwith(whole).mean() for name, chosen in choices.items()}
+            [
+                [
+                    by_scale(form).corrwith(by_scale(test)).mean(),
+                    form.T.groupby(scales).apply(alpha).mean(),
+                    covered(train.dropna(), test, form.columns),
+                ]
+                for form in forms.values()
+            ]
         )
-    _print(results[0], [[f"{value:.4f}" for value in pd.DataFrame(results).mean()]])
+    rows = zip(forms, np.mean(results, axis=0), strict=True)
+    _print([table, "correlation", "α", "covered"], [[name, *(f"{x:.3f}" for x in own)] for name, own in rows])
 
 
 TABLES = {table.__name__: table for table in (peers, methods, barred, costs, questionnaire)}
