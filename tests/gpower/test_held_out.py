@@ -102,7 +102,7 @@ def test_no_k_is_worse_than_the_null(k, used):
     assert explained(fit, values[15:]) > 0.8 * explained(xdecomp.gpower(values[:15], k, 0), values[15:]) > 0
 
 
-@pytest.mark.parametrize("p", [50, 256, 1024])
+@pytest.mark.parametrize("p", [50, 256, 4096])
 def test_one_more_feature_makes_no_step(p):
     """At the sizes where chance counts, the Gram matrix is given up, and features are screened."""
     values = factors(240, p + 1, used=40)

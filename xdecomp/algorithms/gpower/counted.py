@@ -8,6 +8,10 @@ Weights W (k, features) give scores with ``T = F @ W.T``, which explain
 
 For a fixed target ``x.T @ z``, the best weights on a support are a ridge regression, and for fixed weights the
 best target is ``K @ F @ w``. The two alternate while the support shrinks.
+
+F comes from `nystrom`, and `_relevance` keeps chance correlations from hiding a sparse component. Each component starts
+at one of the k leading modes, after a varimax rotation. Backward elimination brings it to its count, and exchanges
+follow for as long as they gain.
 """
 
 from __future__ import annotations
@@ -31,8 +35,8 @@ _EXTRA_FACTORS = 35
 # λ is the mean variance outside the model, plus this share of what k modes leave, for the sample's own error.
 _RIDGE = 0.1
 _ELIMINATION_STEPS = 16
-# Each component eliminates among so many features. Four times as many gained nothing on held-out rows.
-_LEAST_CANDIDATES = 1024
+# Each component eliminates among so many features. A quarter as many lose variance on fields, with few weights.
+_LEAST_CANDIDATES = 4096
 # So few chance correlations do no harm, however short the data.
 _FEW_FEATURES = 50
 
