@@ -37,7 +37,7 @@ nav:
   - datasets.md
   - sklearn.md
   - Coming from R: [from-r/index.md, from-r/dcur.md, from-r/gpowerr.md, from-r/superpca.md, from-r/glmfsa.md]
-  - Quality: [quality/supsvd.md]
+  - Quality: [quality/gpower.md, quality/supsvd.md]
   - benchmarks.md
   - architecture.md
   - api.md
