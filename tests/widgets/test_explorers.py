@@ -169,7 +169,10 @@ def test_the_stability_switch(explore, method, start, changes):
     ("changes", "plots"),
     [
         ({"additive": True, "interactions": 1}, {"effects 1", "effects 2"}),
-        ({"holdout": 0.3, "family": "negbin"}, {"coef 1", "estimates 1", "calibration 1"}),
+        (
+            {"holdout": 0.3, "family": "negbin", "include": ["kind"]},
+            {"coef 1", "estimates 1", "calibration 1"},
+        ),
         ({"y": "grade", "family": "ordinal", "missing": "indicator"}, {"coef 1", "trace"}),
     ],
 )
@@ -556,6 +559,17 @@ def test_covariates_can_be_one_variable_of_two_dimensions(explore):
     explorer = explore("supsvd", data=data, k=1)
     explorer.controls["y"].value = ("covariates",)
     xr.testing.assert_allclose(explorer.result, data.decomp.supsvd("covariates", k=1), atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("method", "start", "name"), [("supsvd", {}, "effects 1"), ("fsa", {"family": "mgaussian"}, "response 1")]
+)
+def test_a_field_as_y_gets_maps_on_its_own_grid(explore, method, start, name):
+    sst = ocean()["sst"].reset_coords(drop=True)
+    explorer = explore(method, data=sst, y=(field := (sst[:, ::2, ::2] ** 2).rename("other")), k=1, **start)
+    assert explorer.result is not None
+    drawn = only(explorer.plots[name].panel, hv.Image).dimension_values("value", flat=False)
+    np.testing.assert_array_equal(np.isnan(drawn), field[0].isnull())
 
 
 def test_data_without_a_target_says_how_to_give_one(explore):

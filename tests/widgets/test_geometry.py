@@ -90,6 +90,12 @@ def test_stations_are_points_on_a_map():
     plot = noise({"station": list("abcd")}).assign_coords(places).decomp.cur(k=1).decomp.plot.leverage()
     stations = only(plot, hv.Points, "")
     assert dict(zip(stations["name"], stations["x"], strict=True))["station b, lat 52, lon 9"] == 9
+    both = noise({"kind": ["rain", "snow"], "station": list("abcd")}).assign_coords(places)
+    fit = both.decomp.cur(n_columns=2, together="kind")
+    for chart, kind in zip(panels(fit.decomp.plot.picks()), ("rain", "snow"), strict=True):
+        stations = only(chart, hv.Points, "").dframe().set_index("x").loc[[3, 9, 4, 7]]
+        np.testing.assert_array_equal(stations["value"], fit["prediction_sd"].sel(kind=kind))
+        assert list(only(chart, hv.Labels)["text"]) == ["1", "2"]
 
 
 def test_several_fields_get_a_panel_each(ocean):

@@ -113,6 +113,14 @@ def test_a_figure_for_one_column_stacks_its_panels_and_stays_readable(name):
     assert len(upper.artists) == (name == "cur")
 
 
+def test_a_target_shows_through_the_blank_around_it():
+    field = noise({"level": [10.0, 20, 50, 200], "x": [0.0, 1, 2]})
+    (axes,), _ = frames(field.decomp.cur(n_columns=1, target=field["x"] > 1).decomp.plot.picks(**PAPER))
+    (canvas := FigureCanvasAgg(axes.figure)).draw()
+    is_white = (np.asarray(canvas.copy_from_bbox(axes.bbox)) == 255).all(axis=2)
+    assert is_white.mean() == pytest.approx(2 / 3, abs=0.06)
+
+
 def test_a_size_that_has_room_is_kept():
     for plot, inches in ((fitted("fsa").decomp.plot.coef, (3.5, 2)), (fitted("fsa").decomp.plot, (6.5, 3.5))):
         assert tuple(hv.render(plot(**PAPER).opts(fig_inches=inches)).get_size_inches()) == inches

@@ -14,7 +14,8 @@ import xarray as xr
 from numpy.typing import NDArray as Array
 
 import xdecomp
-from xdecomp.labels import Fitted
+from xdecomp.labels import Fitted, restored
+from xdecomp.runtime import collect_warnings
 
 from ..notebook import DRAWING, load_backend
 from .cell import Cell
@@ -259,8 +260,11 @@ class Explorer(Screen, View):
             return
         warnings = list(dict.fromkeys([*job.outcome.warnings, *job.warnings]))
         self._fit = fit = replace(job.outcome, warnings=warnings, seconds=job.outcome.seconds or job.seconds)
-        if not self._show():
-            return
+        # A plot may call a verb, such as `estimates`, that has warnings of its own.
+        with collect_warnings() as later:
+            if not self._show():
+                return
+        warnings = list(dict.fromkeys([*warnings, *later]))
         if fit.request == self._requests:
             self.say(f"{_done(fit.seconds)} {self._view(fit).hint(fit)}".strip(), warnings=warnings)
             self.progress.value = 1
@@ -279,7 +283,7 @@ class Explorer(Screen, View):
             fit = self._fit
             try:
                 self.show_calls(self._calls())
-                panels = {} if fit.result is None else self._view(fit).panels(fit)
+                panels = {} if fit.result is None else self._view(fit).panels(_for_plots(fit))
                 maps = filter(self._is_map, panels)
                 self.draw(
                     panels,
@@ -304,6 +308,11 @@ class Explorer(Screen, View):
     @_reporting
     def _show_calls(self) -> None:
         self.show_calls(self._calls())
+
+
+def _for_plots(fit: Fit) -> Fit:
+    """Plots take results in the form that `fit.decomp.plot` hands them."""
+    return replace(fit, result=restored(fit.result), shown=restored(fit.shown))
 
 
 def _done(seconds: float) -> str:

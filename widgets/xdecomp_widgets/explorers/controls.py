@@ -11,6 +11,7 @@ import ipywidgets
 import numpy as np
 
 from xdecomp.labels import Axis
+from xdecomp.labels.reading.dummy_coding import SOURCE
 
 from .regions import MapTool
 from .sides import sides_of
@@ -132,6 +133,8 @@ class Controls(dict[str, Any]):
         if sides := sides_of(features):
             self["map"] = MapTool(features, sides, {name: self.fixed.pop(name, None) for name in names})
         elif len(features.dims) == 1 and (labels := features.labels()).inferred_type == "string":
+            # A category goes by its column's name too.
+            labels = np.append(features.flat_coord(SOURCE), labels) if SOURCE in features.coords else labels
             for name in (name for name in names if name not in self):
                 self._tags(name, labels)
 

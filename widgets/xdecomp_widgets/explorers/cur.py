@@ -77,7 +77,7 @@ class CurExplorer(Explorer):
 
     def panels(self, fit: Fit) -> dict[str, Panel]:
         result = fit.result
-        panels = numbered("columns", cur.picks(result))
+        panels = numbered("columns", cur.feature_picks(result)) | numbered("target", cur.target_map(result))
         if "cv_error" in result:
             panels["error"] = cur.error(result)[0]
             if result["method"].item() not in ("greedy", "deim"):

@@ -72,9 +72,7 @@ class FsaExplorer(Explorer):
     def call(self) -> tuple[str, dict[str, Any]]:
         controls = self.controls
         family, is_stability = controls.settings()["family"], bool(controls.settings()["stability"])
-        used = dict.fromkeys(_COX_ONLY, family == "cox") | dict.fromkeys(
-            ("path", "cv", "holdout"), not is_stability
-        )
+        used = dict.fromkeys(_COX_ONLY, family == "cox") | dict.fromkeys(("path", "cv"), not is_stability)
         for name, is_used in (used | {"loss": family == "binomial", "fdr": is_stability}).items():
             controls.use(name, is_used)
         settings = controls.settings()
@@ -132,7 +130,9 @@ class FsaExplorer(Explorer):
             panels["path"] = fsa.coefficient_path(result, shown=size)
         # A curve has no one coefficient, but a map of them still shows where the features are.
         if not is_curved or "map" in self.controls:
-            panels |= numbered("coef", fsa.coef(fit.shown))
+            panels |= numbered("coef", fsa.feature_coef(fit.shown)) | numbered(
+                "response", fsa.response_maps(fit.shown)
+            )
         if result["k"].size > 1:
             curve = fsa.validation_curve if "cv_mean" in result else fsa.deviance_curve
             panels["fit"] = curve(result, size)

@@ -11,7 +11,7 @@ from numpy.typing import NDArray as Array
 
 from xdecomp.labels import Axis
 
-from ..plots.coordinates import geographic, ruler
+from ..plots.coordinates import geographic, has_stations, listed_along, ruler
 from .live import Span
 
 _MOST_INTERVALS = 12
@@ -53,7 +53,7 @@ def sides_of(axis: Axis) -> list[Side]:
     long = [dim for dim, size in zip(axis.dims, axis.shape, strict=True) if size > 1]
     if axis.is_flat:
         return []
-    if place := geographic(axis):
+    if place := geographic(axis) if has_stations(axis) or not listed_along(axis) else None:
         names = list(place)
     else:
         names = long[::-1] if len(long) == 2 or (len(long) == 1 and ruler(axis, long[0]).is_scale) else []

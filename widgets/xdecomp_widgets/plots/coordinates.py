@@ -114,6 +114,17 @@ def geographic(axis: Axis) -> tuple[str, str] | None:
     return (longitude, latitude) if longitude and latitude else None
 
 
+def listed_along(axis: Axis) -> str | None:
+    """The one dimension of the longitudes and latitudes, where they are a list: of stations, or along a track."""
+    dims = {dim for name in geographic(axis) or () for dim in axis.coords[name].dims}
+    return str(dims.pop()) if len(dims) == 1 else None
+
+
+def has_stations(axis: Axis) -> bool:
+    """A track has a scale of its own, and is drawn along that."""
+    return (dim := listed_along(axis)) is not None and not ruler(axis, dim).is_scale
+
+
 def _named(axis: Axis, standard: str) -> str | None:
     matches = (
         name for name, coord in axis.coords.items() if coord.ndim and geographic_kind(name, coord) == standard

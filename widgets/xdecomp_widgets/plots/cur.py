@@ -17,12 +17,12 @@ from xdecomp.labels import Fitted
 from xdecomp.labels.recording.grid import grid_of
 
 from . import charts
-from .coordinates import distinct, labels
+from .coordinates import distinct, has_stations, labels
 from .kinds import values_of
 from .layer import Layer
 from .style import BLUE, GREEN, GREY, INK, ORANGE, Panel, bar_width, counted, height_for, panel, styled
 from .var_exp import variance
-from .views import draw, is_mapped, is_table, top_of
+from .views import draw, is_table, on_grid, top_of
 
 __all__ = ["error", "leverage", "mixture", "picks", "variance"]
 
@@ -65,6 +65,10 @@ def picks(fit: xr.Dataset, top: int | None = None) -> list[Panel]:
     top : int, optional
         How many picks a table shows. The default is all, up to 100.
     """
+    return [*feature_picks(fit, top), *target_map(fit)]
+
+
+def feature_picks(fit: xr.Dataset, top: int | None = None) -> list[Panel]:
     fitted, layer = Fitted(fit), _layer(fit, "column")
     assert layer.marked is not None
     ranks, noun = (
@@ -76,10 +80,12 @@ def picks(fit: xr.Dataset, top: int | None = None) -> list[Panel]:
     if "cv_error" not in fit.data_vars:
         return draw(layer, top)
     if is_table(layer) and not layer.axis.is_flat:
-        return [_ordered_names(fit, layer, top_of(layer, top)), *_target_map(fitted)]
+        return [_ordered_names(fit, layer, top_of(layer, top))]
     # Off a grid, a pick is drawn at its value, and outside the target it has none.
-    if "target_loadings" in fit or ("is_target" in fit and len(layer.axis.dims) == 1):
-        return [*draw(layer, top), *_target_map(fitted)]
+    if "target_loadings" in fit or (
+        "is_target" in fit and (len(layer.axis.dims) == 1 or has_stations(layer.axis))
+    ):
+        return draw(layer, top)
     errors = layer.axis.flatten(fitted.single("prediction_sd"))
     if fit["standardize"] and fit["prediction_sd"].attrs.get("scale") == "data":
         # Fields in different units share one colour scale, which is that of the curve beside them.
@@ -89,14 +95,13 @@ def picks(fit: xr.Dataset, top: int | None = None) -> list[Panel]:
     return draw(replace(layer, title=title, values=errors, quantity=_error_name(fit), blank=blank), top)
 
 
-def _target_map(fitted: Fitted) -> list[Panel]:
+def target_map(fit: xr.Dataset) -> list[Panel]:
     """The error of a target that is another field."""
-    if (grid := grid_of(fitted.result, "target")) is None:
+    if (grid := grid_of(fit, "target")) is None or "prediction_sd" not in fit:
         return []
-    errors = grid.axis.wrap(values_of(fitted.result, "prediction_sd", "target")).values.ravel()
-    quantity = "held-out error" + (f" ({grid.units})" if grid.units else "")
-    layer = Layer(grid.axis, errors, f"Error left in {grid.name or 'the target'}", quantity, signed=False)
-    return draw(layer) if is_mapped(layer) else []
+    title = f"Error left in {grid.name or 'the target'}"
+    quantity = "held-out error" + f" ({grid.units})" * bool(grid.units)
+    return on_grid(grid, values_of(fit, "prediction_sd", "target"), title, quantity, signed=False)
 
 
 def _error_name(fit: xr.Dataset, name: str = "held-out error") -> str:

@@ -10,6 +10,7 @@ import xarray as xr
 from numpy.typing import NDArray as Array
 
 from xdecomp.labels import Fitted, listing, locate
+from xdecomp.labels.recording.grid import grid_of
 from xdecomp.results.fsa.models import Models
 
 from . import charts
@@ -20,11 +21,11 @@ from .reporting import calibration, estimates
 from .strands import MOST_NAMED, MOST_STRANDS, STANDARDISED, Strands, annealing, one_number, strand_layers
 from .style import CYCLE, GREEN, ORANGE, Panel, panel, shorten
 from .survival import survival_curves
-from .views import draw, is_table, top_of
+from .views import draw, is_table, on_grid, top_of
 
 __all__ = ["calibration", "coef", "cv", "effects", "estimates", "path", "survival", "trace"]
 
-_MOST_RESPONSES = 12
+_MOST_RESPONSES, _MOST_FIELD_MAPS = 12, 5
 _MEASURES = {
     "mse": "mean squared error",
     "mae": "mean absolute error",
@@ -71,7 +72,7 @@ def _by_feature(fitted: Fitted, name: str, leading: str) -> Array:
 
 
 def coef(fit: xr.Dataset, k: Any = None, top: int | None = None, standardize: bool = True) -> list[Panel]:
-    """The coefficients of one model.
+    """The coefficients of one model. Where y is a field, each of the first five features gets a map of its own.
 
     Parameters
     ----------
@@ -83,18 +84,43 @@ def coef(fit: xr.Dataset, k: Any = None, top: int | None = None, standardize: bo
         Show coefficients per standard deviation of their feature, which compare; or in the data's units.
     """
     size = size_of(fit, k)
-    fitted = Fitted(fit.sel(k=size) if "k" in fit.dims else fit)
-    axis, raw = fitted.features, _by_feature(fitted, "coef", "k")[0]
-    values, quantity = (
-        (raw / fitted.multiplier[:, None], STANDARDISED) if standardize else (raw, "coefficient")
-    )
-    marked = Models(fitted.result, None).used
+    model = fit.sel(k=size) if "k" in fit.dims else fit
+    return [*feature_coef(model, top, standardize), *response_maps(model, top, standardize)]
+
+
+def _coefficients(model: xr.Dataset, standardize: bool) -> tuple[Array, str]:
+    """Those of one size as (flat features, responses), and what they are called."""
+    fitted = Fitted(model)
+    raw = _by_feature(fitted, "coef", "k")[0]
+    return (raw / fitted.multiplier[:, None], STANDARDISED) if standardize else (raw, "coefficient")
+
+
+def response_maps(model: xr.Dataset, top: int | None = None, standardize: bool = True) -> list[Panel]:
+    if (grid := grid_of(model, "response")) is None:
+        return []
+    values, quantity = _coefficients(model, standardize)
+    used = Models(model, None).used[: min(top or _MOST_FIELD_MAPS, _MOST_RESPONSES)]
+    return [
+        one
+        for position, name in zip(used, labels(Fitted(model).features, used), strict=True)
+        for one in on_grid(grid, values[position], f"Response to {shorten(name, 36)}", quantity)
+    ]
+
+
+def feature_coef(fit: xr.Dataset, top: int | None = None, standardize: bool = True) -> list[Panel]:
+    """`fit` has one size."""
+    (values, quantity), size = _coefficients(fit, standardize), int(fit["k"])
+    axis, marked = Fitted(fit).features, Models(fit, None).used
     title = f"Coefficients at k = {size:,}"
     if not marked.size:
         return [charts.notice(title, "The model has no feature.", quantity, "feature")]
     if "response" not in fit.dims:
-        also = {"in the data's units": raw[:, 0]} if standardize else {}
+        also = {"in the data's units": _coefficients(fit, False)[0][:, 0]} if standardize else {}
         return draw(Layer(axis, values[:, 0], title, quantity, marked, also=also), top)
+    if grid_of(fit, "response") is not None and len(values.T) > _MOST_RESPONSES:
+        return draw(
+            Layer(axis, one_number(values), title, "size of the coefficients", marked, signed=False), top
+        )
     responses = texts(fit["response"].values)
     layers = [
         Layer(axis, values[:, number], f"{title}, for {shorten(response)}", quantity, marked)

@@ -12,7 +12,19 @@ from numpy.typing import NDArray as Array
 
 from xdecomp.labels import Axis
 
-from .coordinates import Ruler, caption, geographic, labels, rounded, ruler, texts, ticks, unwrapped
+from .coordinates import (
+    Ruler,
+    caption,
+    geographic,
+    has_stations,
+    labels,
+    listed_along,
+    rounded,
+    ruler,
+    texts,
+    ticks,
+    unwrapped,
+)
 from .layer import Layer, magnitude, thinned
 from .marks import haloed, is_numbered, numbers
 from .style import (
@@ -56,29 +68,33 @@ def colours(values: Array, signed: bool, quantity: str) -> dict[str, Any]:
     }
 
 
-def grid_maps(layer: Layer) -> list[Panel]:
-    """A map for each sheet of the grid. Many sheets fold into one, of the strongest value in each cell."""
+def maps(layer: Layer) -> list[Panel]:
+    """A map for each sheet of a grid or of a list of stations.
+
+    Many sheets fold into one, of the strongest value in each cell.
+    """
     axis = layer.axis
-    plane = _plane(axis)
+    plane = (str(listed_along(axis)),) if has_stations(axis) else _plane(axis)
+    one_map = _map if len(plane) == 2 else _point_map
     others = [dim for dim in axis.dims if dim not in plane]
     cells = (
         np.arange(axis.size).reshape(axis.shape).transpose([axis.dims.index(d) for d in (*others, *plane)])
     )
-    sheets = cells.reshape(-1, *cells.shape[-2:])
+    sheets = cells.reshape(-1, *cells.shape[-len(plane) :])
     if len(sheets) > _MOST_SHEETS:
         best = magnitude(layer.values[sheets]).argmax(axis=0)
         title = f"{layer.title}\nlargest over {shorten(' and '.join(others))}"
-        return [_map(replace(layer, title=title), np.take_along_axis(sheets, best[None], 0)[0], plane)]
-    maps = []
+        return [one_map(replace(layer, title=title), np.take_along_axis(sheets, best[None], 0)[0], plane)]
+    panels = []
     for sheet in sheets:
-        corner = axis.subset(sheet[0, :1], "point")
+        corner = axis.subset(sheet.ravel()[:1], "point")
         keys = [name for dim in others for name in axis.key_names(dim) or (dim,)]
         name = "".join(labels(replace(corner, levels={"point": keys}), np.arange(1))) if keys else ""
         name = f"{keys[0]} {name}" if len(keys) == 1 and keys != ["variable"] else name
         marked = layer.marked if layer.marked is None else layer.marked[np.isin(layer.marked, sheet)]
         title = f"{shorten(name, 16)} · {layer.title}" if name else layer.title
-        maps.append(_map(replace(layer, title=title, marked=marked), sheet, plane))
-    return maps
+        panels.append(one_map(replace(layer, title=title, marked=marked), sheet, plane))
+    return panels
 
 
 def _plane(axis: Axis) -> tuple[str, str]:
@@ -91,7 +107,7 @@ def _plane(axis: Axis) -> tuple[str, str]:
     return by_use[-2], by_use[-1]
 
 
-def _map(layer: Layer, cells: Array, plane: tuple[str, str]) -> Panel:
+def _map(layer: Layer, cells: Array, plane: tuple[str, ...]) -> Panel:
     """`cells` holds the flat position that each (up, across) cell shows."""
     axis = layer.axis
     marks = np.unravel_index(layer.marks, axis.shape)
@@ -130,7 +146,7 @@ def _numeric(line: Ruler) -> Ruler:
     return replace(line, places=line.places.astype(float))
 
 
-def _curvilinear(axis: Axis, plane: tuple[str, str]) -> tuple[list[Array], tuple[str, str]] | None:
+def _curvilinear(axis: Axis, plane: tuple[str, ...]) -> tuple[list[Array], tuple[str, str]] | None:
     """The two-dimensional coordinates across and up, and their titles, where the grid has usable ones."""
     spanning = [
         name
@@ -205,7 +221,7 @@ def _coarsened(values: Array, cells: Array, most: int) -> tuple[Array, list[Arra
     return np.take_along_axis(blocks, best[..., None], 2)[..., 0], middles
 
 
-def _image(layer: Layer, x: Array, y: Array, cells: Array, plane: tuple[str, str]) -> list[Any]:
+def _image(layer: Layer, x: Array, y: Array, cells: Array, plane: tuple[str, ...]) -> list[Any]:
     axis = layer.axis
     shown, _ = _coarsened(layer.values, cells, _MOST_PIXELS)
     block = _block_shape(cells.shape, _MOST_PIXELS)
@@ -252,7 +268,8 @@ def _ones(mask: Array) -> Array:
 
 def _white(cells: Any, **look: Any) -> Any:
     """White over the cells that hold a number, and nothing over the others."""
-    clear = {"NaN": "transparent"}
+    # Matplotlib would make any other clear colour opaque on a mesh.
+    clear = {"NaN": (0, 0, 0, 0)}
     return styled(cells, cmap=["white"] * 2, clim=(0, 1), clipping_colors=clear, show_legend=False, **look)
 
 
@@ -301,12 +318,12 @@ def _rings(layer: Layer, places: tuple[Array, Array]) -> list[Any]:
     return [rings[0], styled(fills, size=size, fill_color="value", line_alpha=0, **look), rings[1]]
 
 
-def point_map(layer: Layer) -> Panel:
-    """Stations or the cells of an unstructured mesh, by longitude and latitude."""
+def _point_map(layer: Layer, cells: Array, plane: tuple[str, ...]) -> Panel:
+    """Stations or the cells of an unstructured mesh, by longitude and latitude. `cells` are their flat positions."""
     place = geographic(layer.axis)
     assert place is not None
-    x, y = unwrapped(layer.axis.coords[place[0]].values), layer.axis.coords[place[1]].values
-    shown = thinned(layer.values, _MOST_POINTS)
+    x, y = unwrapped(layer.axis.flat_coord(place[0])), layer.axis.flat_coord(place[1])
+    shown = cells[thinned(layer.values[cells], _MOST_POINTS)]
     shown = shown[np.argsort(np.abs(layer.values[shown]))]
     few = len(shown) < 500
     base = styled(

@@ -10,6 +10,7 @@ import xarray as xr
 from numpy.typing import NDArray as Array
 
 from xdecomp.labels import Axis
+from xdecomp.labels.recording.grid import grid_of
 
 from . import charts
 from .components import chosen, patterns, scores, with_notice
@@ -18,7 +19,7 @@ from .kinds import values_of
 from .layer import Layer, strongest
 from .style import Panel, panel
 from .var_exp import variance
-from .views import TOP, bars, check_top
+from .views import TOP, bars, check_top, on_grid
 
 __all__ = ["coef", "loadings", "scores", "trace", "variance"]
 
@@ -29,7 +30,11 @@ def overview(fit: xr.Dataset, components: Any = None, top: int | None = None) ->
     """The loadings, the scores and the covariates' effects; or, with no component, the criterion."""
     if not fit["component"].size:
         return trace(fit)
-    return [*loadings(fit, components, top), *scores(fit, components)[:1], effects(fit, components)]
+    return [
+        *loadings(fit, components, top),
+        *scores(fit, components)[:1],
+        *(_effect_maps(fit, components) or [effects(fit, components)]),
+    ]
 
 
 def loadings(fit: xr.Dataset, components: Any = None, top: int | None = None) -> list[Panel]:
@@ -53,10 +58,22 @@ def _effects(fit: xr.Dataset) -> tuple[Array, str]:
     return raw * values_of(fit, "covariate_scale", "covariate")[:, None], "effect per deviation"
 
 
+def _effect_maps(fit: xr.Dataset, components: Any) -> list[Panel]:
+    """Where the covariates are a field."""
+    (values, quantity), numbers = _effects(fit), texts(np.atleast_1d(fit["component"]))
+    return [
+        one
+        for i in chosen(fit, components)
+        for one in on_grid(
+            grid_of(fit, "covariate"), values[:, i], f"Covariates of component {numbers[i]}", quantity
+        )
+    ]
+
+
 def coef(fit: xr.Dataset, top: int = _TOP_COVARIATES, components: Any = None) -> list[Panel]:
     """The strongest covariates of each component, and the share of the scores' variance that they explain.
 
-    An effect is the change in the score for one standard deviation of the covariate.
+    An effect is the change in the score for one standard deviation of the covariate. A field's are drawn as maps.
 
     Parameters
     ----------
@@ -65,6 +82,8 @@ def coef(fit: xr.Dataset, top: int = _TOP_COVARIATES, components: Any = None) ->
     components : int or list of int, optional
         The default is all, up to twelve.
     """
+    if found := _effect_maps(fit, components):
+        return [*found, explained(fit)]
     places, (values, quantity) = chosen(fit, components), _effects(fit)
     numbers, names = texts(np.atleast_1d(fit["component"])), np.atleast_1d(fit["covariate"])
     axis = Axis(("covariate",), names.shape, {"covariate": xr.Variable("covariate", names)}, {})

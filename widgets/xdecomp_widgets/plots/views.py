@@ -9,9 +9,11 @@ import holoviews as hv
 import numpy as np
 from numpy.typing import NDArray as Array
 
-from .coordinates import Ruler, distinct, fields, geographic, labels, ruler
+from xdecomp.labels.recording.grid import Grid
+
+from .coordinates import Ruler, distinct, fields, has_stations, labels, ruler
 from .layer import Layer, magnitude, outline, strongest
-from .maps import grid_maps, point_map
+from .maps import maps
 from .marks import is_numbered, numbers
 from .style import BLUE, GREY, HEIGHT, ORANGE, PALE, WIDTH, Panel, bar_width, height_for, panel, styled
 
@@ -44,15 +46,20 @@ def draw(layer: Layer, top: int | None = None, overview: bool = False) -> list[P
             return _table(layer, top, overview)
         return [one for part in parts for one in draw(part, top)]
     if is_mapped(layer):
-        return grid_maps(layer) if len(axis.dims) > 1 else [point_map(layer)]
+        return maps(layer)
     return [along(layer)] if line_of(layer).is_scale else _table(layer, top, overview)
 
 
+def on_grid(grid: Grid | None, values: Array, title: str, quantity: str, signed: bool = True) -> list[Panel]:
+    """Values along the flat dimension of a second field, such as a target, as its maps. Nothing, if it has none."""
+    if grid is None:
+        return []
+    layer = Layer(grid.axis, grid.axis.wrap(values).values.ravel(), title, quantity, signed=signed)
+    return draw(layer) if is_mapped(layer) else []
+
+
 def is_mapped(layer: Layer) -> bool:
-    axis = layer.axis
-    if sum(size > 1 for size in axis.shape) > 1:
-        return True
-    return len(axis.dims) == 1 and geographic(axis) is not None and not line_of(layer).is_scale
+    return sum(size > 1 for size in layer.axis.shape) > 1 or has_stations(layer.axis)
 
 
 def is_table(layer: Layer) -> bool:
