@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from numbers import Real
 from typing import Any, get_args
 
@@ -138,7 +138,7 @@ class Controls(dict[str, Any]):
             for name in (name for name in names if name not in self):
                 self._tags(name, labels)
 
-    def _tags(self, name: str, options: Sequence[str]) -> None:
+    def _tags(self, name: str, options: Collection[str]) -> None:
         """A list of names to type, with completion where there are not too many."""
         if (names := self._names(name)) is not None:
             self.fixed.pop(name, None)

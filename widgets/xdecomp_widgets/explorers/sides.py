@@ -79,7 +79,7 @@ def box_text(sides: Sequence[Side], insides: Sequence[Array], data: str) -> str:
 def boxes_text(sides: Sequence[Side], mask: Array, data: str) -> str | None:
     """A mask as a few boxes, or None if it is no such thing."""
     across, up = sides[0], sides[-1].values if len(sides) > 1 else np.zeros(mask.size)
-    left, boxes = mask.copy(), []
+    left, boxes = mask.copy(), list[str]()
     while left.any() and len(boxes) < _MOST_INTERVALS:
         # The marked part of one line, and every line that has all of that part marked.
         wide = np.isin(across.values, across.values[left & (up == up[left.argmax()])])

@@ -314,7 +314,8 @@ def _rings(layer: Layer, places: tuple[Array, Array]) -> list[Any]:
         return rings
     # A cell may be smaller than a pixel, so its mark repeats its colour. The strongest goes on top.
     fills = hv.Scatter(np.c_[*places, layer.values[layer.marks]][::-1], "x", ["y", "value"])
-    look = colours(layer.values, True, layer.quantity) | {"colorbar": False, "show_legend": False}
+    look = colours(layer.values, True, layer.quantity)
+    look.update(colorbar=False, show_legend=False)
     return [rings[0], styled(fills, size=size, fill_color="value", line_alpha=0, **look), rings[1]]
 
 

@@ -87,7 +87,7 @@ class Numbers(Artist):
 
     zorder = 100
 
-    def __init__(self, places: Array, texts: Sequence[str], points: float) -> None:
+    def __init__(self, places: Array, texts: Array, points: float) -> None:
         super().__init__()
         self.places, self.texts, self.points = places, texts, points
         self.set_in_layout(False)
@@ -106,18 +106,13 @@ class Numbers(Artist):
         lines = LineCollection(
             list(np.stack([places, centres], axis=1)[shown]), colors=ORANGE, linewidths=0.6
         )
-        look = {"marker": "o", "linestyle": "", "mfc": ORANGE, "mec": "white", "mew": 0.6}
-        discs = Line2D(*centres[shown].T, markersize=self.points, **look)
+        x, y = centres[shown].T
+        discs = Line2D(
+            x, y, marker="o", linestyle="", markersize=self.points, mfc=ORANGE, mec="white", mew=0.6
+        )
         words = [
-            Text(
-                *centres[one],
-                self.texts[one],
-                color="white",
-                size=0.58 * self.points,
-                ha="center",
-                va="center_baseline",
-            )
-            for one in shown
+            Text(across, up, text, color="white", size=0.58 * self.points, ha="center", va="center_baseline")
+            for across, up, text in zip(x, y, self.texts[shown], strict=True)
         ]
         for part in (lines, discs, *words):
             part.set(figure=axes.figure, transform=IdentityTransform())
