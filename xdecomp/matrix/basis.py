@@ -34,14 +34,14 @@ class Basis:
     def in_units(self, scale: Array, center: Array) -> Basis:
         """The same functions, of ``x * scale + center``."""
         slopes = self.slopes / scale[self.owners]
-        values = self.values - (slopes * center[self.owners])[:, None]
+        values = (self.values.T - slopes * center[self.owners]).T
         return replace(
             self, knots=self.knots * scale[:, None] + center[:, None], values=values, slopes=slopes
         )
 
     def at(self, x: Array, functions: Array, places: Array) -> Array:
         """Column c is the function ``functions[c]`` of ``x[:, places[c]]``."""
-        tables = map(np.ascontiguousarray, (self.knots, self.owners, self.values, self.slopes))
+        tables = map(np.ascontiguousarray, (self.knots, self.owners, self.values.T, self.slopes))
         return _interpolate(
             np.array(x, float, order="C"), places.astype(np.intp), functions.astype(np.intp), *tables
         )
@@ -59,7 +59,7 @@ class Basis:
         # Zeros stay zeros, and the view adds back what each function is there.
         functions = np.arange(len(self.owners))
         at_zero = basis.at(np.zeros((1, 1)), functions, 0 * functions)[0]
-        anchored = replace(basis, values=basis.values - at_zero[:, None])
+        anchored = replace(basis, values=(basis.values.T - at_zero).T)
         view = Matrix(Derived(store, self.owners[first][None], anchored._derive))
         return view.minus(np.ones(matrix.shape[0]), -at_zero[first])
 
@@ -89,20 +89,28 @@ def matrix_as_stored(matrix: Matrix) -> tuple[Store, Array, Array]:
 def _interpolate(
     x: Array, places: Array, functions: Array, knots: Array, owners: Array, values: Array, slopes: Array
 ) -> Array:
-    out = np.empty((len(x), len(places)))
-    for row in range(len(x)):
-        place, owner, low, share, value = -1, -1, 0, 0.0, 0.0
-        for column, function in enumerate(functions):
-            if function < 0:
-                out[row, column] = 1
+    """`values` is (m, functions). Neighbouring columns of one feature share the search for its knot."""
+    out, starts = np.ones((len(x), len(places))), [0]
+    for column in range(1, len(places)):
+        before, function = functions[column - 1], functions[column]
+        if (
+            min(before, function) < 0
+            or places[column] != places[column - 1]
+            or owners[function] != owners[before]
+        ):
+            starts.append(column)
+    starts.append(len(places))
+    for row in range(len(x) if len(places) else 0):
+        for run in range(len(starts) - 1):
+            if functions[starts[run]] < 0:
                 continue
-            if places[column] != place or owners[function] != owner:
-                place, owner = places[column], owners[function]
-                value, low = x[row, place], 0
-                for knot in range(1, knots.shape[1] - 1):
-                    low += value > knots[owner, knot]
-                start, gap = knots[owner, low], knots[owner, low + 1] - knots[owner, low]
-                share = min(max((value - start) / gap, 0.0), 1.0) if gap > 0 else 0.0
-            left, right = values[function, low], values[function, low + 1]
-            out[row, column] = left + share * (right - left) + slopes[function] * value
+            owner, value, low = owners[functions[starts[run]]], x[row, places[starts[run]]], 0
+            for knot in range(1, knots.shape[1] - 1):
+                low += value > knots[owner, knot]
+            gap = knots[owner, low + 1] - knots[owner, low]
+            share = min(max((value - knots[owner, low]) / gap, 0.0), 1.0) if gap > 0 else 0.0
+            left, right, line = values[low], values[low + 1], out[row]
+            for column in range(starts[run], starts[run + 1]):
+                own = np.uintp(functions[column])
+                line[np.uintp(column)] = left[own] + share * (right[own] - left[own]) + slopes[own] * value
     return out

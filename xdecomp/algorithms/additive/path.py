@@ -39,6 +39,8 @@ class Form(NamedTuple):
 
 #: Simplest first.
 FORMS = [Form(by_curves, width) for width, by_curves in product((0, 3, 12, math.inf), (False, True))]
+# A rougher form must win by this many standard errors of the folds' differences.
+_ERRORS = 0.5
 
 
 def _supports(selection: Selection, roles: Roles) -> dict[int, tuple[Support, Support]]:
@@ -186,12 +188,12 @@ class AdditiveRun(Run):
         return self
 
     def _choice(self, deviances: Array) -> int:
-        """From (folds, forms, ridges): the simplest form that the best does not beat by its own standard error."""
+        """From (folds, forms, ridges): the simplest form that the best does not clearly beat."""
         ridges = [self.curve(deviances[:, place]).best for place in range(len(FORMS))]
         losses = deviances[:, range(len(FORMS)), ridges]
         best = self.curve(losses).best
         excess = self.curve(losses - losses[:, best, None])
-        return int(np.argmax(excess.mean <= np.nan_to_num(excess.error)))
+        return int(np.argmax(excess.mean <= _ERRORS * np.nan_to_num(excess.error)))
 
 
 def _candidate_ridges(problem: Problem) -> Array:

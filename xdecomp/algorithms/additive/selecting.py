@@ -9,6 +9,7 @@ import numpy as np
 
 from ...matrix import Array
 from ...matrix.view import Known
+from ..fsa.ridge import informative_rows
 from ..fsa.screen.problem import Features, Problem, Task
 from ..fsa.selection import Selection, Support, select
 from .terms import Roles, selecting_basis
@@ -21,7 +22,9 @@ def curved_task(problem: Problem, roles: Roles) -> tuple[Task, Array]:
     matrix = problem.design.features.select(
         columns=usable - count if len(problem.usable) < problem.whole.width else None
     )
-    basis = selecting_basis(matrix, weights, roles.curved[usable - count], columns.codes[usable] - count)
+    basis = selecting_basis(
+        matrix, weights, roles.curved[usable - count], columns.codes[usable] - count, informative_rows(task)
+    )
     own, rows = usable[basis.owners[basis.factors[0]]], problem.family.n_rows
     matrix = basis.of(matrix).take()
     weighted = replace(

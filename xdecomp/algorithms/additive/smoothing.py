@@ -25,11 +25,13 @@ from .terms import Dictionary, Roles, Term, pair_of
 _FIRST_WIDTH, _PAIR_WIDTH = 8, 48
 # Pairs are sought among this many of the strongest variables. So many more than are wanted get an exact test.
 _PAIRED_VARIABLES, _SPARE_PAIRS = 20, 6
-# The log of the Bayes factor that a bend needs. A straight effect reaches it about once in 20. A pair needs the
-# log of the number of pairs more.
+# The log of the Bayes factor that a bend needs. A straight effect reaches it about once in 20. A pair must also
+# overcome the odds against its being among those wanted.
 _BEND_COST = 1.5
 # While terms are judged, each line has the prior of so many rows of no effect.
 _LINE_PRIOR = 10
+# Up to this many columns are fitted under any budget.
+_ANY_BUDGET = 1500
 
 
 @dataclass(eq=False)
@@ -62,6 +64,7 @@ class Smoothed:
         self.features = positions[self._lines.n_fixed :] - self._lines.n_fixed
         matrix = problem.design.features.take(columns=self.features)
         self.dictionary = Dictionary(matrix, self.family.weights, roles.take(self.features))
+        self._pair_cost = _BEND_COST
         self._freedom = math.prod(self.family.responses) - self.family.couples_responses
         model = self._model([])
         self._ridge = model.ridge(s, _LINE_PRIOR * self.family.curvature(problem.null.eta).sum())
@@ -72,7 +75,7 @@ class Smoothed:
         self._round(parts, [])
         self._widen(parts)
         parts += self._round(parts, self._likely_pairs(parts))
-        if self._widen(parts) or not self.family.is_quadratic:
+        if self._widen([part for part in parts if part.variances.any()]) or not self.family.is_quadratic:
             self._round(parts, [])
 
         parts = sorted((part for part in parts if part.variances.any()), key=lambda part: -part.gain)
@@ -101,17 +104,15 @@ class Smoothed:
     def _model(self, terms: list[Term]) -> Model:
         lines, count, whole = self._lines, sum(len(term.shape) for term in terms), self.problem.design
         index = np.arange(len(lines.positions) + count)
-        check_fits(
-            64 * len(index) ** 2,
-            f"An additive model of {len(index):,} columns",
-            "Pass a smaller k, or fewer interactions",
-        )
+        if len(index) > _ANY_BUDGET:
+            what = f"An additive model of {len(index):,} columns"
+            check_fits(64 * len(index) ** 2, what, "Pass a smaller k, or fewer interactions")
         unit = np.median(lines.units[lines.n_fixed :])
         added = {"penalty": 2 / unit**2, "units": unit, "signs": np.int8(0), "always_kept": False}
         arrays = {
             name: np.append(getattr(lines, name), np.full(count, value)) for name, value in added.items()
         }
-        design = SweptDesign(whole.fixed, self.dictionary.design(terms), whole.n_rows).take(index)
+        design = SweptDesign(whole.fixed, self.dictionary.design(terms).take(), whole.n_rows).take(index)
         columns = Columns(lines.n_fixed, index, codes=index, **arrays)
         return Model(Objective(design, self.family), columns, np.zeros((*self.family.responses, len(index))))
 
@@ -143,6 +144,9 @@ class Smoothed:
         for part, own in columns.items():
             evidence.set(own, part.variances[: part.width])
 
+        def gain_of(part: _Part) -> float:
+            return evidence.prior(columns[part], part.in_play.shape).gain
+
         def judge(part: _Part) -> None:
             part.gain, variances = evidence.prior(columns[part], part.in_play.shape)
             part.variances[: part.width] = variances * (
@@ -150,19 +154,16 @@ class Smoothed:
             )
             evidence.set(columns[part], part.variances[: part.width])
 
-        for part in parts:
+        # Strongest first, so that the order of the features does not matter.
+        for part in sorted(parts, key=lambda part: -(part.gain or gain_of(part))):
             judge(part)
         chosen: list[_Part] = []
         while pairs and len(chosen) < self.dictionary.roles.n_pairs:
-            gains = {part: evidence.prior(columns[part], part.in_play.shape).gain for part in pairs}
-            if not (
-                pairs := sorted(
-                    (part for part in pairs if gains[part] > self._pair_cost), key=gains.__getitem__
-                )
-            ):
-                break
-            chosen.append(pairs.pop())
-            judge(chosen[-1])
+            gains = {part: gain_of(part) for part in pairs}
+            pairs = sorted((part for part in pairs if gains[part] > self._pair_cost), key=gains.__getitem__)
+            if pairs:
+                chosen.append(pairs.pop())
+                judge(chosen[-1])
 
         kept = np.flatnonzero(np.isfinite(precisions))
         self._keep(solve(model.take(kept), precisions[kept] * self._noise, 0).model, evidence.n_effective())
@@ -209,10 +210,8 @@ class Smoothed:
         ]
         if not (pairs := [pair_of(first, second, _PAIR_WIDTH) for first, second in combinations(factors, 2)]):
             return []
-        self._pair_cost, smoothest = (
-            _BEND_COST + math.log(len(pairs)),
-            [pair.take(slice(_FIRST_WIDTH)) for pair in pairs],
-        )
+        self._pair_cost += math.log(max(len(pairs) / wanted, 1))
+        smoothest = [pair.take(slice(_FIRST_WIDTH)) for pair in pairs]
         gains = [
             best_prior(np.sum(slope**2, axis=0), information, pair.shape, self._freedom).gain
             for pair, (slope, information) in zip(smoothest, self._scores(smoothest), strict=True)

@@ -11,11 +11,13 @@ import numpy as np
 from ...matrix import Array, Matrix
 from ...matrix.basis import Basis
 from ...matrix.knots import Knots, nested_means
+from ..fsa.screen.pool import POOL_COLUMNS
 from . import shapes
 from .responses import Curve, Responses, Surface
 
-# Features are selected by their line and this many bends, on 2**depth + 1 knots.
-_SELECTING_BENDS, _SELECTING_DEPTH = 3, 3
+# Features are selected by their line and a bend for every so many rows, as far as one pool holds them all, but
+# within these bounds. They have 2**depth + 1 knots for that.
+_ROWS_A_BEND, _SELECTING_BENDS, _SELECTING_DEPTH = 100, (3, 7), 3
 # A rarer level can only fit its own few rows, so it has no say in whether its category is selected.
 _FEWEST_IN_LEVEL = 10
 # The final curves share about this many columns, or as many as there are rows. Pairs have coarser knots.
@@ -63,7 +65,7 @@ def _basis(knots: Knots, curved: Array, *sets: tuple[Array, shapes.Shapes]) -> t
     slopes = np.append(~curved, np.zeros(len(functions) - count))
     factors = np.array([functions, np.full(len(functions), -1)])
     return Basis(
-        knots.places, np.concatenate(owners), np.concatenate(values), slopes, factors
+        knots.places, np.concatenate(owners), np.asfortranarray(np.concatenate(values)), slopes, factors
     ), np.concatenate(variances)
 
 
@@ -72,15 +74,21 @@ def _bends(knots: Knots, curved: Array, count: int) -> tuple[Array, shapes.Shape
     return features, shapes.bends(Knots(knots.places[features], knots.gram[features]), count)
 
 
-def selecting_basis(matrix: Matrix, weights: Array, curved: Array, groups: Array) -> Basis:
-    """The columns by which the features of a standardised matrix are selected. Those of one are orthonormal."""
+def selecting_basis(
+    matrix: Matrix, weights: Array, curved: Array, groups: Array, information: float
+) -> Basis:
+    """The columns by which the features of a standardised matrix are selected. Those of one are orthonormal.
+
+    `information` is the number of independent rows that the data is worth.
+    """
     knots = nested_means(matrix, weights, _SELECTING_DEPTH)
-    basis, _ = _basis(knots, curved, _bends(knots, curved, _SELECTING_BENDS))
-    at_least = np.sum(knots.gram.sum(axis=1) * (knots.places == knots.places[:, :1]), axis=1)
-    is_binary = np.count_nonzero(np.diff(knots.places), axis=1) == 1
-    is_rare = is_binary & (
-        np.minimum(at_least, 1 - at_least) * np.count_nonzero(weights) < _FEWEST_IN_LEVEL - 0.5
+    count = int(
+        np.clip(min(information // _ROWS_A_BEND, POOL_COLUMNS // max(curved.sum(), 1)), *_SELECTING_BENDS)
     )
+    basis, _ = _basis(knots, curved, _bends(knots, curved, count))
+    # A standardised dummy with m rows of n reaches √(n / m). Filled gaps give it a third value.
+    is_rare = np.max(knots.places**2, axis=1) * _FEWEST_IN_LEVEL > np.count_nonzero(weights)
+    is_rare &= np.count_nonzero(np.diff(knots.places), axis=1) <= 2
     is_rare &= np.bincount(groups, ~is_rare)[groups] > 0
     functions = np.flatnonzero(~is_rare[basis.owners])
     return basis.with_columns(functions[basis.owners[functions].argsort(kind="stable")])
@@ -93,7 +101,7 @@ class Dictionary:
         self.matrix, self.roles, self.n_lines = matrix, roles, matrix.shape[1]
         width = max(
             min(_COLUMNS, np.count_nonzero(weights)) // max(len(np.unique(roles.variable[roles.curved])), 1),
-            _SELECTING_BENDS,
+            _SELECTING_BENDS[0],
         )
         self.knots = knots = nested_means(
             matrix, weights, depth := int(np.clip(np.ceil(np.log2(width)), *_DEPTHS))
