@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable, Mapping
 from itertools import cycle
 from typing import Any
 
@@ -19,7 +20,9 @@ from .maps import colours
 from .style import CYCLE, GREY, Panel, panel, shorten, styled
 from .views import check_top
 
-_HEIGHT, _CELLS, _MOST_DOTS, _MOST_NAMED = 240, 30, 12, 40
+_HEIGHT, _CELLS, _MOST_DOTS, _MOST_NAMED, _TICKS = 240, 30, 12, 40, 5
+# The share of the rows at each end that a curve leaves out, since those few would set the scale of every panel.
+_TAIL = 0.0025
 # The share of a curve's panel that the distribution takes.
 _STRIP = 0.16
 _RECTANGLE = ["x", "y", "right", "top"]
@@ -37,6 +40,8 @@ def effects(
     fit: xr.Dataset, data: Any = None, k: Any = None, top: int = 12, response: Any = None
 ) -> list[Panel]:
     """What each selected feature and each pair adds to the linear predictor, on one scale.
+
+    The most extreme row in 400, at each end of a feature's range, is left out. `effects()` has all of it.
 
     Parameters
     ----------
@@ -65,13 +70,22 @@ def effects(
     if not found:
         return [notice("Effects", "The model has no feature.", "feature", quantity)]
     found = [one if "response" in fit.dims else one.expand_dims(_spare_dim(one), axis=-1) for one in found]
-    alone = [one for one in found if one.ndim == 2][:top]
-    shown = {one.dims[0] for one in alone}
-    low, high = min(float(one.min()) for one in alone), max(float(one.max()) for one in alone)
+    alone = [_trimmed(one) for one in found if one.ndim == 2][:top]
+    shown = {one.dims[0]: _points(one, 0) for one in alone}
+    heights = np.concatenate([np.append(one, one.coords.get("missing_effect", [])) for one in alone])
+    low, high = heights.min(), heights.max()
     limits = np.array([low, high]) + np.array([-0.05, 0.05]) * (high - low or 1)
     return [(_bars if _is_category(one, 0) else _curve)(one, quantity, limits) for one in alone] + [
-        _heat_map(one, quantity) for one in found if one.ndim == 3 and shown.issuperset(one.dims[:2])
+        _heat_map(one, quantity, shown) for one in found if one.ndim == 3 and shown.keys() >= {*one.dims[:2]}
     ]
+
+
+def _trimmed(effect: xr.DataArray) -> xr.DataArray:
+    if _is_category(effect, 0) or len(effect) <= _MOST_DOTS:
+        return effect
+    shares = effect["share"].values
+    inner = effect[(shares.cumsum() > _TAIL) & (shares[::-1].cumsum()[::-1] > _TAIL)]
+    return inner if len(inner) > _MOST_DOTS else effect
 
 
 def _spare_dim(effect: xr.DataArray) -> str:
@@ -105,7 +119,7 @@ def _distribution(points: Array, shares: Array, floor: float, height: float) -> 
     else:
         edges = np.linspace(points[0], points[-1], _CELLS + 1)
         below = np.interp(edges[1:-1], points, shares.cumsum() - shares / 2)
-        left, right, shares = edges[:-1], edges[1:], np.diff([0, *below, 1])
+        left, right, shares = edges[:-1], edges[1:], np.diff([0, *below, shares.sum()])
     corners = left, floor + 0 * left, right, floor + height * shares / shares.max()
     bars = hv.Rectangles((*corners, shares), _RECTANGLE, "share")
     return styled(
@@ -126,8 +140,13 @@ def _curve(effect: xr.DataArray, quantity: str, limits: Array) -> Panel:
         )
         is_few = "share" in effect.coords and len(points) <= _MOST_DOTS
         layers.append(styled(dots, hover, color=colour, size=5, alpha=float(is_few)))
+    for value, colour in zip(np.ravel(effect.coords.get("missing_effect", [])), cycle(CYCLE)):
+        line = hv.Curve((points[[0, -1]], [value, value]), "x", "y", label="if missing")
+        layers.append(styled(line, color=colour, line_width=1, line_dash="dashed"))
     title = shorten(effect.dims[0], 50)
-    return panel(layers, title, name, quantity, height=_HEIGHT, ylim=(floor, limits[1]), padding=0.02)
+    return panel(
+        layers, title, name, quantity, height=_HEIGHT, ylim=(floor, limits[1]), padding=0.02, xticks=_TICKS
+    )
 
 
 def _bars(effect: xr.DataArray, quantity: str, limits: Array) -> Panel:
@@ -156,13 +175,14 @@ def _bars(effect: xr.DataArray, quantity: str, limits: Array) -> Panel:
         quantity,
         "",
         yticks=ticks(places, names, _MOST_NAMED, 28),
+        xticks=_TICKS,
         xlim=tuple(limits),
         ylim=(-0.6, len(places) - 0.4),
         height=max(_HEIGHT, 12 * min(len(places), _MOST_NAMED) + 90),
     )
 
 
-def _heat_map(effect: xr.DataArray, quantity: str) -> Panel:
+def _heat_map(effect: xr.DataArray, quantity: str, shown: Mapping[Hashable, Array]) -> Panel:
     # Names fit best along the side.
     if _is_category(effect, 0) and (not _is_category(effect, 1) or effect.shape[0] > effect.shape[1]):
         effect = effect.transpose(effect.dims[1], ...)
@@ -175,7 +195,8 @@ def _heat_map(effect: xr.DataArray, quantity: str) -> Panel:
                 np.arange(len(points)), names, _MOST_NAMED, 18, side_by_side=not axis
             )
         else:
-            edges = np.linspace(points[0], points[-1], _CELLS + 1)
+            edges = np.linspace(*shown[effect.dims[axis]][[0, -1]], _CELLS + 1)
+            options[f"{side}ticks"] = _TICKS
             middles = (edges[:-1] + edges[1:]) / 2
             values = np.apply_along_axis(
                 lambda line, at=middles, knots=points: np.interp(at, knots, line), axis, values
@@ -190,5 +211,5 @@ def _heat_map(effect: xr.DataArray, quantity: str) -> Panel:
     cells = hv.Rectangles(columns, _RECTANGLE, ["value", "across", "up"])
     cells = styled(cells, hover, color="value", line_color="value", **colours(values, True, quantity))
     title = " × ".join(shorten(dim, 20) for dim in effect.dims[:2]) + f" · {label}" * bool(label)
-    height = max(_HEIGHT, 12 * len(options.get("yticks", ())) + 90)
+    height = max(_HEIGHT, 12 * _is_category(effect, 1) * min(effect.shape[1], _MOST_NAMED) + 90)
     return panel([cells], title, *captions, height=height, show_grid=False, **options)
