@@ -154,6 +154,12 @@ def fsa(
         For Cox models: observations with the same values share a baseline hazard.
     start : name, labelled object or array, optional
         For Cox models, the time of entry: a row is at risk in (start, y].
+    variables : list, slice or boolean mask, optional
+        The features. The default is every column that the call does not name, less dates and identifiers. A text or
+        categorical column is dummy-coded, and counts once toward k.
+    missing : {"raise", "drop", "drop_features", "mean", "indicator"}
+        What to do about gaps in the features and in `adjust`: raise, drop those observations, drop those features,
+        or fill in the mean. "indicator" also gives a gap an effect of its own, `gap_coef`, in its feature's group.
 
     Returns
     -------

@@ -79,7 +79,7 @@ def effects(fit: xr.Dataset, data: Any = None, k: Any = None) -> dict[Hashable, 
 
 def _scales(models: Models, responses: Responses, data: Any) -> list[_Scale]:
     fitted, used = models.fitted, models.used
-    layout, scales = fitted.layout, {}
+    layout, scales = fitted.layout, dict[int, _Scale]()
     for column, levels in categories(layout, used).items():
         values = 1.0 * (np.arange(len(layout.coding[column]))[:, None] == [*levels.values()])
         # The mean of a dummy is its level's share, and the rest is the baseline's.
