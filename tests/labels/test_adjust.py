@@ -124,6 +124,12 @@ def test_a_trend_is_per_year_and_what_the_covariates_explain_is_left_out(calenda
     assert_allclose(fit.decomp.reconstruct(data)[:, 0], values[:, 0], atol=1e-9)
 
 
+def test_periods_are_dates():
+    table = pd.DataFrame(monthly(), TIME.to_period().rename("time"))
+    expected = field(monthly()).decomp.var_exp(adjust=BOTH)["singular_values"]
+    assert_allclose(xdecomp.var_exp(table, adjust=BOTH)["singular_values"], expected)
+
+
 def test_batches_of_a_table():
     table = pd.DataFrame(monthly(), columns=list("abcdefghi")).assign(site=np.repeat(list("xyz"), 32))
     fit = xdecomp.gpower(table, 2, n_nonzero=3, adjust="site")

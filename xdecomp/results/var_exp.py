@@ -13,7 +13,9 @@ __all__ = ["summary"]
 
 def summary(fit: xr.Dataset) -> Summary:
     """The leading components, how many stand out, and how many reach 80%, 90% and 95% of the variance."""
-    table = fit.drop_vars("cycle_explained", errors="ignore").reset_coords(drop=True).to_dataframe()
+    modes = fit.drop_vars("cycle_explained", errors="ignore")
+    modes = modes if "component" in modes.dims else modes.expand_dims("component")
+    table = modes.reset_coords(drop=True).to_dataframe()
     facts = {"data": describe_scaling(bool(fit["centered"]), bool(fit["standardize"]))}
     if "sampling_error" in table:
         facts |= _standing_out(table, int(fit.attrs["n_modes"]))

@@ -31,7 +31,7 @@ def variance(fit: xr.Dataset) -> list[Panel]:
     highest = percent.sum()
     if "sampling_error" in fit.data_vars:
         errors = 100 * values_of(fit, "sampling_error", "component")
-        layers.append(_whiskers(*(values[:MOST_MARKS] for values in (places, percent, errors)), INK))
+        layers.append(_whiskers(places[:MOST_MARKS], percent[:MOST_MARKS], errors[:MOST_MARKS], INK))
         highest = max(highest, np.max(percent + errors))
     title = f"Variance explained: {percent.sum():.1f}% in all"
     return [panel(layers, title, *names, ylim=(0, 1.06 * highest), padding=0.04, **options)]

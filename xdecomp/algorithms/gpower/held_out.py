@@ -188,9 +188,8 @@ class CrossValidation:
             outcome = self.measure([request.counting(count) for count in new])
             tried.update(zip(new, zip(*outcome[:3], strict=True), strict=True))
             ordered = sorted(tried)
-            return np.array(ordered), HeldOut(
-                *np.transpose([tried[count] for count in ordered]), outcome.dense
-            )
+            explained, error, squares = np.transpose([tried[count] for count in ordered])
+            return np.array(ordered), HeldOut(explained, error, squares, outcome.dense)
 
         doubled = np.minimum(2 ** np.arange(most.bit_length() + 1), most)
         for start in range(0, len(np.unique(doubled)), _DOUBLINGS):
@@ -202,7 +201,9 @@ class CrossValidation:
                 return counts, outcome, most
         for _ in range(_REFINEMENTS):
             if (first := reached.argmax()) and counts[first] - counts[first - 1] > 1:
-                counts, outcome = measured(np.linspace(*counts[first - 1 : first + 1], 5).round().astype(int))
+                counts, outcome = measured(
+                    np.linspace(counts[first - 1], counts[first], 5).round().astype(int)
+                )
                 reached = _reaches(outcome.explained, best)
         return counts, outcome, int(counts[reached.argmax()])
 

@@ -38,6 +38,14 @@ _PROBED = 20
 _ISO_DATE = re.compile(r"\d{4}[-/](0\d|1[012])([-/]\d\d.*)?")
 
 
+def parsed_dates(values: pd.Series) -> pd.Series:
+    """Text that holds ISO dates, as the labels of a PeriodIndex do, as dates. Anything else stays as it is."""
+    if pd.api.types.infer_dtype(values) != "string" or not _holds_dates(values.array):
+        return values
+    dates = pd.to_datetime(values, format="ISO8601", errors="coerce")
+    return dates if dates.count() == values.count() else values
+
+
 def ranks_of(columns: list[Any]) -> Array:
     """Each row's rank from 0, by the first column and then by the next ones. Ties share a rank."""
     # Categories with no order of their own sort by their values.

@@ -16,7 +16,7 @@ from ...validation.dependence import follows_order
 from ..axis import Axis
 from ..matching.targets import known_names, numeric_values, observation_values
 from ..table import Table
-from .clock import labelled_time, positions_along, ranks_of, sorts_in_time
+from .clock import labelled_time, parsed_dates, positions_along, ranks_of, sorts_in_time
 
 _PROBED_ROWS, _PROBED_COLUMNS = 2000, 41
 
@@ -25,7 +25,7 @@ def single_column(table: Table, spec: Any, argument: str) -> pd.DataFrame:
     """One value for each flat observation. A name may be one of xarray's virtual ones, such as "time.year"."""
     base, _, field = spec.rpartition(".") if isinstance(spec, str) else ("", "", "")
     if base and spec not in (known := known_names(table)) and base in known:
-        dates = observation_values(table, base, argument).iloc[:, 0]
+        dates = parsed_dates(observation_values(table, base, argument).iloc[:, 0])
         # Zoned times keep their local clock.
         dates = dates.dt.tz_localize(None) if isinstance(dates.dtype, pd.DatetimeTZDtype) else dates
         parts = getattr(xr.DataArray(dates.to_numpy()), "dt", None)

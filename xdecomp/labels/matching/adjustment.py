@@ -11,6 +11,7 @@ import pandas as pd
 
 from ...matrix import Array
 from ..axis import Axis, listing
+from ..fitting.clock import parsed_dates
 from ..fitting.folds import single_column
 from ..reading.values import label_text
 from ..table import Table
@@ -54,7 +55,10 @@ def covariate_values(table: Table, spec: Any) -> pd.DataFrame:
         values = joined(parts)
     else:
         values = observation_values(table, spec, "adjust")
-    return joined([_in_years(column) for _, column in values.items()]) if values.size else values
+    # Text that labels the observations with dates is their time. In any other column it may name a batch.
+    dims = table.layout.observations.dims
+    columns = [parsed_dates(column) if name in dims else column for name, column in values.items()]
+    return joined([*map(_in_years, columns)]) if values.size else values
 
 
 def with_cycles(values: pd.DataFrame) -> pd.DataFrame:
