@@ -77,12 +77,12 @@ def options() -> Iterator[Row]:
 @case("fields")
 def fields() -> Iterator[Row]:
     """A masked field as y, beside its cells as a plain array."""
-    sst = make_ocean_field(600, 40, 80).sst
-    data, field = sst.isel(lon=slice(40)), sst.isel(lon=slice(40, None))
+    sst = make_ocean_field(300, 20, 40).sst
+    data, field = sst.isel(lon=slice(20)), sst.isel(lon=slice(20, None))
     cells = field.values[:, field[0].notnull().values]
     for name, fit in (
         ("supsvd", partial(xdecomp.supsvd, data, k=K)),
         ("fsa", partial(xdecomp.fsa, data, family="mgaussian", k=K)),
     ):
         calls = {"a masked field as `y`": partial(fit, field)}
-        yield from beside_plain(name, "600 × 1,600 from as many cells", partial(fit, cells), calls)
+        yield from beside_plain(name, "300 × 400 cells", partial(fit, cells), calls, 1.5)

@@ -155,6 +155,8 @@ def test_a_named_field_with_folds_a_holdout_and_an_offset():
     assert_allclose(fit.decomp.score(), plain.decomp.score())
     assert_allclose(fit.decomp.score(data), plain.decomp.score(SST, cells(rain), offset=SST.time.dt.day))
     assert_allclose(fit.decomp.estimates()[["coef", "se"]], plain.decomp.estimates()[["coef", "se"]])
+    with pytest.raises(ValueError, match="effect is a map"):
+        fit.decomp.plot.effects()
     part = fit.isel(x=[0, 1]).decomp.predict(data)
     xr.testing.assert_allclose(part, fit.decomp.predict(data).isel(x=[0, 1]))
     assert (

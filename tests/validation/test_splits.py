@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.ndimage import gaussian_filter1d
+from scipy.signal import lfilter
 from sklearn.model_selection import KFold, RepeatedKFold
 
 from xdecomp.arguments import check_cv
@@ -76,3 +77,21 @@ def test_leave_one_out_does_not_hold_every_training_position():
     tracemalloc.stop()
     assert peak < 8 * 1000**2 / 5
     assert splits[7].train.tolist() == [row for row in range(1000) if row != 7]
+
+
+def test_no_step_where_a_memory_begins_to_count():
+    """Under a lag-1 correlation of 3 / √n there is no gap. Near it, the gap changes a claimed error by little."""
+    rng, n, errors = np.random.default_rng(0), 100, []
+    for _ in range(100):
+        series = lfilter([1], [1, -0.3], rng.normal(size=(n, 4)), axis=0)
+        X, y = np.column_stack([np.ones(n), series[:, 1:]]), series[:, 0]
+        for gap in (0, 4):
+            splits = Sampling(n, time=np.arange(n), gap=gap).splits(5, 0)
+            errors.append(
+                [
+                    np.mean((y[test] - X[test] @ np.linalg.lstsq(X[train], y[train])[0]) ** 2)
+                    for train, test in splits
+                ]
+            )
+    without, spaced = np.reshape(errors, (-1, 2, 5)).mean(axis=(0, 2))
+    assert spaced == pytest.approx(without, rel=0.03)

@@ -12,6 +12,7 @@ import xarray as xr
 from numpy.typing import NDArray as Array
 
 from xdecomp.labels import listing
+from xdecomp.labels.recording.grid import grid_of
 from xdecomp.results import verb
 
 from .charts import notice
@@ -52,6 +53,10 @@ def effects(
     response : label, optional
         One of several responses or classes. By default curves and bars show all, and pairs the first.
     """
+    if grid_of(fit, "response") is not None:
+        raise ValueError(
+            "With a field as y, each feature's effect is a map. Plot one from fit.coef, or from effects(), with xarray."
+        )
     found, top = list(verb(fit, "effects")(fit, data, k).values()), check_top(top)
     if response is not None:
         if response not in (known := fit["response"].values.tolist() if "response" in fit.dims else []):
