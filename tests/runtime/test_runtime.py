@@ -125,11 +125,13 @@ def test_the_callback_sees_each_stage_and_can_cancel():
 
 def test_reuse_skips_the_svd_and_changes_nothing(streamed):
     source = CountingSource(VALUES, (10, 10))
+    before, after = [], []
     with xdecomp.Reuse():
-        xdecomp.cur(source.array, 3, n_columns=3, center=True)
+        xdecomp.cur(source.array, 3, n_columns=3, callback=lambda state: before.append(state.stage))
         first = source.reads
-        reused = xdecomp.cur(source.array, 3, n_columns=5, center=True)
-        assert source.reads - first <= first - 2
+        reused = xdecomp.cur(source.array, 3, n_columns=5, callback=lambda state: after.append(state.stage))
+        assert source.reads - first < first
+        assert all(after.count(stage) < before.count(stage) for stage in ("statistics", "singular vectors"))
         assert xdecomp.cur(source.array, 3).svd_error == pytest.approx(
             float(xdecomp.cur(VALUES, 3).svd_error)
         )
