@@ -134,7 +134,8 @@ def _strips(tile: Block, job: _Job, across: int, width: int) -> list[slice]:
 
 def _over_rows(tile: Block, *operands: Any) -> Partial:
     *along, job, step, shared, width = operands
-    totals, stacks = None, []
+    totals: Any = None
+    stacks = []
     for rows in _strips(tile, job, len(job.columns), width):
         own, pieces = job.on(cut(tile, rows)).sweep(
             0, step, [pick(each, rows) for each in along], shared, width
