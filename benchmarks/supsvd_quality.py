@@ -189,20 +189,32 @@ def real() -> None:
         read_table(f"yeast_{name}").set_index("gene").sample(frac=1, random_state=0).to_numpy()
         for name in ("expression", "tf_binding")
     )
+    tables = {
+        "big5": read_table("big5").select_dtypes("number").to_numpy(float),
+        "citeseq": np.log1p(np.load(DATA / "citeseq.npz")["X"].astype(float)),
+        "prostate": read_table("prostate").drop(columns="label").to_numpy(),
+    }
+    items, cells, tumours = (np.random.default_rng(0).permutation(own)[:1200] for own in tables.values())
     print("| X from Y | fitted rows | k | q | SupSVD | with ridge=0 | RidgeCV |")
-    for title, X, Y, n, k, counts in (
-        ("Colorado's rain from its heat", rain, heat, 252, 5, (3, 25, 26, 126, 127)),
-        ("Colorado's heat from the month before", heat[1:], heat[:-1], 252, 5, (3, 126)),
-        ("OSTIA's anomalies from the month before", ocean[1:], ocean[:-1], 40, 3, (10, 2000)),
-        ("Pacific winters from the winter before", winters[1:], winters[:-1], 35, 3, (17, 200)),
-        ("A1B's south from its north", air[:, :600], air[:, 1200:], 180, 5, (3, 90, 600)),
-        ("yeast expression from binding", genes, factors, 380, 4, (10, 106)),
+    # The first five are records in time.
+    for place, (title, X, Y, n, k, counts) in enumerate(
+        (
+            ("Colorado's rain from its heat", rain, heat, 252, 5, (3, 25, 26, 126, 127)),
+            ("Colorado's heat from the month before", heat[1:], heat[:-1], 252, 5, (3, 126)),
+            ("OSTIA's anomalies from the month before", ocean[1:], ocean[:-1], 40, 3, (10, 2000)),
+            ("Pacific winters from the winter before", winters[1:], winters[:-1], 35, 3, (17, 200)),
+            ("A1B's south from its north", air[:, :600], air[:, 1200:], 180, 5, (3, 90, 600)),
+            ("yeast expression from binding", genes, factors, 380, 4, (10, 106)),
+            ("half of the Big Five items from the rest", items[:, :120], items[:, 120:], 200, 8, (20, 100)),
+            ("half of the CITE-seq genes from the rest", cells[:, :250], cells[:, 250:], 200, 8, (20, 100)),
+            ("500 prostate genes from others", tumours[:, :500], tumours[:, 500:], 70, 6, (35, 2000)),
+        )
     ):
         for q in counts:
             own = Y[:, np.linspace(0, Y.shape[1] - 1, q).astype(int)]
             own = (own - own[:n].mean(axis=0)) / own[:n].std(axis=0)
             fits = (
-                xdecomp.supsvd(X[:n], own[:n], k, ridge=ridge, time=X is not genes)
+                xdecomp.supsvd(X[:n], own[:n], k, ridge=ridge, time=place < 5)
                 for ridge in (None, 0)[: 1 + (q < n)]
             )
             predictions = [fit.decomp.predict(own[n:]).values for fit in fits] + [np.nan] * (q >= n)
