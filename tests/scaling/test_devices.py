@@ -68,6 +68,25 @@ def test_every_verb_that_takes_data(method, storage):
         assert_allclose(np.asarray(found), expected, atol=1e-9, err_msg=name)
 
 
+@pytest.mark.parametrize("move", DEVICES.values(), ids=DEVICES)
+@pytest.mark.parametrize(
+    ("method", "arguments", "answer"),
+    [
+        ("fsa", {"y": TARGET, "k": 3, "additive": True, "interactions": 1}, "fitted"),
+        ("fsa", {"y": TARGET, "k": 3, "missing": "indicator"}, "fitted"),
+        ("cur", {"n_columns": 3, "adjust": TARGET}, "column_order"),
+        ("cur", {"n_columns": 3, "target": np.arange(30) < 5}, "column_order"),
+        ("gpower", {"k": 2}, "weights"),
+    ],
+)
+def test_arguments_that_derive_columns_or_hold_rows_out(method, arguments, answer, move):
+    values = VALUES.copy()
+    if "missing" in arguments:
+        values[::7, 1] = np.nan
+    found, expected = (getattr(xdecomp, method)(data, **arguments) for data in (move(values), values))
+    assert_allclose(found[answer], expected[answer], atol=1e-6)
+
+
 def with_side_arrays(move):
     """Calls in which what goes with the data is on the device too."""
     rows, columns = np.arange(600), np.arange(30)
