@@ -15,8 +15,8 @@ from .folds import FoldScores, score_table
 from .path import Path, Run
 from .screen.problem import Task
 
-# How many sizes are added, at most, on each side of the best one.
-_REFINED_SIZES = 8
+# On each side of the best size, at most so many are added, with at most so many features between them.
+_REFINED_SIZES, _REFINED_FEATURES = 8, 300
 # How often the best size of pure noise may pass for skill: as the best choice, and as the cautious one.
 _CHANCE_FOR_BEST, _CHANCE_FOR_ONE_ERROR = 0.05, 0.01
 
@@ -164,6 +164,6 @@ def _around(sizes: list[int], best: int | None) -> list[int]:
     """The falling sizes to add between the best one and its neighbours among the rising `sizes`."""
     if best is None:
         return []
-    place = sizes.index(best)
-    spans = [np.linspace(best, other, _REFINED_SIZES + 2) for other in sizes[max(place - 1, 0) : place + 2]]
+    place, count = sizes.index(best), min(_REFINED_SIZES, _REFINED_FEATURES // max(best, 1))
+    spans = [np.linspace(best, other, count + 2) for other in sizes[max(place - 1, 0) : place + 2]]
     return sorted(set(np.round(spans).astype(int).ravel().tolist()) - set(sizes), reverse=True)

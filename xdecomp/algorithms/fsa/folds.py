@@ -61,8 +61,8 @@ class Judge:
         scores = np.array([family.scores(measure, etas) for measure in self.measures])
         if self.mislabelled is not None:
             # Folds that happen to make no mistake would reward any confidence. So the deviance, the first measure,
-            # gets one more row among all of them, whose label is as likely wrong as right.
-            scores[0] += (self.mislabelled.scores("deviance", etas) - scores[0]) / (2 * self.count + 2)
+            # gets two more rows among all of them, one right and one wrong, as in Laplace's rule of succession.
+            scores[0] += (self.mislabelled.scores("deviance", etas) - scores[0]) / (self.count + 2)
         return scores
 
     def _with_own_levels(self, eta: Array) -> Array:
@@ -100,8 +100,8 @@ def score_fold(selection: Selection, split: Split, measures: Sequence[str], keep
     )
 
     def candidates(size: int) -> tuple[Array, Array]:
-        start = source.on(supports[size].positions).starting_at(base)
-        return (np.zeros(1), start.coef[None]) if start.width == base.width else ridge_path(start)
+        start = source.on(*supports[size][:2])
+        return (np.zeros(1), base.coef[None]) if start.width == base.width else ridge_path(start)
 
     if problem.settings.s is None:
         paths = dict(zip(supports, source.each(candidates, list(supports)), strict=True))

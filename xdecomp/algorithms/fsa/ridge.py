@@ -21,34 +21,43 @@ _SLIGHT_SHRINKAGE, _SLIGHT_SAVING = 0.05, 0.005
 # A model of all the features also keeps it, given this many rows for each, unless its outcomes nearly separate:
 # Wald's statistic is then well under this share of the likelihood ratio.
 _ROWS_A_COEFFICIENT, _COLLAPSED = 5, 0.2
-# From one ridge to the next, a quadratic model holds while the predictor moves by a mean square under this.
-TRUSTED_MOVE = 0.05
+# From one ridge to the next, a quadratic model is trusted while the predictor moves by a mean square under the
+# first. That doubles with so many rows, since they choose a slight ridge wherever the predictor is large.
+TRUSTED_MOVE, _DOUBLING_ROWS = 0.05, 1000
+# The precision of the weakest prior worth telling from none, where outcomes can separate.
+_WEAKEST_PRECISION = 0.03
 
 
 def ridge_path(start: Model) -> tuple[Array, Array]:
     """Falling ridges that span the model's own spectrum and end at 0, and about its optimum under each.
 
-    `start` has the coefficients of the base. The ridges are powers of √10, so that those of different folds agree.
+    `start` is near the optimum with no ridge. The ridges are powers of √10, so that those of different folds agree.
     """
     model = start.with_family(start.family.smooth()).condensed()
-    family, penalty, point = (
-        model.family,
-        model.columns.penalty,
-        model.objective.at(model.coef, exact_curvature),
+    family, point = model.family, model.objective.at(model.coef, exact_curvature)
+    ridges, trusted = (
+        _candidates(model, point.grams.mean(axis=0)),
+        TRUSTED_MOVE * (1 + family.count / _DOUBLING_ROWS),
     )
+    plain, coefs = solve(model, model.ridge(0), 0.0, point), []
+    point = point if plain.unbounded else plain.point or point
+    for s in ridges[::-1]:
+        fit = solve(model, model.ridge(s), trusted, point)
+        point, coefs = fit.point or point, [fit.model.coef, *coefs]
+    return np.append(ridges, 0), np.array([*coefs, coefs[-1] if plain.unbounded else plain.model.coef])
+
+
+def _candidates(model: Model, hessian: Array) -> Array:
+    family, penalty = model.family, model.columns.penalty
     scale = 1 / np.sqrt(np.where(penalty > 0, penalty, penalty.max()), dtype=float)
-    spectrum = np.linalg.eigvalsh(point.grams.mean(axis=0) * scale * scale[:, None])
-    # As outcomes separate, the curvature falls to that of a few rows.
-    spectrum = spectrum if family.is_quadratic else np.append(spectrum, spectrum * min(5 / family.count, 1))
-    ridges = np.append(
-        10 ** (np.unique(np.round(2 * np.log10(ridge_candidates(spectrum)[:-1])))[::-1] / 2), 0
-    )
-    coefs = [model.coef]
-    for s in ridges:
-        fit = solve(model, model.ridge(s), TRUSTED_MOVE * (s > 0), point)
-        point = fit.point or point
-        coefs.append(coefs[-1] if fit.unbounded else fit.model.coef)
-    return ridges, np.array(coefs[1:])
+    # A strong ridge takes the fit back to where the curvature is the constant model's.
+    spectrum = np.linalg.eigvalsh(hessian * scale * scale[:, None]) * family.step_curvature.sum()
+    ridges = ridge_candidates(spectrum / (hessian.diagonal().mean() or 1))[:-1]
+    if not family.is_quadratic:
+        weakest = _WEAKEST_PRECISION * family.unit / family.count / penalty.max()
+        ridges = np.append(ridges.max(initial=weakest), weakest)
+    top, bottom = np.round(2 * np.log10(ridges[[0, -1]]))
+    return 10 ** (np.arange(max(top, bottom), bottom - 1, -1) / 2)
 
 
 def _chance_deviance(n_candidates: int, size: int, n_coef: int) -> float:
