@@ -8,7 +8,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from ..runtime import map_queue, memory_budget, report_reading
+from ..runtime import map_queue, memory_budget, report_reading, thread_count
 from ..runtime.lockstep import in_lockstep
 from ..runtime.monitor import as_stage
 from ..runtime.options import budget_of
@@ -55,7 +55,11 @@ def in_parallel(
     if len(items) > 1 and planner.reads_are_costly(matrix):
         return side_by_side(function, items, matrix, state_bytes)
     calls = as_stage([partial(function, item) for item in items])
-    return map_queue(lambda call: call(), calls, planner.fits_in_room(matrix, state_bytes))
+    if (count := min(planner.fits_in_room(matrix, state_bytes), thread_count(), len(calls))) < 2:
+        return [call() for call in calls]
+    # Their copies of columns, which may take half of a budget, then fit the room together.
+    with budget_of(int(2 * planner.room_for_fits(matrix))):
+        return map_queue(lambda call: call(), calls, count)
 
 
 def times_each(views: Sequence[Matrix], operands: Sequence[Array]) -> list[Array]:

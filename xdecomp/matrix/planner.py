@@ -170,13 +170,16 @@ def fits_at_once(matrix: View, count: int, state_bytes: float) -> tuple[int, int
     return math.ceil(count / math.ceil(count / max(room // state_bytes, 1))), threads
 
 
-def fits_in_room(matrix: View, state_bytes: float) -> int:
-    """How many fits in memory may each hold this much: a part of the data's own size, or what a few folds need."""
-    room = min(memory_budget() / 2, max(COPY_SHARE * matrix.store.nbytes, 192 * TILE_CELLS))
+def room_for_fits(matrix: View) -> float:
+    """What fits in memory may hold together: a part of the data's own size, or what a few folds need."""
     if leaves_cores_idle(matrix):
         # Fits side by side are then the only use of the cores.
-        room = min(memory_budget(), budget_beside(matrix.store.example)) / 2
-    return max(int(room // max(state_bytes, 1)), 1)
+        return min(memory_budget(), budget_beside(matrix.store.example)) / 2
+    return min(memory_budget() / 2, max(COPY_SHARE * matrix.store.nbytes, 192 * TILE_CELLS))
+
+
+def fits_in_room(matrix: View, state_bytes: float) -> int:
+    return max(int(room_for_fits(matrix) // max(state_bytes, 1)), 1)
 
 
 def fits_in_one_product(matrix: View, count: int, state_bytes: float) -> int:
@@ -184,14 +187,6 @@ def fits_in_one_product(matrix: View, count: int, state_bytes: float) -> int:
     if reads_are_costly(matrix) or matrix.store.recipe.fill is not None:
         return 1
     return math.ceil(count / math.ceil(count / fits_in_room(matrix, state_bytes)))
-
-
-def copied_bytes(matrix: View, columns: int, held_cells: int) -> float:
-    """What a fit holds of so many columns. Of a lazy source it takes only what its share of the budget allows."""
-    cells = matrix.shape[0] * columns
-    if reads_are_costly(matrix):
-        return 8 * cells * (cells <= held_cells)
-    return 8 * cells if cells <= held_cells else matrix.store.nbytes * columns / matrix.shape[1]
 
 
 def reads_are_costly(matrix: View) -> bool:

@@ -50,7 +50,11 @@ class Design(ABC):
     def on_rows(self, rows: Array) -> Design: ...
 
     def at(self, family: Family, coef: Array, gram_weights: GramWeights | None) -> Point:
-        eta = self.predict(coef)
+        return self.at_predictor(family, coef, self.predict(coef), gram_weights)
+
+    def at_predictor(
+        self, family: Family, coef: Array, eta: Array, gram_weights: GramWeights | None
+    ) -> Point:
         value, slope, curvature = family.terms(eta)
         if gram_weights is not None and not family.by_row:
             return Point(coef, value, *self._coupled(family, eta, slope, curvature), eta)

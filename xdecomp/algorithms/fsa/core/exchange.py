@@ -15,7 +15,7 @@ from . import exchange_loops
 from .hessian import contrasts
 from .model import Model
 from .newton import Solution, solve
-from .objective import Quadratic
+from .objective import Quadratic, shared_curvature
 
 # The most quadratic models for one support. More change little.
 _SCANS = 4
@@ -58,6 +58,15 @@ def comparing_ridge(model: Model, s: float) -> Array:
 
 def roughly_solved(model: Model, s: float) -> Solution:
     return solve(model, comparing_ridge(model, s), rough=0.0)
+
+
+def _expanded_near(pool: Model, fit: Solution) -> Model:
+    """Where the fit was last evaluated, since its predictor is known there."""
+    if fit.point is None:
+        return pool.starting_at(fit.model).expanded()
+    start, objective = pool.starting_at(fit.model.with_coef(fit.point.coef)), pool.objective.exact
+    point = objective.design.at_predictor(pool.family, start.coef, fit.eta, shared_curvature)
+    return Model(Quadratic.at_point(objective, point), pool.columns, start.coef)
 
 
 class Exchange:
@@ -104,7 +113,7 @@ class Exchange:
 
     def _improve(self, pool: Model, fit: Solution) -> Solution:
         for _ in range(1 if pool.family.is_quadratic and not pool.columns.signs.any() else _SCANS):
-            local, before, most = pool.starting_at(fit.model).expanded(), fit, 4 * fit.model.columns.size
+            local, before, most = _expanded_near(pool, fit), fit, 4 * fit.model.columns.size
             # A forecast is the less sure the more it changes, so after a failure half as many swaps are tried.
             while most and fit is before:
                 proposal = self._propose(local, fit, self._inside(fit), most)

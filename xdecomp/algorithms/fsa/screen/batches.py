@@ -82,6 +82,10 @@ def in_cores(
     task: Task, function: Callable[[Any], Outcome], items: Sequence[Any], state_bytes: float = 0
 ) -> list[Outcome]:
     """``[function(item) for item in items]``, for calls that each work on a pool."""
-    columns = task.matrix.shape[1]
-    pool = planner.copied_bytes(task.matrix, min(columns, 5 * POOL_COLUMNS // 4), HELD_CELLS)
-    return in_parallel(function, items, task.matrix, state_bytes + 2 * pool)
+    rows, columns = task.matrix.shape
+    cells = rows * min(columns, 5 * POOL_COLUMNS // 4)
+    # A larger pool is copied only within the call's share of the budget, which leaves out some values for each row.
+    held = 2 * cells * (cells <= HELD_CELLS)
+    if not planner.reads_are_costly(task.matrix):
+        held = 2 * min(cells, HELD_CELLS) + 2 * _VECTORS * rows * math.prod(task.family.responses)
+    return in_parallel(function, items, task.matrix, state_bytes + 8 * held)
