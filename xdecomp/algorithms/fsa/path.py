@@ -9,6 +9,7 @@ import numpy as np
 from ...matrix import Array, planner
 from ...runtime import expect, report
 from ...validation import Curve, Splits
+from .core.exchange import roughly_solved
 from .core.model import Model
 from .core.newton import Solution, with_predictors
 from .folds import FoldScores, score_fold, score_table
@@ -23,44 +24,54 @@ ENOUGH_ROWS = 1500
 
 
 class Path:
-    """The fit on all the rows. `supports`, `fits` and `ridges` go by size. `splits` are the folds that judged it."""
+    """The fit on all the rows. `supports`, `fits` and `ridges` go by size. `splits` are the folds that judged it.
+
+    Where the ridge is to be chosen, the `overfitted` sizes wait for `shrink`.
+    """
 
     def __init__(self, selection: Selection) -> None:
         assert selection.observer is not None
-        self.problem, self.observer, self.s, self.splits = (
-            selection.problem,
-            selection.observer,
-            selection.s,
-            Splits(),
-        )
+        self.problem, self.observer, self.s = selection.problem, selection.observer, selection.s
         self.supports: dict[int, Support] = {}
         self.fits: dict[int, Solution] = {}
         self.ridges: dict[int, float] = {}
         self.overfitted: set[int] = set()
+        self.splits = Splits()
         self.add(selection)
 
     def add(self, selection: Selection) -> Path:
-        self.supports, self.screened = self.supports | selection.supports, selection.screened
-        self._solve(selection.source, selection.supports, dict.fromkeys(selection.supports, self.s))
-        if self.problem.settings.s is None:
-            self.overfitted -= selection.supports.keys()
-            self.overfitted |= {
-                size for size in selection.supports if overfits(self.problem, self.fits[size])
-            }
+        problem, supports = self.problem, selection.supports
+        self.supports, self.screened = self.supports | supports, selection.screened
+        self.overfitted -= supports.keys()
+        self.ridges = {size: s for size, s in self.ridges.items() if size not in supports}
+        source, chooses = holding(selection.source, supports.values()), problem.settings.s is None
+        if chooses and not problem.family.is_quadratic:
+            # It takes many steps to show that a fit has no optimum, and few to show that it needs a ridge.
+            smooth = source.with_family(problem.family.smooth())
+            fits = smooth.each(lambda own: roughly_solved(smooth.on(*own[:2]), 0), list(supports.values()))
+            for size, fit in zip(supports, fits, strict=True):
+                self.supports[size] = supports[size]._replace(coef=fit.model.coef)
+                self.overfitted |= {size} if overfits(problem, fit) else set()
+        plain = [size for size in supports if size not in self.overfitted]
+        self._solve(source, dict.fromkeys(plain, self.s))
+        self.overfitted |= {size for size in plain if chooses and overfits(problem, self.fits[size])}
         return self
 
     def shrink(self, ridges: dict[int, float]) -> None:
-        """Solve these sizes again, under these ridges."""
-        if starts := {
-            k: self.supports[k]._replace(coef=self.fits[k].model.coef) for k, s in ridges.items() if s
-        }:
-            with np.errstate(over="ignore", invalid="ignore"):
-                self._solve(self.problem.whole, starts, {size: ridges[size] for size in starts})
+        """Finish the fits under these ridges, and any others that wait without one."""
+        ridges = dict.fromkeys(self.overfitted, self.s) | ridges
+        with np.errstate(over="ignore", invalid="ignore"):
+            self._solve(
+                self.problem.whole, {size: s for size, s in ridges.items() if s != self.ridges.get(size)}
+            )
 
-    def _solve(self, source: Model, supports: dict[int, Support], ridges: dict[int, float]) -> None:
-        source = holding(source, supports.values())
-        fits = with_predictors(source, refit(source, list(supports.values()), list(ridges.values())))
-        self.fits |= zip(supports, fits, strict=True)
+    def _solve(self, source: Model, ridges: dict[int, float]) -> None:
+        if not (supports := [self.supports[size] for size in ridges]):
+            return
+        source = holding(source, supports)
+        self.fits |= zip(
+            ridges, with_predictors(source, refit(source, supports, list(ridges.values()))), strict=True
+        )
         self.ridges |= ridges
         report("solve", len(self.fits), len(self.fits))
 
@@ -77,14 +88,8 @@ class Run:
         measures: Sequence[str] = ("deviance",),
         keep: bool = False,
     ) -> None:
-        self.task, self.s, self.splits, self.labels, self.measures, self.keep = (
-            task,
-            s,
-            splits,
-            labels,
-            measures,
-            keep,
-        )
+        self.task, self.s, self.splits, self.labels = task, s, splits, labels
+        self.measures, self.keep = measures, keep
         self.folds: list[FoldScores] = []
         self.path: Path | None = None
 
@@ -162,7 +167,6 @@ def fit_path(
         expect("folds", 0.9)
         # The largest size shapes the screen.
         run = Run(task, 0, splits, None).add([size for size in sizes if size >= judged[-1]])
-    if judged and run.folds:
-        path.shrink(run.best_ridges(judged))
-        path.splits = run.splits
+    path.splits = run.splits if judged else Splits()
+    path.shrink(run.best_ridges(judged) if path.splits else {})
     return path

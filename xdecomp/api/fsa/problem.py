@@ -237,7 +237,7 @@ class FsaProblem:
             raise ValueError(
                 f"k={self.sizes[0]} is above the {usable:,} features that vary under these weights. Pass a smaller k."
             )
-        if stalled := [size for size, fit in path.fits.items() if not fit.converged]:
+        if stalled := sorted(size for size, fit in path.fits.items() if not fit.converged):
             warn(
                 f"The exact solve did not converge at k={stalled}. A ridge penalty, such as s=1e-4, helps.",
                 ConvergenceWarning,

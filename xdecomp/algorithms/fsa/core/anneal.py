@@ -64,8 +64,11 @@ def _steps(
     quadratic, columns, coef = local.objective, local.columns, local.coef.copy()
     assert isinstance(quadratic, Quadratic)
     moments, alive, count = np.atleast_2d(quadratic.moments), np.arange(local.width), local.width
-    classes = np.eye(len(moments)) if quadratic.classes is None else quadratic.classes
-    model, spread = (quadratic.gram, classes, moments, ridge), np.abs(classes).sum(axis=1).max()
+    classes = np.empty((0, 0)) if quadratic.classes is None else quadratic.classes
+    model, spread = (
+        (quadratic.gram, classes, moments, ridge),
+        np.linalg.norm(classes, 2) if classes.size else 1,
+    )
     # A quadratic's stable limit is known, so even without `cap` no step needs to be taken back.
     eta = settings.eta if settings.adapt else rate
     limits = (math.inf, 1.0) if eta is None else (eta, settings.reach)

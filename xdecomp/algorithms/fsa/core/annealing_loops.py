@@ -118,8 +118,8 @@ def anneal(
 ) -> int:
     """A `step` to each of the `sizes`, on ``⟨β, C β H⟩ / 2 − ⟨b, β⟩ + Σ ridge·β² / 2``, for the model (H, C, b, ridge).
 
-    `steering` is (mom, the share of it to look ahead by, η, reach, ‖C‖). The step length is min(η, reach / L), and
-    goes into `rates`. If `trace` has room, it gets the coefficients that are left after each step.
+    An empty C stands for the identity. `steering` is (mom, the share of it to look ahead by, η, reach, ‖C‖). The
+    step length is min(η, reach / L), and goes into `rates`. If `trace` has room, it gets what each step leaves.
     """
     (gram, classes, moments, ridge), (mom, ahead, eta, reach, spread), units = model, steering, columns[0]
     (n_responses, width), due, rate = coef.shape, 2 * count, 0.0
@@ -165,8 +165,8 @@ def anneal(
         for r in range(n_responses):
             for i in range(count):
                 j = alive[i]
-                gradient[r, j] = ridge[j] * point[r, j] - moments[r, j]
-                for q in range(n_responses):
+                gradient[r, j] = ridge[j] * point[r, j] - moments[r, j] + images[r, j] * (len(classes) == 0)
+                for q in range(len(classes)):
                     gradient[r, j] += classes[r, q] * images[q, j]
         count = step(coef, velocity, gradient, alive, count, columns, rate, mom, sizes[number])
         rates[number] = rate
