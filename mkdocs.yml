@@ -26,7 +26,7 @@ validation:
 nav:
   - index.md
   - choosing.md
-  - Methods: [cur.md, gpower.md, supsvd.md, fsa.md, stability.md]
+  - Methods: [cur.md, gpower.md, supsvd.md, fsa.md, stability.md, reporting.md]
   - Walk-throughs: [walkthroughs/sensors.md, walkthroughs/biomarkers.md, walkthroughs/questionnaire.md]
   - inputs.md
   - validation.md
@@ -37,7 +37,7 @@ nav:
   - datasets.md
   - sklearn.md
   - Coming from R: [from-r/index.md, from-r/dcur.md, from-r/gpowerr.md, from-r/superpca.md, from-r/glmfsa.md]
-  - Quality: [quality/gpower.md, quality/supsvd.md]
+  - Quality: [quality/gpower.md, quality/supsvd.md, quality/reporting.md]
   - benchmarks.md
   - architecture.md
   - api.md

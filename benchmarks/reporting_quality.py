@@ -2,7 +2,7 @@
 
 Each run selects 5 of 100 correlated features on half of the rows. Three matter, one of them so weakly that it is
 often missed. The truth for an interval is the coefficient of that same model in an endless sample, for which one of
-100,000 rows stands in.
+20,000 rows stands in.
 """
 
 from __future__ import annotations
@@ -18,7 +18,7 @@ from scipy.signal import lfilter
 
 import xdecomp
 
-FEATURES, SIZE, LARGE = 100, 5, 100_000
+FEATURES, SIZE, LARGE = 100, 5, 20_000
 Study = Callable[[np.random.Generator, int], tuple[np.ndarray, dict[str, Any]]]
 
 
@@ -97,10 +97,10 @@ def _best_model(X: np.ndarray, target: dict[str, Any]) -> np.ndarray:
     return coef[:-1]
 
 
-def coverage(study: Study, runs: int, large: int = LARGE, all_columns: bool = True) -> dict[str, float]:
+def coverage(study: Study, runs: int, all_columns: bool = True) -> dict[str, float]:
     """The shares of the 95% intervals that hold the truth."""
     rng, (rows, measure) = np.random.default_rng(0), STUDIES[study]
-    population, outcomes = study(rng, large)
+    population, outcomes = study(rng, LARGE)
     population = np.asfortranarray(population)
     known = {name: outcomes[name] for name in ("y", "event") if name in outcomes}
     found: dict[str, list[Any]] = {"estimates": [], "score": [], "same rows": []}

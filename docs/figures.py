@@ -47,12 +47,28 @@ def _prostate() -> Any:
     return read_table("prostate").rename_axis(columns="gene")
 
 
+def _panel() -> xr.Dataset:
+    data, study = (
+        xdecomp.datasets.load_diabetes(),
+        {"y": "progression", "adjust": ["age", "sex"], "holdout": 0.4},
+    )
+    markers = list(data.decomp.stability("fsa", **study, fdr=0.1).decomp.selected().index)
+    return data.decomp.fsa(**study, include=markers, k=len(markers))
+
+
+def _cancer() -> xr.Dataset:
+    return xdecomp.datasets.load_breast_cancer().decomp.fsa("diagnosis", "binomial", k=3, holdout=0.5)
+
+
 PICTURES: dict[str, Callable[[], Any]] = {
     "cur-ostia": lambda: _ostia().decomp.cur(n_columns=10).decomp.plot(**PAPER),
     "gpower-ostia": lambda: _ostia().decomp.gpower(2, n_nonzero=600).decomp.plot(**PAPER),
     "gpower-bigfive": _big_five,
     "supsvd-yeast": _yeast,
     "fsa-prostate": lambda: xdecomp.cv_fsa(_prostate(), "label", "binomial").decomp.plot(top=15, **PAPER),
+    "estimates-cancer": lambda: _cancer().decomp.plot.estimates(standardize=True, **PAPER),
+    "estimates-diabetes": lambda: _panel().decomp.plot.estimates(standardize=True, **PAPER),
+    "calibration-diabetes": lambda: _panel().decomp.plot.calibration(**PAPER),
     "stability-prostate": lambda: xdecomp.stability(
         _prostate(), "fsa", y="label", family="binomial", k=10
     ).decomp.plot(**PAPER),

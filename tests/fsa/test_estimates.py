@@ -155,7 +155,7 @@ def test_the_check_of_proportional_hazards_names_the_term():
 
 @pytest.mark.parametrize("study", [reporting_quality.unequal_noise, reporting_quality.smooth_series])
 def test_intervals_after_selection_cover(study):
-    assert 0.89 < reporting_quality.coverage(study, 25, large=10_000, all_columns=False)["estimates"] < 1
+    assert 0.89 < reporting_quality.coverage(study, 25, all_columns=False)["estimates"] < 1
 
 
 @settings(max_examples=8, deadline=None, derandomize=True)

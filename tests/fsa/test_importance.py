@@ -55,3 +55,10 @@ def test_a_path_lists_a_feature_that_larger_models_drop():
     found = xdecomp.fsa(table, "y", k=[1, 2]).decomp.selected()
     assert found[["smallest_k", "largest_k"]].loc[["sum", "a"]].values.tolist() == [[1, 1], [2, 2]]
     np.testing.assert_allclose(found.coef, 1, atol=0.1)
+
+
+def test_the_effect_of_a_gap_is_listed_beside_its_feature():
+    table = houses(["rare", "b", "c", "d"])[["area"]].assign(price=lambda table: table.area)
+    table.loc[::5] = np.nan, 4
+    found = xdecomp.fsa(table, "price", k=1, missing="indicator").decomp.selected()
+    np.testing.assert_allclose(found[["coef", "gap_coef"]], [[1, 4 - table.area.mean()]])

@@ -96,9 +96,12 @@ def _interval(value: float, lower: float, upper: float, is_ratio: bool, p: float
     if np.isnan(lower):
         return "not determined" if np.isnan(p) else f"curve, p = {p:.2g}"
     width = np.clip(upper - lower, 1e-300, 1e300) / (1 if is_ratio else 2)
-    decimals = max(1 - int(np.floor(np.log10(width))), 2 * is_ratio)
-    form = f"z,.{decimals}f" if decimals <= 6 and max(-lower, upper) < 1e6 else ".3g"
-    return f"{value:{form}} ({lower:{form}} to {upper:{form}})".replace("-", "−")
+    needed, written = 1 - int(np.floor(np.log10(width))), []
+    for number in (value, lower, upper):
+        # Journals give a ratio three digits, and a coefficient one decimal, at the least.
+        decimals = max(needed, int(number < 10) + int(number < 100) if is_ratio else int(width < 100))
+        written.append(format(number, f"z,.{decimals}f" if decimals <= 6 and abs(number) < 1e6 else ".3g"))
+    return "{} ({} to {})".format(*written).replace("-", "−")
 
 
 def _round_ticks(low: float, high: float) -> list[tuple[float, str]]:

@@ -37,15 +37,18 @@ def intervals(
         parts = (np.random.default_rng(0).permutation(units.count) % most)[units.codes]
         freedom = int(parts.max())
         others = np.array([measure(np.flatnonzero(parts != part)) for part in range(freedom + 1)])
-        limits.append(
-            _limits(values, freedom * others.var(axis=0), trials, quantile(level, freedom), are_losses)
-        )
+        squares = (others - others.mean(axis=0)) ** 2
+        # Satterthwaite's degrees of freedom, which are few where a few large errors make up the variance.
+        with np.errstate(divide="ignore", invalid="ignore"):
+            carriers = np.fmin(2 * squares.mean(axis=0) ** 2 / squares.var(axis=0), 1) * freedom
+        reach = quantile(level, np.where(trials > 0, freedom, carriers))
+        limits.append(_limits(values, freedom * squares.mean(axis=0), trials, reach, are_losses))
     return np.array([values, np.min(limits, axis=0)[0], np.max(limits, axis=0)[1]])
 
 
 def _limits(values: Array, variances: Array, trials: Array, reach: Array, are_losses: bool) -> Array:
     """Wilson's for a share, with the trials that would give its variance. Losses are symmetric in the logarithm."""
-    sides = np.multiply.outer([-reach, reach], np.ones(values.shape))
+    sides = np.array([-reach, reach])
     with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
         spread = values * (1 - values)
         # With no mistake among them, the rows show no variance, and only their number can tell.

@@ -39,6 +39,10 @@ def selected(fit: xr.Dataset, k: Any = None, axis: str = "columns") -> pd.DataFr
     columns = dict(zip(names, models.coef[places, models.last].T, strict=False)) | {
         "importance": models.importance
     }
+    if "gap_coef" in fit.variables:
+        columns |= dict(
+            zip((f"gap_{name}" for name in names), models.gap_coef[places, models.last].T, strict=True)
+        )
     for name, title in (("feature_group", "group"), ("frequency", "frequency")):
         if name in models.fit.variables:
             values = models.fitted.by_feature(name)[..., models.used]

@@ -93,7 +93,7 @@ def _by_group(fit: xr.Dataset) -> pd.DataFrame:
     table = (
         table.drop(columns="group").set_axis(pd.Index(names, name=table.index.name)).assign(columns=counts)
     )
-    table.loc[counts > 1, table.columns.str.startswith("coef")] = np.nan
+    table.loc[counts > 1, table.columns.str.startswith(("coef", "gap_coef"))] = np.nan
     return table[~pd.Index(models.groups).duplicated()]
 
 
