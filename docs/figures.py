@@ -63,6 +63,7 @@ def _cancer() -> xr.Dataset:
 PICTURES: dict[str, Callable[[], Any]] = {
     "cur-ostia": lambda: _ostia().decomp.cur(n_columns=10).decomp.plot(**PAPER),
     "gpower-ostia": lambda: _ostia().decomp.gpower(2, n_nonzero=600).decomp.plot(**PAPER),
+    "gpower-count": lambda: _ostia()[:40].decomp.gpower(2, adjust="time.month").decomp.plot(**PAPER),
     "gpower-bigfive": _big_five,
     "supsvd-yeast": _yeast,
     "fsa-prostate": lambda: xdecomp.cv_fsa(_prostate(), "label", "binomial").decomp.plot(top=15, **PAPER),

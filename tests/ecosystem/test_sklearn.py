@@ -27,8 +27,8 @@ from xdecomp.sklearn import (
 VALUES, TARGET = problem(200, 12, density=0.8)
 TABLE = pd.DataFrame(VALUES, columns=list("abcdefghijkl"))
 CLASSES = np.array(["low", "middle", "high"])[np.digitize(TARGET, np.quantile(TARGET, [0.3, 0.7]))]
-# The checks fit hundreds of times, so only the cheapest of FSA's estimators uses all ten folds.
-ESTIMATORS = [CURSelector(), GPowerPCA(), SupSVD(), FSARegressor(), FSAClassifier(cv=2), FSASelector(1)]
+# The checks fit hundreds of times, and the selector chooses k by the same code as the models.
+ESTIMATORS = [CURSelector(), GPowerPCA(), SupSVD(), FSARegressor(), FSAClassifier(), FSASelector(1)]
 
 
 def expected_failures(estimator):

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+import pint
 import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -134,3 +135,9 @@ def test_time_and_holdout_reach_the_function():
     model = FSARegressor(3, holdout=0.25).fit(X, target["y"], time=-np.arange(300))
     assert model.result_.holdout[:75].all()
     assert sorted(model.result_.decomp.estimates().index) == PLANTED
+
+
+def test_a_target_in_other_units_scores_the_same():
+    (X, target), units = planted("gaussian"), pint.UnitRegistry()
+    model = FSARegressor(3).fit(X, target["y"] * units.m)
+    assert model.score(X, 100 * target["y"] * units.cm) == pytest.approx(model.score(X, target["y"]))

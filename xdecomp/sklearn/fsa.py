@@ -10,7 +10,8 @@ import pandas as pd
 import scipy.sparse as sp
 import xarray as xr
 
-from .. import cv_fsa, fsa
+from ..api.cv_fsa import cv_fsa
+from ..api.fsa.fit import fsa
 from ..labels import Fitted, aligned
 from ..labels.matching.covariates import Coding
 from ..labels.matching.feature_sets import feature_positions
@@ -107,7 +108,7 @@ class FSAEstimator(TableEstimator):
         if places.size:
             self.feature_importances_[places] = _covariate_importances(fit)
         self.intercept_ = fit["intercept"].values[()]
-        vars(self).pop("coef_", None)
+        self.__dict__.pop("coef_", None)
         if self._columns is None and "curve_value" not in fit:
             self.coef_ = fit["coef"].transpose(..., "variable").fillna(0).values
             if places.size:

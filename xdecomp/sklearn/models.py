@@ -14,6 +14,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted
 
 from ..arguments import check_choice
+from ..labels.reading.values import plain_values, units_of
 from ..matrix import Array
 from .base import by_position, check_given, checked_weights
 from .fsa import FSAEstimator
@@ -49,12 +50,17 @@ class FSARegressor(RegressorMixin, FSAEstimator):
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, time: Any = None) -> Self:
         family = check_choice("family", self.family, ("gaussian", "poisson", "negbin"))
         check_given(self, y)
+        self._target_units = units_of(y, {})
         y = checked_target(y, float, several=family == "gaussian")
         self._fit(X, {"y": y, "family": "mgaussian" if y.ndim == 2 else family}, sample_weight, groups, time)
         return self
 
     def predict(self, X: Any) -> Array:
         return self._predict(X, "response")
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """R², with a y that has units converted to those of the fit."""
+        return super().score(X, plain_values(y, getattr(self, "_target_units", None)), sample_weight)
 
 
 @dataclass(repr=False, eq=False)

@@ -61,10 +61,5 @@ class TableEstimator(Estimator):
         if self._columns is None:
             return values.values.copy()
         sources = values[SOURCE if SOURCE in values.coords else "variable"].values
-        return (
-            values.to_pandas()
-            .groupby(sources)
-            .max()
-            .reindex(self._columns, fill_value=0)
-            .to_numpy(values.dtype)
-        )
+        largest = pd.Series(values.values).groupby(sources).max()
+        return largest.reindex(self._columns, fill_value=0).to_numpy(values.dtype)

@@ -65,7 +65,7 @@ def _forest(table: pd.DataFrame, are_ratios: bool, title: str, quantity: str) ->
     room = (high - low) * _FIGURES / (1 - _FIGURES)
     with np.errstate(over="ignore"):
         shown = np.exp(values) if are_ratios else values
-    written = [_interval(*own, are_ratios, p) for *own, p in zip(*shown, table["p"], strict=True)]
+    written = [_interval(own, are_ratios, p) for own, p in zip(shown.T, table["p"], strict=True)]
     dots = hv.Scatter((places[0], rows, names, written), "x", ["y", "name", "figures"])
     figures = hv.Labels((np.full(len(rows), high + room / 2), rows, written), ["x", "y"], "text")
     layers = [
@@ -91,13 +91,14 @@ def _forest(table: pd.DataFrame, are_ratios: bool, title: str, quantity: str) ->
     )
 
 
-def _interval(value: float, lower: float, upper: float, is_ratio: bool, p: float) -> str:
+def _interval(numbers: Array, is_ratio: bool, p: float) -> str:
     """With the decimals that tell the limits apart."""
+    _, lower, upper = numbers
     if np.isnan(lower):
         return "not determined" if np.isnan(p) else f"curve, p = {p:.2g}"
     width = np.clip(upper - lower, 1e-300, 1e300) / (1 if is_ratio else 2)
     needed, written = 1 - int(np.floor(np.log10(width))), []
-    for number in (value, lower, upper):
+    for number in numbers:
         # Journals give a ratio three digits, and a coefficient one decimal, at the least.
         decimals = max(needed, int(number < 10) + int(number < 100) if is_ratio else int(width < 100))
         written.append(format(number, f"z,.{decimals}f" if decimals <= 6 and abs(number) < 1e6 else ".3g"))

@@ -63,7 +63,7 @@ class Regression:
             columns = np.vstack([columns, np.ones(columns.shape[1])])
             origin += family.constant(family.intercept_guess() - origin @ family.weights)
         patterns = (
-            np.eye(*family.responses)[family.couples_responses :, :, None]
+            np.eye(family.responses[0])[family.couples_responses :, :, None]
             if family.responses
             else [np.ones(1)]
         )

@@ -11,6 +11,7 @@ from ...labels import Fitted, listing
 from ...labels.reading.dummy_coding import SOURCE
 from ...labels.recording.grid import grid_of
 from ..summary import Summary
+from .effects import effects
 from .models import Models
 from .selection import selected
 
@@ -43,6 +44,9 @@ def summary(fit: xr.Dataset) -> Summary:
     else:
         facts["k"] = str(int(fit["k"]))
         facts["deviance"], table = f"{float(fit['deviance']):.6g}, which explains {explained[0]:.1%}", best
+    if "pair_number" in fit.variables:
+        surfaces = [own.dims for own in effects(shown).values() if own.ndim - ("response" in own.dims) == 2]
+        facts["pairs"] = listing(f"{first} × {second}" for first, second, *_ in surfaces) or "none"
     for name in FAMILIES[family].parameter[:1]:
         model = Models(shown, None).fit
         values = np.atleast_1d(model[name].isel(k=int(sizes.argmax()), missing_dims="ignore"))
