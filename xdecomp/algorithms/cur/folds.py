@@ -133,7 +133,7 @@ class StandIn:
     row_gram: Array | None = None
 
     @classmethod
-    def of(cls, data: FoldData, candidates: Array) -> StandIn:
+    def of(cls, data: FoldData, candidates: Array, all_targets: bool = False) -> StandIn:
         (n, p), matrix, ones = data.matrix.shape, data.weighted, np.sqrt(data.weights)
         covariates = design_of(data.matrix)
         design = ones[:, None] if covariates is None else ones[:, None] * covariates
@@ -142,7 +142,9 @@ class StandIn:
         known += 0 if data.scores is None else data.scores.shape[1]
         height = min(sum(min(len(block), known) + 1 for block in blocks), n)
         row_gram = matrix.known_of_rows.gram if data.targets is None and height == n else None
-        targets, chances = data.sampled_targets(SAMPLE / 2 if row_gram is None else np.inf, candidates)
+        targets, chances = data.sampled_targets(
+            np.inf if all_targets or row_gram is not None else SAMPLE / 2, candidates
+        )
         if height > 1024:
             what = f"Cross-validating {len(candidates):,} columns over {len(data.splits):,} splits"
             cells = height * min(height, len(targets) + len(candidates))

@@ -11,7 +11,7 @@ That is ridge regression for the other columns. A pick without noise is estimate
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -97,8 +97,19 @@ def held_out_errors(data: FoldData, contest: Contest) -> HeldOut:
     # With several rows a pick, the fitted rows show well enough how the error is spread, and cost no pass.
     if rows.n_targets > SAMPLE and len(data.weights) >= 4 * len(contest.final.columns):
         return HeldOut(ridge, np.array(by_count), None)
+    picks = contest.final.columns
+    if len(rows.X) == len(data.weights) and len(contest.candidates) < contest.n_targets:
+        # The picks alone need fewer stand-in rows, and every target is about to be held on them.
+        own, picks = np.sort(picks), np.argsort(np.argsort(picks))
+        contest = replace(
+            contest,
+            candidates=contest.candidates[own],
+            noise=contest.noise[own],
+            is_target=contest.is_target[own],
+        )
+        rows = StandIn.of(replace(data, scores=None), contest.candidates, all_targets=True)
     spread = [
-        sum(_Regression(rows, fold, contest, contest.final.columns).errors_of(ridge, *slab) for fold in rows)
+        sum(_Regression(rows, fold, contest, picks).errors_of(ridge, *slab) for fold in rows)
         for slab in rows.slabs()
     ]
     return HeldOut(ridge, np.array(by_count), np.hstack(spread))
