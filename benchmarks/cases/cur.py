@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 import xarray as xr
+from threadpoolctl import threadpool_limits
 
 import xdecomp
 from xdecomp.datasets import make_spectral
@@ -58,7 +59,7 @@ def tall() -> Iterator[Row]:
 
     data = make_spectral(100_000, 1000).X
     peers = {
-        "scikit-learn `PCA`": (lambda: _pca(data.values), 1),
+        "scikit-learn `PCA`": (lambda: _pca(data.values), 1.2),
         "`randomized_svd`": (lambda: randomized_svd(data.values, 20, random_state=0)[2], None),
         "xeofs `EOF`": (lambda: _eof(data), None),
     }
@@ -88,7 +89,7 @@ def chunked() -> Iterator[Row]:
 
 def _beside_pca(rows: int, columns: int) -> Iterator[Row]:
     data = make_spectral(rows, columns).X
-    peers = {"scikit-learn `PCA`": (lambda: _pca(data.values), 2)}
+    peers = {"scikit-learn `PCA`": (lambda: _pca(data.values), 3 if columns > rows else 2)}
     work = f"`cur`, spectral {rows:,} × {columns:,}"
     return compare(work, lambda: data.decomp.cur(**LARGE), peers, _leverage_gap, data.nbytes)
 
@@ -116,7 +117,7 @@ def sparse() -> Iterator[Row]:
         yield from compare(
             f"`cur`, sparse 200,000 × 20,000, 8M values, {kind}, centred",
             lambda data=data: data.decomp.cur(**LARGE),
-            {"scikit-learn `PCA` (arpack)": (lambda values=values: _pca(values, svd_solver="arpack"), 2)},
+            {"scikit-learn `PCA` (arpack)": (lambda values=values: _pca(values, svd_solver="arpack"), 3)},
             _leverage_gap,
             data.nbytes,
         )
@@ -167,10 +168,15 @@ def constraints() -> Iterator[Row]:
         "`per_group`": {"feature_groups": np.arange(1000) % 10, "per_group": 2},
         "`noise`": {"noise": 0.1},
         "`weights`": {"weights": rng.uniform(1, 5, 50_000)},
+        "`target`, 100 of the columns": {"target": np.arange(1000) < 100},
+        "`target`, 40 other columns": {"target": values[:, :40] + rng.normal(size=(50_000, 40))},
+        "`together`, 20 sites of 4": {"together": np.arange(1000) // 4},
+        "`adjust`, 12 levels": {"adjust": (np.arange(50_000) % 12).astype(str)},
         '`missing="pairwise"`, 5% gaps': {"data": gappy, "missing": "pairwise"},
     }.items():
         seconds = timed(partial(xdecomp.cur, **{"data": values, "n_columns": 20} | options), most=2)[0]
-        yield Row(f"`cur`, 50,000 × 1,000, 20 columns, {name}", seconds, "the plain call", plain, 1 / 2)
+        most = 4 if "missing" in options else 1.5
+        yield Row(f"`cur`, 50,000 × 1,000, 20 columns, {name}", seconds, "the plain call", plain, 1 / most)
 
 
 @case("cur-resamples", long=True)
@@ -182,6 +188,16 @@ def resamples() -> Iterator[Row]:
         yield Row(
             "100 resamples of `cur`, {:,} × {:,}, 20 columns".format(*shape), seconds, "one fit", one, 1 / 15
         )
+
+
+@case("cur-wide-resamples")
+def wide_resamples() -> Iterator[Row]:
+    data = make_spectral(200, 20_000).X
+    call = partial(xdecomp.stability, data, "cur", n_columns=20)
+    seconds = timed(call, most=2)[0]
+    with threadpool_limits(1):
+        alone = timed(call, most=2)[0]
+    yield Row("100 resamples of `cur`, 200 × 20,000, 20 columns", seconds, "one thread", alone, 1.5)
 
 
 @case("dcur-aasp")

@@ -93,7 +93,7 @@ def test_small_cases_come_close_to_an_exhaustive_search():
                 lambda s, groups=groups: len(set(groups[s])) == len(s),
             ),
         ):
-            fit = xdecomp.cur(values, rows=1, cv=0, **options)
+            fit = xdecomp.cur(values, rows=1, **options)
             assert admits(picks(fit.column_order))
             least = min(textbook.error(values, s, slice(None)) for s in sets if admits(s))
             shares.append((1 - fit.relative_error**2) / (1 - least**2))
@@ -194,7 +194,7 @@ def test_dcur_keeps_to_them_and_refit_remembers(tmp_path, method):
     )
     assert stages.n_columns[0] == 2
     stage = stages.sel(k=2, n_columns=4).isel(n_rows=0)
-    expected = data.decomp.cur(2, n_columns=4, n_rows=6, cv=0, **options)
+    expected = data.decomp.cur(2, n_columns=4, n_rows=6, **options)
     assert_allclose(stage.relative_error, expected.relative_error)
     assert_array_equal(stage.decomp.refit(data).column_order, expected.column_order)
 

@@ -152,7 +152,7 @@ def test_dexter_is_standardised_without_becoming_dense():
     counts = read_dexter()[0]
     data, fits = xdecomp.as_dataarray(counts), []
     xdecomp.cur(VALUES, 2)
-    peak = peak_bytes(lambda: fits.append(data.decomp.cur(10, method="leverage", standardize=True)))
+    peak = peak_bytes(lambda: fits.append(data.decomp.cur(10, standardize=True)))
     used = counts.sum(axis=0) > 0
     assert peak < 8 * 300 * used.sum() / 1.5
     assert_allclose(

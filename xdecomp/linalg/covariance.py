@@ -142,7 +142,8 @@ def over_samples(
 
     by_gram = blocks is not None or planner.prefers_gram(matrix, n_products)
     # Without a Gram matrix, a fit holds a Lanczos basis of about a hundred vectors.
-    state = 8 * (4 * n + (3 * p * p if by_gram else 100 * min(n, p) + 40 * p) + 3 * np.size(row_gram))
+    state = 8 * (4 * n + (3 * p * p if by_gram else 100 * min(n, p) + 40 * p))
+    state += 0 if row_gram is None else 3 * row_gram.nbytes
     with budget_of(memory_budget() - (0 if blocks is None else blocks.nbytes)):
         return side_by_side(run, range(count), matrix, state)
 

@@ -117,7 +117,7 @@ def _fold(data: FoldData, train: Array, test: Array) -> tuple[_HeldRows, Array]:
         pairwise = replace(
             pairwise if sample.slopes is None else pairwise.about(sample.matrix), weights=sample.weights
         )
-        training = gram_root(pairwise.gram(*pairwise.sums([train]), train))
+        training = gram_root(pairwise.gram(pairwise.sums([train])[0], train))
     # A column without a value in these rows has no baseline of its own.
     readings = (with_gaps(matrix).select(rows=test).to_dense() - sample.center * sample.varies) / sample.scale
     if (design := design_of(matrix)) is not None and sample.slopes is not None:

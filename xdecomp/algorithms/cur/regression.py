@@ -12,7 +12,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.linalg import lapack
@@ -97,6 +97,11 @@ def held_out_errors(data: FoldData, contest: Contest) -> HeldOut:
     # With several rows a pick, the fitted rows show well enough how the error is spread, and cost no pass.
     if rows.n_targets > SAMPLE and len(data.weights) >= 4 * len(contest.final.columns):
         return HeldOut(ridge, np.array(by_count), None)
+    return HeldOut(ridge, np.array(by_count), _spread(data, contest, rows, ridge))
+
+
+def _spread(data: FoldData, contest: Contest, rows: StandIn, ridge: float) -> Array:
+    """Each target's held-out error with the final picks."""
     picks = contest.final.columns
     if len(rows.X) == len(data.weights) and len(contest.candidates) < contest.n_targets:
         # The picks alone need fewer stand-in rows, and every target is about to be held on them.
@@ -108,16 +113,16 @@ def held_out_errors(data: FoldData, contest: Contest) -> HeldOut:
             is_target=contest.is_target[own],
         )
         rows = StandIn.of(replace(data, scores=None), contest.candidates, all_targets=True)
-    spread = [
-        sum(_Regression(rows, fold, contest, picks).errors_of(ridge, *slab) for fold in rows)
-        for slab in rows.slabs()
-    ]
-    return HeldOut(ridge, np.array(by_count), np.hstack(spread))
+    errors = np.zeros(data.matrix.shape[1])
+    for positions, slab in rows.slabs():
+        for fold in rows:
+            errors[positions] += _Regression(rows, fold, contest, picks).errors_of(ridge, positions, slab)
+    return errors[data.target_columns]
 
 
 def _inverse_root(X: Array, penalties: Array) -> Array:
     """An upper triangular T with TTᵀ = (XᵀX + diag(penalties))⁻¹. Its leading blocks serve the first columns."""
-    triangle = np.linalg.qr(np.vstack([X, np.diag(np.sqrt(penalties))]), mode="r")
+    triangle: Any = np.linalg.qr(np.vstack([X, np.diag(np.sqrt(penalties))]), mode="r")
     return lapack.dtrtri(triangle)[0] if triangle.size else triangle
 
 
@@ -142,7 +147,7 @@ class _Regression:
         )
         Q, Q_test = X @ T, X_test @ T
         loadings, mixed = Q.T @ Y, Q.T @ (X @ own)
-        linear = [np.vecdot(Q_test.T @ Y_test, loadings), np.vecdot(Q_test, X_test @ own, axis=0)]
+        linear = [np.vecdot(Q_test.T @ Y_test, loadings), np.vecdot(Q_test.T, (X_test @ own).T)]
         quadratic = [loadings @ loadings.T, mixed + mixed.T, own.T @ own]
         noisy_gram = Q_test.T @ Q_test + self.fold.n_test * (T.T * self.noise[: len(T)]) @ T
         return np.array(linear), noisy_gram * np.array(quadratic)
@@ -198,7 +203,7 @@ class _Regression:
         def errors_of(train: Array, test: Array) -> Array:
             loadings = basis.T @ train
             errors = np.sum((test - scores @ loadings) ** 2, axis=0)
-            return errors + np.vecdot(carried @ loadings, loadings, axis=0) if noise.any() else errors
+            return errors + np.sum(carried @ loadings * loadings, axis=0) if noise.any() else errors
 
         trust, hat = ridge / (ridge + noise), np.vecdot(weights, X.T @ basis)
         own_noise = fold.n_test * noise * trust * (2 * (1 - trust) * hat + trust)

@@ -45,6 +45,9 @@ def choose(rule: Rule, spectrum: Spectrum, count: int, with_ridge: bool) -> Sens
         price = 0 if constraints.cost is None else np.median(constraints.cost[constraints.allowed])
         likely = min(count, constraints.max_cost / price) if price else count
         ridge = spectrum.selection_ridge(likely * rule.columns_per_site) * with_ridge
+        if with_ridge and spectrum.n / 8 < likely < count:
+            # So few rows favour whatever buys the most picks. The middle power predicts about as well as the best.
+            rule = replace(rule, constraints=replace(constraints, price_powers=(0.5,)))
         if with_ridge and rule.is_target is not None and rule.is_target.any():
             surplus = np.count_nonzero(constraints.allowed) / spectrum.n
             rule = replace(rule, locality=_LOCALITY * np.log(max(surplus, 1)) / spectrum.n)

@@ -89,7 +89,7 @@ class Candidates:
             X, Y = basis @ gram, basis @ (X.T @ Y)
         Y = with_fewer_columns(Y)
         if len(X) > (most := most_directions(X.shape[1])):
-            spread = sum(part @ part.T / (np.vdot(part, part) or 1) for part in (X, Y))
+            spread = X @ X.T / np.vdot(X, X) + Y @ Y.T / (np.vdot(Y, Y) or 1)
             rotation, squares = eigenpairs(spread, most)[1][:, :most].T, np.einsum("ij,ij->j", X, X)
             X, Y = rotation @ X, with_fewer_columns(rotation @ Y)
             tails = tails + np.maximum(squares - np.einsum("ij,ij->j", X, X), 0)
