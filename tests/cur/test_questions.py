@@ -157,6 +157,17 @@ def test_a_column_given_as_values_is_no_candidate():
     assert fit.decomp.score(table, table[["h", "c"]]).equals(fit.decomp.score(table, table[["c", "h"]]))
 
 
+def test_values_and_labels_are_told_apart():
+    values = SST.values.reshape(96, -1)
+    for target in (list(values[:, 0]), values[:, 0] > 5, values[:, 0].round().astype(int)):
+        assert "target_loadings" in xdecomp.cur(values, n_columns=2, target=target)
+    for target in ([0, 3], np.array([0, 3]), np.arange(12) % 3 == 0):
+        assert xdecomp.cur(values, n_columns=2, target=target).is_target[3]
+    # Part of a field bears the field's name, and leaves it among the data.
+    for part in (SST.where(SST.lon > 1), SST.isel(lon=[2, 3])):
+        assert SST.to_dataset().decomp.cur(n_columns=2, target=part).column_order.shape == (3, 4)
+
+
 def test_a_site_counts_and_costs_once_and_leaves_out_what_is_excluded(tmp_path):
     both = xr.Dataset({"sst": SST, "wind": WIND, "rain": field(2, "rain").where(SST.lon != 3)})
     options = {"include": [(0.0, 3.0)], "exclude": "wind", "cost": 2, "max_cost": 7}

@@ -203,5 +203,5 @@ def _posterior_root(columns: Array, noise: Array, floors: Array) -> Array:
     for column, own_noise, floor in zip(columns.T, noise, floors, strict=True):
         residual = root @ column
         if (total := residual @ residual + own_noise) > floor:
-            root -= np.outer(residual / (total + np.sqrt(total * own_noise)), residual @ root)
+            root -= np.outer(residual / (total + np.sqrt(total) * np.sqrt(own_noise)), residual @ root)
     return root

@@ -42,8 +42,12 @@ def _is_other(table: Table, spec: Any) -> bool:
         return not own.intersection(names) and known_names(table).issuperset(names)
     if isinstance(spec, xr.DataArray | xr.Dataset) and set(spec.dims) & set(observations.dims):
         return True
-    if isinstance(spec, np.ndarray) and spec.dtype.kind in "iu" and spec.shape == (observations.size,):
-        return len(np.unique(spec)) < spec.size or not pd.Index(spec).isin(features.labels()).all()
+    if isinstance(spec, list | np.ndarray | pd.Series) and len(spec) == observations.size:
+        # As many entries as observations are values, unless they can be a mask or labels.
+        if (values := np.asarray(spec)).dtype == bool:
+            return values.size != features.size
+        if values.ndim == 1 and values.dtype.kind in "iuf" and not holds_values(spec):
+            return features.labels().isin(values).sum() != values.size
     return holds_values(spec)
 
 
