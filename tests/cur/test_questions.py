@@ -166,6 +166,9 @@ def test_values_and_labels_are_told_apart():
     # Part of a field bears the field's name, and leaves it among the data.
     for part in (SST.where(SST.lon > 1), SST.isel(lon=[2, 3])):
         assert SST.to_dataset().decomp.cur(n_columns=2, target=part).column_order.shape == (3, 4)
+    both = xr.Dataset({"sst": SST, "wind": WIND})
+    assert both.decomp.cur(n_columns=2, target=both.wind).column_order.shape == (3, 4)
+    assert both.decomp.cur(n_columns=2, target=both.wind.where(both.lon > 1)).column_order.shape == (2, 3, 4)
 
 
 def test_a_site_counts_and_costs_once_and_leaves_out_what_is_excluded(tmp_path):

@@ -132,12 +132,12 @@ class Spectrum:
 
         It is the Bayesian ridge of that many predictors on n rows: the variance that as many modes leave
         unexplained, times count / n. Modes past a quarter of the rows would mostly fit their noise, and the
-        search itself costs about as much as 20 predictors. Held-out rows are too flat in it to choose better.
+        search itself costs about as much as 30 predictors. Held-out rows are too flat in it to choose better.
         """
         modes, total = self.values[: int(min(count, self.n / 4, MOST_VECTORS))], self.squares.sum()
         left = 1 - modes @ modes / total
         return (
-            float(self.mean_square * left * min(max(count, 20) / self.n, 1)) if left > GRAM_ROUNDING else 0.0
+            float(self.mean_square * left * min(max(count, 30) / self.n, 1)) if left > GRAM_ROUNDING else 0.0
         )
 
 

@@ -35,7 +35,7 @@ from ...runtime.caching import cached_property
 from ...validation import Sampling
 from .constraints import FeatureArguments
 from .settings import CurSettings
-from .target import Target, holds_values
+from .target import Target, taken_from
 
 _DEFAULT_VARIANCE = 0.8
 # What to prepare for where an error, a budget or the spectrum will set the count.
@@ -69,9 +69,7 @@ class CurProblem:
         within: Array | None = None,
     ) -> None:
         self.settings, by_row = settings, (settings.weights, settings.adjust, settings.groups, settings.time)
-        reserved = names_in(
-            settings.correlation, *by_row, settings.target if holds_values(settings.target) else None
-        )
+        reserved = names_in(settings.correlation, *by_row, taken_from(data, settings.target))
         self.table = table = open_table(data, settings.dim, settings.variables, reserved)
         self.variable = (
             None if settings.correlation is None else _external_variable(table, settings.correlation)

@@ -20,11 +20,11 @@ from ...matrix import Array
 from ...matrix.opening import with_columns
 
 
-def holds_values(spec: Any) -> bool:
+def _holds_values(spec: Any) -> bool:
     """Whether it is values for the observations, as far as its type tells: neither a mask nor labels."""
     spec = as_pandas(spec)
     if isinstance(spec, xr.Dataset):
-        return any(map(holds_values, spec.data_vars.values()))
+        return any(map(_holds_values, spec.data_vars.values()))
     if isinstance(spec, pd.DataFrame):
         return True
     kind = getattr(getattr(spec, "dtype", None), "kind", "O")
@@ -32,6 +32,22 @@ def holds_values(spec: Any) -> bool:
     is_labels = isinstance(spec, pd.Index) or (isinstance(spec, xr.DataArray) and spec.name in spec.coords)
     is_positions = isinstance(spec, np.ndarray) and spec.ndim == 1 and kind != "f"
     return kind in "fiu" and not (is_labels or is_positions) and spec.ndim > 0
+
+
+def taken_from(data: Any, spec: Any) -> Any:
+    """The values whose names are to be no features. Part of a field bears its name, and leaves it among them."""
+    if not _holds_values(spec):
+        return None
+    if not isinstance(spec, xr.DataArray | xr.Dataset) or not isinstance(data, xr.Dataset):
+        return spec
+    arrays = spec.data_vars.values() if isinstance(spec, xr.Dataset) else [spec]
+    whole = [
+        array
+        for array in arrays
+        if array.name in data.data_vars
+        and (array.ndim == 1 or array.variable.equals(data.variables[array.name]))
+    ]
+    return xr.Dataset({array.name: array for array in whole}) if 0 < len(whole) < len(data) else None
 
 
 def _is_other(table: Table, spec: Any) -> bool:
@@ -46,9 +62,9 @@ def _is_other(table: Table, spec: Any) -> bool:
         # As many entries as observations are values, unless they can be a mask or labels.
         if (values := np.asarray(spec)).dtype == bool:
             return values.size != features.size
-        if values.ndim == 1 and values.dtype.kind in "iuf" and not holds_values(spec):
+        if values.ndim == 1 and values.dtype.kind in "iuf" and not _holds_values(spec):
             return features.labels().isin(values).sum() != values.size
-    return holds_values(spec)
+    return _holds_values(spec)
 
 
 @dataclass(frozen=True, eq=False)
