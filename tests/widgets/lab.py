@@ -206,8 +206,7 @@ class Notebook:
             code,
         )
         output = self.page.locator(".jp-Notebook .jp-CodeCell").nth(index).locator(".jp-Cell-outputArea")
-        stderr = output.locator("[data-mime-type='application/vnd.jupyter.stderr']")
-        assert not stderr.count(), stderr.all_inner_texts()
+        assert not (printed := complaints(output)), printed
         return output
 
     def run_all(self, sources):
@@ -227,6 +226,12 @@ class Notebook:
         answer = self.page.evaluate(_ASK, f"__import__('IPython').display.JSON([{expression}])")
         assert answer["status"] == "ok", answer
         return answer["data"]["application/json"][0]
+
+
+def complaints(area):
+    """What went to stderr, but for the notice that FSA's first fit in a new install gives."""
+    printed = area.locator("[data-mime-type='application/vnd.jupyter.stderr']").all_inner_texts()
+    return [line for text in printed for line in text.splitlines() if "is compiling its loops" not in line]
 
 
 def of_figures(area, expression):

@@ -49,7 +49,7 @@ def notebook(shared):
     shared.ask("free.set()")
     problems, shared.problems[:] = list(shared.problems), []
     assert not problems
-    assert not shared.page.locator("[data-mime-type='application/vnd.jupyter.stderr']").all_inner_texts()
+    assert not lab.complaints(shared.page)
 
 
 def opened(notebook, call):
