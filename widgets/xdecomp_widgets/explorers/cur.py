@@ -8,9 +8,6 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from xdecomp.api.cur.target import holds_values
-from xdecomp.labels import names_in
-
 from ..plots import cur, dcur
 from ..plots.style import Panel
 from .base import Explorer
@@ -52,10 +49,9 @@ class CurExplorer(Explorer):
         self.add_stability(controls)
         if self._roles.is_spatial:
             controls.choice("target", [None, *self._roles.fields(), *self._roles.targets(wide=True)])
-        # A target that holds values for the observations is no set of features, and stays as it was given.
-        target = controls.fixed.get("target")
-        is_named = self._roles.is_spatial and isinstance(target, list) and bool(names_in(target))
-        is_set = not (holds_values(target) or is_named)
+        # The map can add to a mask, and a list to names. Any other target stays as it was given.
+        is_mask = getattr(controls.fixed.get("target"), "dtype", None) == np.bool_
+        is_set = is_mask or not (self._roles.is_spatial and controls.is_given("target"))
         controls.feature_sets(self._roles.features, "include", "exclude", *["target"] * is_set)
         controls.choice("together", [None, *self._roles.sites()])
         self.add_adjust(controls)

@@ -68,6 +68,7 @@ class Marks:
     def draw(self, figure: Any, width: int) -> None:
         from bokeh.models import BoxSelectTool, Legend, LegendItem
 
+        count = len(figure.renderers)
         if not figure.legend:
             figure.add_layout(Legend(orientation="horizontal", border_line_color=None, padding=0), "below")
         for label, look in _LOOKS.items():
@@ -76,6 +77,14 @@ class Marks:
                 halo = figure.scatter(x, y, line_color="white", line_width=3, **look)
                 mark = figure.scatter(x, y, line_color=INK, line_width=1.25, **look)
                 figure.legend[0].items.append(LegendItem(label=label, renderers=[halo, mark]))
+        # The numbers of the picks, which start with their lines, stay on top.
+        kinds = [type(one.glyph).__name__ for one in figure.renderers[:count]]
+        first = kinds.index("Segment") if "Segment" in kinds else count
+        figure.renderers = [
+            *figure.renderers[:first],
+            *figure.renderers[count:],
+            *figure.renderers[first:count],
+        ]
         if self.is_boxing:
             figure.add_tools(tool := BoxSelectTool(renderers=[], dimensions="both"))
             figure.toolbar.active_drag = tool
