@@ -7,11 +7,12 @@ import numpy as np
 import xdecomp
 
 FAMILIES = ["gaussian", "binomial", "poisson", "multinomial", "mgaussian", "cox"]
+ALL_FAMILIES = [*FAMILIES, "negbin", "ordinal"]
 LOSSES = ["logistic", "lorenz", "svm", "hinge"]
 PLANTED = [1, 4, 6]
 
-# Without the ridge that the default chooses, so that coefficients are those of the ordinary model.
-fsa, cv_fsa = partial(xdecomp.fsa, s=0), partial(xdecomp.cv_fsa, s=0)
+# For comparisons with the ordinary model, which has no ridge.
+plain_fsa, plain_cv_fsa = partial(xdecomp.fsa, s=0), partial(xdecomp.cv_fsa, s=0)
 
 
 def planted(family, n=300, p=40, seed=0, density=1.0, strength=1.0):
@@ -27,7 +28,11 @@ def planted(family, n=300, p=40, seed=0, density=1.0, strength=1.0):
         "multinomial": (several + rng.gumbel(size=(n, 3))).argmax(axis=1),
         "mgaussian": several + rng.standard_normal((n, 3)),
         "cox": np.ceil(20 * rng.exponential(np.exp(-signal))),
-    }[family]
+    }.get(family)
+    if family == "negbin":
+        y = rng.negative_binomial(3, 3 / (3 + np.exp(1 + signal / 2)))
+    if family == "ordinal":
+        y = np.digitize(1.5 * signal + rng.logistic(size=n), [-2, 0, 3])
     return X, {"y": y, "family": family} | ({"event": rng.random(n) < 0.75} if family == "cox" else {})
 
 
@@ -40,7 +45,7 @@ def support(fit):
 
 
 def traced(X, target, **options):
-    return fsa(X, **target, **{"k": 3, "keep_trace": True} | options)
+    return plain_fsa(X, **target, **{"k": 3, "keep_trace": True} | options)
 
 
 def assert_same_fit(first, second, tolerance=1e-7):

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from sklearn import metrics
 
 import xdecomp
-from tests.fsa.cases import FAMILIES, assert_same_fit, cv_fsa, fsa, on_rows, planted
+from tests.fsa.cases import FAMILIES, assert_same_fit, on_rows, plain_cv_fsa, plain_fsa, planted
 from tests.storage import MAIN_STORAGES, peak_bytes, stored
 from xdecomp.algorithms.fsa.families.concordance import concordance
 
@@ -63,10 +63,10 @@ def test_every_measure_equals_separate_fits_of_the_training_sets(family):
     X[:, 10:] += FOLDS[:, None]
     weights, offset = rng.uniform(0.5, 2, 300), rng.normal(0, 0.2, (300, 3) if family[0] == "m" else 300)
     given = target | {"weights": weights, "offset": offset}
-    fits = [fsa(X[fold != FOLDS], **on_rows(given, fold != FOLDS), k=SIZES) for fold in range(4)]
+    fits = [plain_fsa(X[fold != FOLDS], **on_rows(given, fold != FOLDS), k=SIZES) for fold in range(4)]
     shares = np.bincount(FOLDS, weights)
     for measure in MEASURES[family]:
-        result = cv_fsa(X, **given, k=SIZES, foldid=FOLDS, measure=measure)
+        result = plain_cv_fsa(X, **given, k=SIZES, foldid=FOLDS, measure=measure)
         scores = np.array(
             [
                 [
@@ -99,14 +99,14 @@ def test_concordance_counts_pairs(seed, n, levels):
 def test_the_ridge_grid_and_the_two_choices_of_k():
     X, target = planted("gaussian", n=60, strength=0.7)
     options = {"k": [30, 20, 10, 5, 3, 2, 1], "nfolds": 5}
-    fit = cv_fsa(X, **target, s=[0, 0.05, 50], **options)
+    fit = plain_cv_fsa(X, **target, s=[0, 0.05, 50], **options)
     for s in fit.s.values:
-        np.testing.assert_allclose(fit.cv_surface.sel(s=s), cv_fsa(X, **target, s=s, **options).cv_mean)
+        np.testing.assert_allclose(fit.cv_surface.sel(s=s), plain_cv_fsa(X, **target, s=s, **options).cv_mean)
     best = fit.sel(k=fit.k_min)
     assert best.cv_mean == fit.cv_surface.min() == best.cv_surface.sel(s=fit.s_min)
     assert fit.k_1se == fit.k[fit.cv_mean <= best.cv_upper].min()
     np.testing.assert_allclose(fit.cv_upper - fit.cv_lower, 2 * fit.cv_sd)
-    assert_same_fit(fit, fsa(X, **target, k=options["k"], s=fit.s_min))
+    assert_same_fit(fit, plain_fsa(X, **target, k=options["k"], s=fit.s_min))
     for choice, size in ((None, fit.k_min), ("min", fit.k_min), ("1se", fit.k_1se)):
         assert len(fit.decomp.selected(k=choice)) == size
         np.testing.assert_allclose(fit.decomp.predict(X, k=choice), fit.fitted.sel(k=size))
@@ -115,16 +115,18 @@ def test_the_ridge_grid_and_the_two_choices_of_k():
 def test_kept_predictions_never_saw_their_own_targets():
     X, target = planted("gaussian")
     names = np.array(list("abcd"))[FOLDS]
-    fit = cv_fsa(X, **target, k=SIZES, foldid=names, keep=True)
+    fit = plain_cv_fsa(X, **target, k=SIZES, foldid=names, keep=True)
     np.testing.assert_array_equal(fit.foldid, names)
     np.testing.assert_allclose(((fit.prevalidated - target["y"]) ** 2).mean("observation"), fit.cv_mean)
-    spoilt = cv_fsa(X, np.where(FOLDS == 0, 99 * X[:, 9], target["y"]), k=SIZES, foldid=names, keep=True)
+    spoilt = plain_cv_fsa(
+        X, np.where(FOLDS == 0, 99 * X[:, 9], target["y"]), k=SIZES, foldid=names, keep=True
+    )
     np.testing.assert_allclose(spoilt.prevalidated[:, FOLDS == 0], fit.prevalidated[:, FOLDS == 0])
 
 
 def test_pure_noise_is_not_mistaken_for_signal():
     X, _ = planted("gaussian", n=100, p=1000)
-    fit = cv_fsa(X, np.arange(100) % 2, "binomial", k=10, measure="class", nfolds=5)
+    fit = plain_cv_fsa(X, np.arange(100) % 2, "binomial", k=10, measure="class", nfolds=5)
     assert fit.cv_mean > 0.35
     assert (fit.decomp.predict(X, type="class") == np.arange(100) % 2).mean() > 0.85
 
@@ -134,7 +136,7 @@ def test_folds_are_stratified_and_seeded(family):
     X, target = planted(family)
     target["event" if family == "cox" else "y"] = rare = np.arange(300) < 20
     first, again, other = (
-        cv_fsa(X, **target, k=1, keep=True, random_state=seed).foldid for seed in (0, 0, 1)
+        plain_cv_fsa(X, **target, k=1, keep=True, random_state=seed).foldid for seed in (0, 0, 1)
     )
     assert np.bincount(first[rare]).tolist() == [0] + [2] * 10
     assert (first == again).all()
@@ -157,13 +159,13 @@ def test_leave_one_out_and_every_feature():
     design = np.column_stack([np.ones(30), X])
     hat = design @ np.linalg.pinv(design)
     press = np.mean(((target["y"] - hat @ target["y"]) / (1 - hat.diagonal())) ** 2)
-    assert float(cv_fsa(X, **target, k=8, nfolds=30).cv_mean) == pytest.approx(press)
+    assert float(plain_cv_fsa(X, **target, k=8, nfolds=30).cv_mean) == pytest.approx(press)
 
 
 def test_folds_do_not_copy_the_data():
     X, target = planted("gaussian", n=3000, p=4000)
-    cv_fsa(X[:50, :9], target["y"][:50])
-    assert peak_bytes(lambda: cv_fsa(X, **target, k=[6, 3], nfolds=4)) < 0.75 * X.nbytes
+    plain_cv_fsa(X[:50, :9], target["y"][:50])
+    assert peak_bytes(lambda: plain_cv_fsa(X, **target, k=[6, 3], nfolds=4)) < 0.75 * X.nbytes
 
 
 @pytest.mark.parametrize("shape", [(600, 30), (280, 260), (6000, 120)], ids=["tall", "square", "large"])
@@ -175,15 +177,15 @@ def test_folds_equal_separate_fits(shape, family, options):
     (X, given), rng, folds = planted(family, *shape), np.random.default_rng(1), np.arange(shape[0]) % 3
     X = X * rng.uniform(0.5, 3, shape[1]) + 0.3 * folds[:, None]
     given |= options | ({"weights": rng.uniform(0.2, 2, len(X))} if "weights" in options else {})
-    result = cv_fsa(X, **given, k=[20, 3], foldid=folds, keep=True)
+    result = plain_cv_fsa(X, **given, k=[20, 3], foldid=folds, keep=True)
     np.testing.assert_allclose(result.prevalidated, held_out_predictors(X, given, folds), atol=1e-6)
-    assert_same_fit(result, fsa(X, **given, k=[20, 3]))
+    assert_same_fit(result, plain_fsa(X, **given, k=[20, 3]))
 
 
 def held_out_predictors(X, given, folds):
     predictors = np.empty((2, *given["y"].shape))
     for held in folds == np.unique(folds)[:, None]:
-        fit = fsa(X[~held], **on_rows(given, ~held), k=[20, 3])
+        fit = plain_fsa(X[~held], **on_rows(given, ~held), k=[20, 3])
         predictors[:, held] = fit.decomp.predict(X[held]).transpose("k", ...)
     return predictors
 
@@ -192,7 +194,7 @@ def held_out_predictors(X, given, folds):
 def test_an_outlier_in_one_fold_does_not_blur_that_folds_fit(where):
     (X, given), folds = planted("gaussian", 600, 30), np.arange(600) % 5
     (X[:, 1] if where == "feature" else given["y"])[0] = 1e7
-    result = cv_fsa(X, **given, k=[20, 3], foldid=folds, keep=True)
+    result = plain_cv_fsa(X, **given, k=[20, 3], foldid=folds, keep=True)
     expected = held_out_predictors(X, given, folds)
     np.testing.assert_allclose(result.prevalidated[:, 5::5], expected[:, 5::5], atol=1e-5)
 
@@ -204,7 +206,7 @@ def test_each_fold_fills_gaps_from_its_own_rows(family, storage):
     X += 3 * (FOLDS == 0)[:, None]
     X[np.random.default_rng(1).random(X.shape) < 0.1] = np.nan
     given["missing"] = "mean"
-    result = cv_fsa(stored(X, storage), **given, k=[20, 3], foldid=FOLDS, keep=True)
+    result = plain_cv_fsa(stored(X, storage), **given, k=[20, 3], foldid=FOLDS, keep=True)
     np.testing.assert_allclose(result.prevalidated, held_out_predictors(X, given, FOLDS), atol=1e-6)
 
 
@@ -235,12 +237,12 @@ def test_every_storage_gives_the_same_validation(storage):
 def test_errors_name_the_cause(family, options, message):
     X, target = planted(family)
     with pytest.raises((ValueError, TypeError), match=message):
-        cv_fsa(X, **{**target, "k": 2, **options})
+        plain_cv_fsa(X, **{**target, "k": 2, **options})
 
 
 def test_the_callback_sees_the_steps_of_the_final_fit_alone():
     (X, target), states = planted("gaussian"), []
-    fit = cv_fsa(X, **target, k=SIZES, callback=states.append)
+    fit = plain_cv_fsa(X, **target, k=SIZES, callback=states.append)
     assert [state.iteration for state in states if state.stage == "anneal"] == list(
         range(1, int(fit.n_iter) + 1)
     )

@@ -10,7 +10,7 @@ from sklearn.model_selection import TimeSeriesSplit
 
 import xdecomp
 from tests.data import read_table
-from tests.fsa.cases import FAMILIES, PLANTED, assert_same_fit, fsa, on_rows, planted, support
+from tests.fsa.cases import FAMILIES, PLANTED, assert_same_fit, on_rows, plain_fsa, planted, support
 from tests.storage import MAIN_STORAGES, stored
 
 
@@ -22,13 +22,16 @@ def held_out(fit, X, target, rows):
 @pytest.mark.parametrize("family", FAMILIES)
 @pytest.mark.parametrize("strength", [0, 0.7], ids=["noise", "signal"])
 def test_a_model_of_too_many_features_holds_on_new_rows(family, strength):
-    X, target = planted(family, n=1150, p=2000, strength=strength)
-    train, test = slice(150), slice(150, None)
-    fit, plain = (xdecomp.fsa(X[train], **on_rows(target, train), k=20, s=s) for s in (None, 0))
-    score = held_out(fit, X, target, test)
-    assert support(fit) == support(plain)
-    assert score.null_deviance - score.deviance > (0.02 if strength else -0.03)
-    assert score.deviance < held_out(plain, X, target, test).deviance
+    train, test, scores = slice(150), slice(150, None), []
+    for seed in range(3):
+        X, target = planted(family, n=1150, p=2000, strength=strength, seed=seed)
+        fit, plain = (xdecomp.fsa(X[train], **on_rows(target, train), k=20, s=s) for s in (None, 0))
+        assert support(fit) == support(plain)
+        score = held_out(fit, X, target, test)
+        scores.append([score.deviance, score.null_deviance, held_out(plain, X, target, test).deviance])
+    deviance, null, unshrunk = np.mean(scores, axis=0)
+    assert null - deviance > (0.02 if strength else -0.03)
+    assert deviance < unshrunk
 
 
 def test_large_values_that_meet_by_chance_are_no_evidence():
@@ -84,7 +87,7 @@ def test_near_separation_gives_moderate_odds():
 
 def test_a_cox_model_with_ties_and_no_optimum_is_marked():
     values = read_table("sorlie").to_numpy(float)[:80]
-    fit = fsa(values[:, 2:], values[:, 0], "cox", event=values[:, 1], k=50)
+    fit = plain_fsa(values[:, 2:], values[:, 0], "cox", event=values[:, 1], k=50)
     assert fit.separated
     assert fit.converged
 
@@ -95,7 +98,7 @@ def test_no_ridge_where_none_is_needed(family, n, p, k):
     X, target = planted(family, n, p, strength=0.5)
     fit = xdecomp.fsa(X, **target, k=k)
     assert fit.s == 0
-    assert_same_fit(fit, fsa(X, **target, k=k))
+    assert_same_fit(fit, plain_fsa(X, **target, k=k))
 
 
 @pytest.mark.usefixtures("streamed")
@@ -139,7 +142,9 @@ def test_the_folds_frequencies_equal_a_loop():
     X, target = planted("gaussian", n=90)
     folds = np.arange(90) % 3
     fit = xdecomp.cv_fsa(X, **target, k=[8, 3], foldid=folds)
-    loop = [fsa(X[folds != fold], **on_rows(target, folds != fold), k=[8, 3]).support for fold in range(3)]
+    loop = [
+        plain_fsa(X[folds != fold], **on_rows(target, folds != fold), k=[8, 3]).support for fold in range(3)
+    ]
     np.testing.assert_allclose(fit.frequency, np.mean(loop, axis=0))
     assert (fit.frequency.sel(k=3)[PLANTED] == 1).all()
 
@@ -164,7 +169,7 @@ def test_a_splitter_equals_its_own_loop():
     field, y = smooth(0, 1)
     fit = xdecomp.cv_fsa(field, y, k=3, s=0, cv=TimeSeriesSplit(4))
     errors = [
-        fsa(field[train], y[train], k=3).decomp.score(field[test], y[test]).mse
+        plain_fsa(field[train], y[train], k=3).decomp.score(field[test], y[test]).mse
         for train, test in TimeSeriesSplit(4).split(y)
     ]
     np.testing.assert_allclose(fit.cv_mean, np.mean(errors))
@@ -211,7 +216,7 @@ def test_a_score_finds_its_target_by_name():
 def test_progress_follows_the_annealing():
     X, target = planted("binomial", p=400)
     states = []
-    fsa(X, **target, k=3, callback=states.append)
+    plain_fsa(X, **target, k=3, callback=states.append)
     fractions = [state.fraction for state in states if state.stage == "anneal"]
     assert fractions[0] < 0.2
     assert fractions[-1] > 0.7

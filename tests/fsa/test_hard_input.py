@@ -1,43 +1,60 @@
 """Awkward data gives a finite, right answer, or an error that names the cause."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.api as sm
 from scipy.linalg import orth
 
+import xdecomp
 from tests.data import read_table
-from tests.fsa.cases import FAMILIES, LOSSES, PLANTED, assert_same_fit, fsa, on_rows, planted, support
+from tests.fsa.cases import (
+    ALL_FAMILIES,
+    LOSSES,
+    PLANTED,
+    assert_same_fit,
+    on_rows,
+    planted,
+    support,
+)
 from tests.storage import stored
 
 pytestmark = pytest.mark.filterwarnings("error")
 
 
+@pytest.fixture(params=[None, 0], ids=["default", "no ridge"])
+def fsa(request):
+    return partial(xdecomp.fsa, s=request.param)
+
+
 @pytest.mark.parametrize("loss", LOSSES)
-def test_separable_classes_get_finite_coefficients_that_predict_well(loss):
+def test_separable_classes_get_finite_coefficients_that_predict_well(fsa, loss):
     X, _ = planted("gaussian", n=2200)
     y = X[:, 1] - X[:, 4] > 0
     fit = fsa(X[:200], y[:200], "binomial", k=[10, 2, 1], loss=loss)
-    assert fit.separated.values.tolist() == [True, True, False]
+    # A ridge gives an optimum.
+    assert fit.separated.values.tolist() == ([True, True, False] & (fit.s == 0).values).tolist()
     assert np.abs(fit.coef).max() < 100
     assert (fit.decomp.predict(X[200:], k=2, type="class") == y[200:]).mean() > 0.98
-    assert "separate" in fit.decomp.summary()
+    assert ("separate" in fit.decomp.summary()) == bool(fit.separated.any())
     assert not fsa(X[:200], y[:200], "binomial", k=2, loss=loss, s=1e-3).separated
 
 
 @pytest.mark.parametrize("family", ["binomial", "poisson", "cox", "multinomial"])
-def test_partial_separation_is_flagged_and_spares_the_other_coefficients(family):
+def test_partial_separation_is_flagged_and_spares_the_other_coefficients(fsa, family):
     X, target = planted(family, p=8)
     marked = np.arange(len(X)) < 15
     X[:, 7] = marked
     target["event" if family == "cox" else "y"][marked] = 0
     fit, rest = fsa(X, **target, k=8), fsa(X[~marked, :7], **on_rows(target, ~marked), k=7)
-    assert fit.separated
+    assert fit.separated == (fit.s == 0)
     assert not rest.separated
-    np.testing.assert_allclose(fit.coef[:7], rest.coef, atol=0.01)
+    np.testing.assert_allclose(fit.coef[:7], rest.coef, atol=0.01, rtol=0.2 * bool(fit.s))
 
 
-def test_perfectly_ordered_survival_times():
+def test_perfectly_ordered_survival_times(fsa):
     X, _ = planted("gaussian", n=80)
     fit = fsa(X, np.exp(-X[:, 2]), "cox", event=np.ones(80), k=1)
     assert (support(fit), bool(fit.separated)) == ([2], True)
@@ -46,7 +63,7 @@ def test_perfectly_ordered_survival_times():
 
 @pytest.mark.parametrize("family", ["binomial", "multinomial"])
 @pytest.mark.parametrize("members", [1, 5])
-def test_a_rare_class_keeps_its_share(family, members):
+def test_a_rare_class_keeps_its_share(fsa, family, members):
     X, target = planted("binomial")
     y = np.zeros(len(X), int) if family == "binomial" else target["y"]
     y[:members] = 2
@@ -57,7 +74,7 @@ def test_a_rare_class_keeps_its_share(family, members):
 
 
 @pytest.mark.parametrize("size", [1e3, 1e9, 1e15])
-def test_huge_counts(size):
+def test_huge_counts(fsa, size):
     X, _ = planted("gaussian")
     y = np.random.default_rng(0).poisson(size * np.exp(X[:, PLANTED] @ [1.5, -1, 0.5]))
     fit = fsa(X, y, "poisson", k=3)
@@ -65,16 +82,17 @@ def test_huge_counts(size):
     assert not fit.separated
 
 
-def test_one_wild_count():
+def test_one_wild_count(fsa):
     X, target = planted("poisson", p=8)
     target["y"][0] = 10**7
     fit = fsa(X, **target, k=3)
     design = sm.add_constant(X[:, support(fit)])
-    np.testing.assert_allclose(design.T @ (target["y"] - fit.fitted.values), 0, atol=0.1)
+    pull = np.append(0, 2 * float(fit.s) * len(X) * (fit.coef.values * X.var(axis=0))[support(fit)])
+    np.testing.assert_allclose(design.T @ (target["y"] - fit.fitted.values), pull, atol=0.1, rtol=1e-6)
 
 
-@pytest.mark.parametrize("family", FAMILIES)
-def test_rows_of_weight_zero_take_no_part_but_are_predicted(family):
+@pytest.mark.parametrize("family", ALL_FAMILIES)
+def test_rows_of_weight_zero_take_no_part_but_are_predicted(fsa, family):
     X, target = planted(family)
     kept, clean = np.arange(len(X)) >= 20, X.copy()
     X[:5] *= 1e15
@@ -86,7 +104,7 @@ def test_rows_of_weight_zero_take_no_part_but_are_predicted(family):
 
 
 @pytest.mark.parametrize("family", ["gaussian", "multinomial"])
-def test_missing_targets(family):
+def test_missing_targets(fsa, family):
     X, target = planted(family)
     y = pd.Series(target["y"] if family == "gaussian" else np.array(list("abc"))[target["y"]]).mask(
         np.arange(300) < 4
@@ -98,8 +116,8 @@ def test_missing_targets(family):
     assert fit.fitted[:4].isnull().all()
 
 
-@pytest.mark.parametrize("family", FAMILIES)
-def test_constants_are_never_selected_and_duplicates_waste_no_place(family):
+@pytest.mark.parametrize("family", ALL_FAMILIES)
+def test_constants_are_never_selected_and_duplicates_waste_no_place(fsa, family):
     X, target = planted(family)
     X[:, 0], X[:, 20], X[:, 21], X[:, 22] = 7, X[:, 1], -3 * X[:, 1], X[:, 4]
     assert support(fsa(X, **target, k=3)) == PLANTED
@@ -111,7 +129,7 @@ def test_constants_are_never_selected_and_duplicates_waste_no_place(family):
     np.testing.assert_allclose(whole.coef[4], whole.coef[22], rtol=1e-3)
 
 
-def test_a_fully_dummy_coded_table():
+def test_a_fully_dummy_coded_table(fsa):
     table = read_table("physician")
     fit = fsa(table, "ofp", "poisson", k=table.shape[1] - 1)
     basis = orth(sm.add_constant(table.drop(columns="ofp")))
@@ -120,32 +138,35 @@ def test_a_fully_dummy_coded_table():
     np.testing.assert_allclose(fit.fitted, expected.mu, rtol=1e-6)
 
 
-@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize("family", ALL_FAMILIES)
 @pytest.mark.parametrize("standardize", [True, False])
-def test_scales_that_differ_by_1e12(family, standardize):
+def test_scales_that_differ_by_1e12(fsa, family, standardize):
     X, target = planted(family)
     scales = np.geomspace(1e-6, 1e6, 40)[np.random.default_rng(0).permutation(40)]
     fit = fsa((X + 1e4) * scales, **target, k=3, standardize=standardize)
-    np.testing.assert_allclose(fit.coef.T * scales, fsa(X, **target, k=3).coef.T, rtol=1e-6)
+    expected = fsa(X, **target, k=3)
+    # A ridge in the data's units shrinks the feature of the smallest unit alone.
+    is_same = standardize or not (fit.s or expected.s)
+    np.testing.assert_allclose(fit.coef.T * scales, expected.coef.T, rtol=1e-6, atol=0 if is_same else 0.3)
     assert np.isfinite(fit.fitted).all()
 
 
 @pytest.mark.parametrize(("scale", "level"), [(1e-60, 0), (1e60, 0), (1, 1e9)])
-def test_the_targets_units_do_not_matter(scale, level):
+def test_the_targets_units_do_not_matter(fsa, scale, level):
     X, target = planted("gaussian")
     fit, plain = fsa(X, target["y"] * scale + level, k=8), fsa(X, **target, k=8)
     np.testing.assert_allclose(fit.coef / scale, plain.coef, atol=1e-6)
 
 
-def test_an_exact_fit_and_more_features_than_rows():
+def test_an_exact_fit_and_more_features_than_rows(fsa):
     X, _ = planted("gaussian", n=30, p=60)
     exact = fsa(X, X[:, 1] - X[:, 4], k=[30, 29, 5, 2])
-    assert exact.deviance.max() < 1e-15
+    assert exact.deviance.where((exact.s == 0) | (exact.k < 10), 0).max() < 1e-15
     assert support(exact.sel(k=2)) == [1, 4]
     assert fsa(X, X[:, 1], k=50, s=0.1).support.sum() == 50
 
 
-def test_a_status_coded_one_and_two():
+def test_a_status_coded_one_and_two(fsa):
     lung = read_table("lung")[["time", "status", "age", "sex"]]
     with pytest.raises(ValueError, match=r"holds 1, 2.*status == 2"):
         fsa(lung, "time", "cox", event="status", k=2)
@@ -184,6 +205,11 @@ ONES = np.ones(300)
         ("gaussian", {"k": 41}, "k=41 is above the 40 usable features"),
         ("gaussian", {"k": 40, "exclude": [0]}, "39 usable features .1 of the 40"),
         ("gaussian", {"k": 20, "weights": np.arange(300) < 10}, "above the 10 observations"),
+        ("cox", {"strata": np.arange(300)}, "nothing to compare"),
+        ("gaussian", {"weights": 1e308 * ONES}, "divide them by their largest"),
+        ("binomial", {"y": np.ones((300, 2))}, "proportion of successes"),
+        ("ordinal", {"y": ["low", "medium", "high"] * 100}, "order is not known"),
+        ("negbin", {"y": -ONES}, "y is negative"),
         ("gaussian", {"k": -1}, "k must be"),
         ("gaussian", {"k": 2.5}, "k must be"),
         ("gaussian", {"k": []}, "k must hold"),
@@ -216,12 +242,12 @@ ONES = np.ones(300)
 def test_errors_name_the_cause(family, options, message):
     X, target = planted(family)
     with pytest.raises((ValueError, TypeError), match=message):
-        fsa(X, **{**target, "k": 3, **options})
+        xdecomp.fsa(X, **{**target, "k": 3, **options})
 
 
 @pytest.mark.parametrize("storage", ["numpy", "csr", "dask_grid"])
 @pytest.mark.parametrize("missing", ["raise", "drop", "drop_features", "mean"])
-def test_gaps_and_infinities_in_excluded_features_change_nothing(storage, missing):
+def test_gaps_and_infinities_in_excluded_features_change_nothing(fsa, storage, missing):
     X, target = planted("gaussian")
     X[5] = np.nan
     if missing != "raise":

@@ -7,11 +7,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import xdecomp
-from tests.fsa.cases import FAMILIES, PLANTED, assert_same_fit, planted, support
+from tests.fsa.cases import ALL_FAMILIES, FAMILIES, PLANTED, assert_same_fit, planted, support
 from tests.storage import STORAGES, CountingSource, peak_bytes, stored
 
 
-@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize("family", ALL_FAMILIES)
 def test_every_storage_gives_the_same_path(family):
     X, target = planted(family, n=250, p=900, density=0.1, strength=0.6)
     X[:, 100:110] = X[:, :10]
@@ -99,7 +99,7 @@ def streamed_reads(function, X, ratio, chunks=(2500, -1)):
         return function(source.array), source.reads
 
 
-@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize("family", ALL_FAMILIES)
 @pytest.mark.parametrize("k", [3, None])
 def test_data_of_a_hundred_budgets_takes_at_most_40_reads(family, k):
     X, target = planted(family, n=20_000, p=400)

@@ -12,7 +12,16 @@ from scipy.special import logsumexp
 
 import xdecomp
 from tests.data import read_table
-from tests.fsa.cases import FAMILIES, PLANTED, assert_same_fit, cv_fsa, fsa, on_rows, planted, support
+from tests.fsa.cases import (
+    FAMILIES,
+    PLANTED,
+    assert_same_fit,
+    on_rows,
+    plain_cv_fsa,
+    plain_fsa,
+    planted,
+    support,
+)
 from tests.storage import MAIN_STORAGES, round_trip, stored
 from xdecomp.algorithms.fsa.families.concordance import concordance
 from xdecomp.sklearn import FSARegressor
@@ -34,10 +43,13 @@ def test_covariates_are_columns_of_the_full_model(family, tmp_path):
     table = pd.DataFrame(X).add_prefix("x").assign(age=50 + 9 * X[:, 1] + rng.normal(size=300))
     table["site"] = np.array(list("abc"))[rng.integers(3, size=300)]
     coded = pd.get_dummies(table, drop_first=True, dtype=float)
-    fit, expected = xdecomp.fsa(table, **target, k=8, adjust=["age", "site"]), fsa(coded, **target, k=11)
+    fit, expected = (
+        xdecomp.fsa(table, **target, k=8, adjust=["age", "site"]),
+        plain_fsa(coded, **target, k=11),
+    )
     assert fit.covariate.values.tolist() == ["age", "site=b", "site=c"]
     np.testing.assert_allclose(np.concatenate([fit.coef, fit.adjust_coef]), expected.coef, atol=1e-6)
-    np.testing.assert_allclose(fit.null_deviance, fsa(coded.iloc[:, 8:], **target, k=3).deviance)
+    np.testing.assert_allclose(fit.null_deviance, plain_fsa(coded.iloc[:, 8:], **target, k=3).deviance)
     predicted = round_trip(fit, tmp_path, "nc").decomp.predict(table.iloc[:, ::-1], type="response")
     np.testing.assert_allclose(predicted, expected.fitted, rtol=1e-5, atol=1e-6)
 
@@ -47,7 +59,7 @@ def test_adjusting_equals_regressing_the_batch_out_first(storage):
     X, y, batch = batch_study(0)
     design = sm.add_constant(batch * 1.0)
     residuals = [values - design @ np.linalg.lstsq(design, values)[0] for values in (X, y)]
-    fit, expected = fsa(stored(X, storage), y, k=5, adjust=batch), fsa(*residuals, k=5)
+    fit, expected = plain_fsa(stored(X, storage), y, k=5, adjust=batch), plain_fsa(*residuals, k=5)
     np.testing.assert_allclose(fit.coef, expected.coef, atol=1e-9)
 
 
@@ -92,10 +104,10 @@ def test_the_model_with_no_feature(family):
 def test_groups_enter_whole_and_count_once(family, storage):
     X, target = planted(family, n=400, p=200)
     groups = np.repeat(np.arange(60), [3, 2, 5, *[2, 4, 4] * 19])
-    path = fsa(stored(X, storage), **target, k=[6, 3], feature_groups=groups)
+    path = plain_fsa(stored(X, storage), **target, k=[6, 3], feature_groups=groups)
     assert support(path.sel(k=3)) == list(range(10))
     assert len(set(groups[path.support.sel(k=6)])) == 6
-    assert_same_fit(path.sel(k=3).isel(variable=slice(10)), fsa(X[:, :10], **target, k=10), 1e-6)
+    assert_same_fit(path.sel(k=3).isel(variable=slice(10)), plain_fsa(X[:, :10], **target, k=10), 1e-6)
     assert path.decomp.selected(k=3).group.nunique() == 3
     np.testing.assert_allclose(path.decomp.predict(X, k=3, type="response"), path.fitted.sel(k=3))
 
@@ -143,7 +155,7 @@ def test_proportions_agree_with_statsmodels_and_with_one_row_for_each_trial():
     rng = np.random.default_rng(1)
     trials = rng.integers(1, 30, 300)
     successes = rng.binomial(trials, 1 / (1 + np.exp(-X[:, PLANTED] @ [1, -1, 0.5])))
-    fit = fsa(X, successes / trials, "binomial", k=3, weights=trials)
+    fit = plain_fsa(X, successes / trials, "binomial", k=3, weights=trials)
     outcomes, design = np.column_stack([successes, trials - successes]), sm.add_constant(X[:, PLANTED])
     expected = sm.GLM(outcomes, design, sm.families.Binomial()).fit(tol=1e-13)
     np.testing.assert_allclose(fit.coef[PLANTED], expected.params[1:], rtol=1e-7)
@@ -178,7 +190,7 @@ def test_risk_sets_and_pairs_follow_their_definitions(seed, n_strata, spread):
     X, target = follow_up(seed, 60, n_strata)
     (time, event, strata, start), fit = (
         (target[n] for n in ("y", "event", "strata", "start")),
-        fsa(X, **target, k=3),
+        plain_fsa(X, **target, k=3),
     )
     time, start = np.round(time / 3) + 1, np.floor(start / 3)
     at_risk = (strata == strata[:, None]) & (start < time[:, None]) & (time[:, None] <= time)
@@ -197,7 +209,7 @@ def test_cutting_the_follow_up_in_two_changes_nothing():
     middle, rows = target["y"] / 2, np.tile(np.arange(300), 2)
     cut = {"y": np.append(middle, target["y"]), "start": np.append(0 * middle, middle)}
     event = np.append(np.zeros(300), target["event"])
-    assert_same_fit(fsa(X[rows], **cut, family="cox", event=event, k=8), fsa(X, **target, k=8))
+    assert_same_fit(plain_fsa(X[rows], **cut, family="cox", event=event, k=8), plain_fsa(X, **target, k=8))
 
 
 @pytest.mark.parametrize("kind", ["nc", "zarr"])
@@ -234,8 +246,8 @@ def test_the_events_bound_the_default_path():
 )
 def test_folds_keep_the_constraints(family, options):
     (X, target), held = planted(family), np.arange(300) % 4 == 0
-    result = cv_fsa(X, **target, **options, k=[6, 3], foldid=held, keep=True)
-    own = fsa(X[~held], **on_rows(target | options, ~held), k=[6, 3])
+    result = plain_cv_fsa(X, **target, **options, k=[6, 3], foldid=held, keep=True)
+    own = plain_fsa(X[~held], **on_rows(target | options, ~held), k=[6, 3])
     expected = own.decomp.predict(X[held], adjust=on_rows(options, held).get("adjust")).T
     difference = result.prevalidated.values[:, held] - expected.values
     # A Cox predictor is defined up to a constant.
@@ -247,7 +259,7 @@ def test_a_named_categorical_column_is_one_group(kind):
     X, target = planted("gaussian", p=8)
     season = np.array(["DJF", "MAM", "JJA", "SON"])[np.arange(300) % 4]
     table, y = pd.DataFrame(X).add_prefix("x").assign(season=season), target["y"] + 3 * (season == "JJA")
-    fit = fsa(kind(table), y, k=4, variables=list(table))
+    fit = plain_fsa(kind(table), y, k=4, variables=list(table))
     expected = sm.OLS(
         y, sm.add_constant(pd.get_dummies(table.iloc[:, [*PLANTED, 8]], drop_first=True, dtype=float))
     ).fit()

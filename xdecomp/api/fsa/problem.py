@@ -100,9 +100,8 @@ class FsaProblem:
         kept = self.task.features.included
         self.n_usable = len(kept) if groups is None else len(np.unique(groups))
         self.n_kept = int(kept.sum()) if groups is None else len(np.unique(groups[kept]))
-        self.sizes = self._checked_sizes(
-            sizes or self._default_sizes(nk, is_validated and settings.s is None)
-        )
+        has_ridge = is_validated and settings.s is None
+        self.sizes = self._checked_sizes(sizes or self._default_sizes(nk, has_ridge), has_ridge)
 
     def _covariates(self) -> tuple[Coding | None, Array]:
         rows = self.observations.positions
@@ -165,7 +164,7 @@ class FsaProblem:
         largest = max(min(self.n_usable, affordable, _LARGEST_DEFAULT_K), smallest)
         return sorted(set(np.geomspace(largest, smallest, nk).round().astype(int).tolist()), reverse=True)
 
-    def _checked_sizes(self, sizes: list[int]) -> list[int]:
+    def _checked_sizes(self, sizes: list[int], has_ridge: bool) -> list[int]:
         (rows, columns), largest, groups = self.task.matrix.shape, sizes[0], self.task.features.groups
         what = "features" if groups is None else "feature groups"
         if largest > self.n_usable:
@@ -175,7 +174,7 @@ class FsaProblem:
                 f"k={largest} is above the {self.n_usable:,} usable {what}{cause if idle and groups is None else ''}. "
                 f"Pass a k of at most {self.n_usable:,}."
             )
-        if largest > rows and not self.settings.s and self.study.k is not None:
+        if largest > rows and not (self.settings.s or has_ridge):
             raise ValueError(
                 f"k={largest} is above the {rows:,} observations, so the coefficients are not determined. "
                 "Pass a smaller k, or a ridge penalty s above 0."

@@ -13,7 +13,7 @@ from .base import Family, Product, Target, Terms
 from .margins import Logistic
 
 # The exact Hessian takes a Gram matrix for each pair of classes. Past this, conjugate gradients are quicker.
-_MOST_PAIRED_CLASSES = 16
+_MOST_PAIRED_CLASSES = 12
 
 
 class Multinomial(Family):
