@@ -135,3 +135,12 @@ def test_no_threshold_is_a_step(family, below, above):
     (true, claimed, error), (other_true, other_claimed, _) = scores(**below), scores(**above)
     assert abs(true - other_true) < 1.5 * error
     assert abs(claimed - other_claimed) < 2 * error
+
+
+def test_two_folds_can_show_skill():
+    def chosen(strength, seed):
+        X, target = planted("binomial", n=200, p=10, strength=strength, seed=seed)
+        return int(xdecomp.cv_fsa(X, **target, k=[3, 0], cv=2).k_1se)
+
+    assert all(chosen(3, seed) for seed in range(10))
+    assert sum(chosen(0, seed) > 0 for seed in range(20)) <= 2

@@ -13,6 +13,7 @@ from .splits import Splits
 
 # Losses that agree to this share differ by rounding alone.
 _ROUNDING = 1e-10
+_ENOUGH_FOLDS = 5
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,8 @@ class Curve:
     losses: Array
     shares: Array
     repeats: float = 1.0
+    #: How many independent rows were held out, where that is known.
+    n_rows: float | None = None
 
     @classmethod
     def of(cls, losses: Any, splits: Splits, weights: Array | None = None) -> Curve:
@@ -77,7 +80,9 @@ class Curve:
         """The t statistic of the folds' log(null / loss), for the best candidate unless one is given.
 
         `null` holds each fold's loss under the null model, and all losses are positive. The folds' own scatter
-        measures chance, so this needs no estimate of the dependence between rows. One fold is taken at its word.
+        measures chance, so this needs no estimate of the dependence between rows. Too few folds say little of their
+        scatter, so the variance 4·R² / `n_rows` of normal errors stands in for those that lack. Without that, one
+        fold is taken at its word.
         """
         choice = self.best if choice is None else choice
         pairs = np.column_stack([null, self.losses[:, *np.atleast_1d(choice)]])
@@ -87,8 +92,19 @@ class Curve:
             return 0.0
         logs = np.log(np.maximum(pairs, _ROUNDING * means[0]))
         ratios = Curve(logs[:, :1] - logs[:, 1:], self.shares, self.repeats)
-        return float(ratios.mean[0] / ratios.error[0]) if ratios.error[0] > 0 else np.inf
+        freedom, lacking = self.n_independent - 1, self._lacking_folds
+        variance = freedom * np.nan_to_num(ratios.error[0]) ** 2 + lacking * 4 * (1 - means[1] / means[0]) / (
+            self.n_rows or 1
+        )
+        return float(ratios.mean[0] * np.sqrt((freedom + lacking) / variance)) if variance > 0 else np.inf
+
+    @property
+    def _lacking_folds(self) -> float:
+        return max(_ENOUGH_FOLDS - self.n_independent, 0) if self.n_rows else 0
 
     def beats(self, null: Array, choice: Any = None, chance: float = 0.05) -> bool:
         """Whether `evidence` passes Student's one-sided test, which asks more of fewer folds: 2.13 of five."""
-        return bool(self.evidence(null, choice) > stdtrit(max(self.n_independent - 1, 1), 1 - chance))
+        return bool(
+            self.evidence(null, choice)
+            > stdtrit(max(self.n_independent - 1 + self._lacking_folds, 1), 1 - chance)
+        )

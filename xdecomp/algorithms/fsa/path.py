@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -135,7 +136,11 @@ class Run:
         return Run(self.task, self.s, Splits(), labels)
 
     def curve(self, losses: Array) -> Curve:
-        return Curve.of(losses, self.splits, self.task.family.weights)
+        family, tests = self.task.family, np.concatenate(self.splits.tests)
+        share = family.weights[tests].sum() / self.splits.repeats
+        return replace(
+            Curve.of(losses, self.splits, family.weights), n_rows=share * family.count / self.task.inflation
+        )
 
     def best_ridges(self, sizes: Sequence[int]) -> dict[int, float]:
         """By the deviance, since measures of rank cannot see that a model is too sure."""
