@@ -51,7 +51,7 @@ def test_partial_separation_is_flagged_and_spares_the_other_coefficients(fsa, fa
     fit, rest = fsa(X, **target, k=8), fsa(X[~marked, :7], **on_rows(target, ~marked), k=7)
     assert fit.separated == (fit.s == 0)
     assert not rest.separated
-    np.testing.assert_allclose(fit.coef[:7], rest.coef, atol=0.2 if fit.s else 0.01)
+    np.testing.assert_allclose(fit.coef[:7], rest.coef, atol=0.05 if fit.s else 0.01, rtol=0.2 * bool(fit.s))
 
 
 def test_perfectly_ordered_survival_times(fsa):
