@@ -26,8 +26,8 @@ validation:
 nav:
   - index.md
   - choosing.md
-  - Methods: [cur.md, gpower.md, supsvd.md, fsa.md, stability.md, reporting.md]
-  - Walk-throughs: [walkthroughs/sensors.md, walkthroughs/biomarkers.md, walkthroughs/questionnaire.md]
+  - Methods: [cur.md, gpower.md, supsvd.md, fsa.md, additive.md, stability.md, reporting.md]
+  - Walk-throughs: [walkthroughs/sensors.md, walkthroughs/biomarkers.md, walkthroughs/questionnaire.md, walkthroughs/prices.md]
   - inputs.md
   - validation.md
   - plots.md
@@ -37,7 +37,7 @@ nav:
   - datasets.md
   - sklearn.md
   - Coming from R: [from-r/index.md, from-r/dcur.md, from-r/gpowerr.md, from-r/superpca.md, from-r/glmfsa.md]
-  - Quality: [quality/gpower.md, quality/supsvd.md, quality/reporting.md]
+  - Quality: [quality/additive.md, quality/gpower.md, quality/supsvd.md, quality/reporting.md]
   - benchmarks.md
   - architecture.md
   - api.md

@@ -109,7 +109,7 @@ def is_straight(effect: Any) -> bool:
     return bool(np.allclose(slopes, slopes[0], rtol=1e-6))
 
 
-def planted(runs: int = 40) -> Iterator[Line]:
+def planted(runs: int = 20) -> Iterator[Line]:
     yield [
         "family",
         "x₀·x₃",
@@ -143,7 +143,7 @@ def planted(runs: int = 40) -> Iterator[Line]:
         yield [family, "added" if pair else "absent", *np.mean(rows, axis=0)]
 
 
-def fdr(runs: int = 40) -> Iterator[Line]:
+def fdr(runs: int = 20) -> Iterator[Line]:
     yield ["design", "true features found", "false discovery rate"]
     for name, family, pair in (
         ("numbers", "gaussian", False),
@@ -161,7 +161,7 @@ def fdr(runs: int = 40) -> Iterator[Line]:
 
 
 if __name__ == "__main__":
-    warnings.filterwarnings("ignore", "Levels that the fit did not see")
+    warnings.filterwarnings("ignore", ".*levels that the fit did not see")
     xdecomp.set_options(progress=False)
     for name in sys.argv[1:] or ("tables", "wide", "planted", "fdr"):
         for number, line in enumerate(

@@ -16,6 +16,7 @@ from PIL import Image
 
 import xdecomp
 from tests.data import read_table
+from tests.docs.test_examples import examples
 
 FOLDER = Path(__file__).parent / "images"
 PAPER = {"backend": "matplotlib"}
@@ -60,6 +61,13 @@ def _cancer() -> xr.Dataset:
     return xdecomp.datasets.load_breast_cancer().decomp.fsa("diagnosis", "binomial", k=3, holdout=0.5)
 
 
+def _effects_on(page: str) -> Any:
+    """Of the `fit` that a page's own examples make."""
+    names: dict[str, Any] = {}
+    exec("\n".join(examples(FOLDER.parent / page)), names)
+    return names["fit"].decomp.plot.effects(**PAPER)
+
+
 PICTURES: dict[str, Callable[[], Any]] = {
     "cur-ostia": lambda: _ostia().decomp.cur(n_columns=10).decomp.plot(**PAPER),
     "gpower-ostia": lambda: _ostia().decomp.gpower(2, n_nonzero=600).decomp.plot(**PAPER),
@@ -67,6 +75,8 @@ PICTURES: dict[str, Callable[[], Any]] = {
     "gpower-bigfive": _big_five,
     "supsvd-yeast": _yeast,
     "fsa-prostate": lambda: xdecomp.cv_fsa(_prostate(), "label", "binomial").decomp.plot(top=15, **PAPER),
+    "effects-planted": lambda: _effects_on("additive.md"),
+    "effects-diamonds": lambda: _effects_on("walkthroughs/prices.md"),
     "estimates-cancer": lambda: _cancer().decomp.plot.estimates(standardize=True, **PAPER),
     "estimates-diabetes": lambda: _panel().decomp.plot.estimates(standardize=True, **PAPER),
     "calibration-diabetes": lambda: _panel().decomp.plot.calibration(**PAPER),

@@ -52,6 +52,7 @@ def test_it_finds_four_curves_and_their_shapes():
 def test_it_finds_the_pair(paired):
     _, fit = paired
     assert pairs_of(fit) == [{0, 3}]
+    assert "3 × 0" in str(fit.decomp.summary())
     new, signal, _ = planted(1, pair=True)
     assert np.std(fit.decomp.predict(new) - signal) < 0.65
 
@@ -231,3 +232,11 @@ def test_the_estimator(table):
 def test_bad_arguments(table, options, message):
     with pytest.raises(ValueError, match=message):
         xdecomp.fsa(table, "y", k=2, **options)
+
+
+def test_a_rare_level_does_not_win_its_category_a_place():
+    rng = np.random.default_rng(9)
+    table = pd.DataFrame({"size": rng.normal(size=300), "roof": rng.choice(["slate", "tile"], 300)})
+    table["y"] = table["size"] / 2 + rng.normal(size=300)
+    table.loc[0, ["roof", "y"]] = "thatch", 15
+    assert list(xdecomp.fsa(table, "y", k=1, additive=True).decomp.effects()) == ["size"]

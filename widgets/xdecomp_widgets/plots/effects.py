@@ -200,7 +200,8 @@ def _heat_map(effect: xr.DataArray, quantity: str, shown: Mapping[Hashable, Arra
                 np.arange(len(points)), names, _MOST_NAMED, 18, side_by_side=not axis
             )
         else:
-            edges = np.linspace(*shown[effect.dims[axis]][[0, -1]], _CELLS + 1)
+            within = shown[effect.dims[axis]]
+            edges = np.linspace(within[0], within[-1], _CELLS + 1)
             options[f"{side}ticks"] = _TICKS
             middles = (edges[:-1] + edges[1:]) / 2
             values = np.apply_along_axis(

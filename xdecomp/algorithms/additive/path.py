@@ -39,19 +39,23 @@ class Form(NamedTuple):
 
 #: Simplest first.
 FORMS = [Form(by_curves, width) for width, by_curves in product((0, 3, 12, math.inf), (False, True))]
-# A rougher form must win by this many standard errors of the folds' differences.
-_ERRORS = 0.5
 
 
 def _supports(selection: Selection, roles: Roles) -> dict[int, tuple[Support, Support]]:
     """By size, those that the lines and the curves select."""
-    lines = selection.supports
-    curves = (
-        curved_supports(selection.problem, roles, selection.sizes, selection.s)
-        if roles.curved.any() and selection.sizes
-        else {}
-    )
-    return {size: (support, curves.get(size, support)) for size, support in lines.items()}
+    problem, lines = selection.problem, selection.supports
+
+    def selected(curved: Array) -> dict[int, Support]:
+        own = replace(roles, curved=curved)
+        return lines | (
+            curved_supports(problem, own, selection.sizes, selection.s) if selection.sizes else {}
+        )
+
+    if problem.task.features.groups is not None:
+        # Again, for rare levels to have no say here either.
+        lines = selected(np.zeros_like(roles.curved))
+    curves = selected(roles.curved) if roles.curved.any() else lines
+    return {size: (support, curves[size]) for size, support in lines.items()}
 
 
 class AdditivePath(Path):
@@ -181,19 +185,11 @@ class AdditiveRun(Run):
                 replace(fold, sizes=dict(enumerate(own[size])))
                 for fold, own in zip(self.folds, self._scores, strict=True)
             ]
-            place = self._choice(score_table(forms, range(len(FORMS)))[1][0])
+            place, _ = self.curve(score_table(forms, range(len(FORMS)))[1][0]).best
             self.forms[size] = FORMS[place]
             for fold, own in zip(self.folds, self._scores, strict=True):
                 fold.sizes[size] = own.pop(size)[place]
         return self
-
-    def _choice(self, deviances: Array) -> int:
-        """From (folds, forms, ridges): the simplest form that the best does not clearly beat."""
-        ridges = [self.curve(deviances[:, place]).best for place in range(len(FORMS))]
-        losses = deviances[:, range(len(FORMS)), ridges]
-        best = self.curve(losses).best
-        excess = self.curve(losses - losses[:, best, None])
-        return int(np.argmax(excess.mean <= _ERRORS * np.nan_to_num(excess.error)))
 
 
 def _candidate_ridges(problem: Problem) -> Array:

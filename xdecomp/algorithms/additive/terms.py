@@ -100,7 +100,8 @@ class Dictionary:
     def __init__(self, matrix: Matrix, weights: Array, roles: Roles) -> None:
         self.matrix, self.roles, self.n_lines = matrix, roles, matrix.shape[1]
         width = max(
-            min(_COLUMNS, np.count_nonzero(weights)) // max(len(np.unique(roles.variable[roles.curved])), 1),
+            min(_COLUMNS, int(np.count_nonzero(weights)))
+            // max(len(np.unique(roles.variable[roles.curved])), 1),
             _SELECTING_BENDS[0],
         )
         self.knots = knots = nested_means(
