@@ -160,12 +160,12 @@ def test_rows_of_weight_0_are_only_predicted(table):
 
 
 def test_a_fold_takes_its_knots_from_its_own_rows(table):
-    folds, spoiled = np.arange(400) % 3, table.copy()
-    spoiled.loc[0, "age"] = 1e4
-    first, second = (
-        xdecomp.cv_fsa(own, "y", k=4, s=0, additive=True, foldid=folds, keep=True) for own in (table, spoiled)
-    )
-    assert_allclose(first.prevalidated[3::3], second.prevalidated[3::3], atol=1e-6)
+    # Both ages lie beyond the training rows' range, so the one fold's scores, and its choices, must be the same.
+    split, fits = (np.arange(100, 400), np.arange(100)), []
+    for age in (10, 1e4):
+        own = table.assign(age=table.age.where(table.index > 0, age))
+        fits.append(xdecomp.cv_fsa(own, "y", k=4, s=0, additive=True, cv=[split], keep=True))
+    assert_allclose(fits[0].prevalidated[:100], fits[1].prevalidated[:100], atol=1e-6)
 
 
 @pytest.mark.usefixtures("streamed")
