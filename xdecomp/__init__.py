@@ -7,7 +7,7 @@ import lazy_loader
 
 from . import accessor  # noqa: F401
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 # The names listed in __init__.pyi load on first use, which keeps SciPy, dask and HoloViews out of the import.
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

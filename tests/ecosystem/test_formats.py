@@ -29,8 +29,8 @@ def test_each_kind_reports_and_plots(load, version, method):
     assert (fit.attrs["xdecomp_method"], fit.attrs["xdecomp_format"]) == (method, version)
     assert len(str(fit.decomp.summary()).splitlines()) > 3
     assert len(fit.decomp.plot().traverse()) > 0
-    with pytest.raises(ValueError, match=r"format 3.*Upgrade"):
-        fit.assign_attrs(xdecomp_format=3).decomp.summary()
+    with pytest.raises(ValueError, match=r"format 4.*Upgrade"):
+        fit.assign_attrs(xdecomp_format=4).decomp.summary()
 
 
 def test_cur_and_dcur_reproduce_their_errors(load):

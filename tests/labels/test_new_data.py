@@ -189,8 +189,8 @@ def test_lazy_input_gives_lazy_output():
 
 def test_only_results_of_a_known_format_have_verbs():
     fit = xdecomp.cur(TABLE, 3)
-    with pytest.raises(ValueError, match=r"format 3.*Upgrade"):
-        fit.assign_attrs(xdecomp_format=3).decomp.selected()
+    with pytest.raises(ValueError, match=r"format 4.*Upgrade"):
+        fit.assign_attrs(xdecomp_format=4).decomp.selected()
     with pytest.raises(TypeError, match="not an xdecomp result"):
         FORMS["variables"].decomp.summary()
     with pytest.raises(TypeError, match="cur has no refit"):

@@ -23,7 +23,7 @@ from ..axis import label_bytes
 from ..reading.values import label_text
 from .grid import flattened
 
-FORMAT = 2
+FORMAT = 3
 RECORD = "xdecomp_record"
 _IDENTITY = {"xdecomp_method", "xdecomp_format", "xdecomp_layout"}
 # netCDF takes no slash or control character, no leading punctuation, and no trailing space.
