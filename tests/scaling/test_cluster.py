@@ -7,6 +7,7 @@ import threading
 import time
 import warnings
 
+import dask
 import dask.array as da
 import numpy as np
 import psutil
@@ -30,6 +31,8 @@ HELD, STREAMED = "3MB", "1MB"
 def cluster_client():
     options = {"host": "127.0.0.1", "dashboard_address": None, "memory_limit": "2GB"}
     with (
+        # Else a worker that is restarting 15 seconds after an earlier loss is given up for good.
+        dask.config.set({"distributed.deploy.lost-worker-timeout": "1h"}),
         LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster,
         Client(cluster) as client,
     ):
