@@ -22,6 +22,9 @@ from .trace import Observer
 
 Outcome = TypeVar("Outcome")
 
+# With this many rows, the ridge under which a fit anneals is twice as strong.
+_FEW_ROWS = 150
+
 
 class Support(NamedTuple):
     """Columns of `Problem.whole`, coefficients near their optimum, and how many of them exchanges brought."""
@@ -69,11 +72,11 @@ class Selection:
     def _ridge(self, model: Model, size: int) -> Array:
         """A wide design fits any labels, and coefficients that chase the last few rows rank features badly.
 
-        So classifiers and Cox models anneal under a prior of precision ∝ k·log(1 + p/n). Exchanges undo its bias.
+        So it anneals under a prior of precision ∝ k·log(1 + p/n), and more with few rows. Exchanges undo its bias.
         """
         family, p = model.family, len(self.problem.usable) - model.columns.n_fixed
         precision = 2 * family.annealing_ridge * size * p / self.problem.size * math.log1p(p / family.count)
-        return model.ridge(self.s, precision * self.settings.exchange)
+        return model.ridge(self.s, precision * (1 + _FEW_ROWS / family.count) * self.settings.exchange)
 
     def annealers(self) -> list[tuple[Annealer, Array]]:
         """For the screen: each start, with its schedule. Without exchanges that is the whole of the paper's."""
