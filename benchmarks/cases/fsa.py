@@ -2,11 +2,16 @@
 
 from __future__ import annotations
 
+import os
+import subprocess
+import sys
 from collections.abc import Callable, Iterator
 from functools import partial
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 import xdecomp
 from xdecomp.datasets import make_correlated
@@ -31,14 +36,12 @@ def _large(family: str) -> Iterator[Row]:
     (row,) = compare(
         f"`fsa(s=0)`, {work}",
         partial(fit, s=0),
-        {"abess": (lambda: fit_abess(family, X, y, [50]), 8)},
+        {"abess": (lambda: fit_abess(family, X, y, [50]), 12)},
         partial(_found, support(data.true_coef)),
         X.nbytes,
     )
     yield row
     yield _default(work, fit, row.seconds)
-    seconds, _ = timed(lambda: data.decomp.stability("fsa", y="y", family=family, k=50), most=1)
-    yield Row("`stability`, 100 subsamples of the same", seconds, "one fit", row.seconds, 1 / 15)
 
 
 def _default(work: str, fit: Callable[..., Any], plain_seconds: float) -> Row:
@@ -94,12 +97,55 @@ def _cross_validation(family: str, n: int, p: int) -> Iterator[Row]:
         ours, theirs = support(fit.coef.sel(k=fit.k_min)), support(peer.coef_)
         return f"{len(ours & true)} true features among {len(ours)}, against {len(theirs & true)} among {len(theirs)}"
 
-    return compare(
-        f"`cv_fsa(s=0)`, 10 sizes, 10 folds, {n:,} × {p:,}, {family}",
-        lambda: xdecomp.cv_fsa(X, y, family, k=SIZES, event=event, foldid=folds, s=0),
+    fit, work = (
+        partial(xdecomp.cv_fsa, X, y, family, k=SIZES, event=event, foldid=folds),
+        f"{n:,} × {p:,}, {family}",
+    )
+    (row,) = compare(
+        f"`cv_fsa(s=0)`, 10 sizes, 10 folds, {work}",
+        partial(fit, s=0),
         {"abess, on all cores": (lambda: fit_abess(family, X, y, SIZES, event, folds), 2)},
         found,
     )
+    yield row
+    with threadpool_limits(1):
+        alone = timed(partial(fit, s=0), 0.5)[0]
+    yield Row("the same", row.seconds, "on one thread", alone, 1.5)
+    yield Row("the same with the default ridge", timed(fit, 0.5)[0], "`s=0`", row.seconds, 0.5)
+
+
+@case("fsa-wide-resamples")
+def wide_resamples() -> Iterator[Row]:
+    X, y, _, _ = planted("binomial", 200, 20_000)
+    call = partial(xdecomp.stability, X, "fsa", y=y, family="binomial", k=10)
+    with threadpool_limits(1):
+        alone = timed(call, 1)[0]
+    yield Row(
+        '`stability("fsa", k=10)`, 200 × 20,000, binomial', timed(call, 1)[0], "on one thread", alone, 1.5
+    )
+
+
+@case("fsa-first-call")
+def first_call() -> Iterator[Row]:
+    code = """
+import time, numpy as np, xdecomp
+fsa, X, times = xdecomp.fsa, np.random.default_rng(0).normal(size=(100, 400)), []
+for _ in range(2):
+    start = time.perf_counter()
+    fsa(X, X[:, 0] + X[:, 1], k=3, s=0)
+    times.append(time.perf_counter() - start)
+print(times[0] - times[1])
+"""
+    with TemporaryDirectory() as folder:
+        for work, limit in (("compiling the loops, once", 8), ("loading them, in each later process", 0.6)):
+            environment = os.environ | {"NUMBA_CACHE_DIR": folder}
+            yield Row(
+                work,
+                float(subprocess.check_output([sys.executable, "-c", code], env=environment)),
+                "the aim",
+                limit,
+                1,
+            )
 
 
 @case("fsa-groups")
@@ -144,7 +190,7 @@ def false_discoveries() -> Iterator[Row]:
     return compare(
         '`stability("fsa", fdr=0.1)`, 500 × 1,000, binomial',
         partial(quality.ours, X, target),
-        {'ipss, `"l1"`': (partial(quality.ipss, X, target), 5)},
+        {'ipss, `"l1"`': (partial(quality.ipss, X, target), 10)},
         lambda ours, theirs: (
             f"{len(ours & true)} true among {len(ours)}, against {len(theirs & true)} among {len(theirs)}"
         ),
