@@ -67,7 +67,8 @@ def await_current(notebook, area):
 
 
 def slider_value(area, name):
-    return int(lab.control(area, name).locator("input").input_value())
+    text = lab.control(area, name).locator("input").input_value()
+    return None if text == "auto" else int(text)
 
 
 @pytest.mark.parametrize(
@@ -263,7 +264,9 @@ def test_a_wide_table_is_not_cut_off(notebook):
 def test_a_cluster_can_stand_behind_an_explorer(notebook):
     notebook.run("""
 from dask.distributed import Client
-client = Client(n_workers=1, threads_per_worker=1, host="127.0.0.1", dashboard_address=None)
+# Without a dashboard, the scheduler still serves HTTP, by default on a port that may be taken.
+port = {"dashboard_address": "127.0.0.1:0"}
+client = Client(n_workers=1, threads_per_worker=1, host="127.0.0.1", dashboard_address=None, scheduler_kwargs=port)
 lazy = ocean.chunk(time=20)
 client.get_task_stream()  # The first call starts the record.
 """)
