@@ -121,3 +121,17 @@ def test_folds_run_on_every_thread_and_start_no_others(threads):
         fit = xdecomp.cv_fsa(X, **target, k=[6, 3])
     assert len(seen) == threads
     assert support(fit.sel(k=3)) == PLANTED
+
+
+def test_other_libraries_can_still_compile():
+    from numba.experimental import jitclass
+
+    @jitclass([])
+    class Counter:
+        def __init__(self):
+            pass
+
+        def one(self):
+            return 1
+
+    assert Counter().one() == 1

@@ -26,7 +26,7 @@ class _Notice(event.Listener):
     is_given = False
 
     def on_start(self, compiling: event.Event) -> None:
-        if not self.is_given and compiling.data["dispatcher"].__module__.startswith("xdecomp."):
+        if str(compiling.data["dispatcher"].__module__).startswith("xdecomp.") and not self.is_given:
             self.is_given = True
             logging.getLogger("xdecomp").warning(
                 "xdecomp is compiling its loops. This takes a few seconds, once."

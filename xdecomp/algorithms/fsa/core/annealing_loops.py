@@ -49,7 +49,7 @@ def step(
     A coefficient of a forbidden sign counts against its group, and becomes 0. In a tie the earlier group stays.
     """
     units, signs, kept, codes = columns
-    merits, spare, groups, members = np.empty(count), np.empty(count), 0, 0
+    merits, spare, groups, members = np.empty(count), np.empty(count), np.int64(0), 0
     for i in range(count):
         j, merit = alive[i], 0.0
         for r in range(len(coef)):

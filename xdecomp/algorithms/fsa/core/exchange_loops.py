@@ -188,7 +188,7 @@ def exchange(
         groups,
         bars,
     )
-    (n_responses, width), widest, k, members = moments.shape, 1, 0, 0
+    (n_responses, width), widest, k, members = moments.shape, 1, np.int64(0), 0
     for group in range(len(starts) - 1):
         widest, members = max(widest, starts[group + 1] - starts[group]), members + inside[starts[group]]
     room = min(size * widest, width)
