@@ -17,7 +17,7 @@ from sklearn.preprocessing import scale
 import xdecomp
 from xdecomp.datasets import make_correlated
 
-from .harness import read_table
+from .harness import DATA, read_table
 
 FDR = 0.1
 # The rule's constants were set on seeds below this.
@@ -48,6 +48,24 @@ def _prostate() -> np.ndarray:
 
 def _prostate_columns(rng: np.random.Generator) -> Run:
     return _planted(_prostate()[:, rng.choice(6033, 1000, replace=False)], rng, 5, 4)
+
+
+@cache
+def _study(name: str) -> tuple[np.ndarray, np.ndarray]:
+    """The standardised genes, and the real labels."""
+    if name == "prostate":
+        return _prostate(), read_table(name).to_numpy()[:, 0]
+    with np.load(DATA / f"{name}.npz") as study:
+        return scale(study["X"].astype(float)), study["y"].ravel()
+
+
+def _on_genes(name: str, k: int, snr: float | None, rng: np.random.Generator) -> Run:
+    return _planted(_study(name)[0], rng, k, snr)
+
+
+def _noise_on_genes(name: str, rng: np.random.Generator) -> Run:
+    X, labels = _study(name)
+    return X, {"y": rng.permutation(labels), "family": "binomial"}, set()
 
 
 def _rainfall(k: int, rng: np.random.Generator) -> Run:
@@ -96,6 +114,12 @@ NO_SIGNAL: dict[str, Callable[[np.random.Generator], Run]] = {
     "a smooth field and a smooth target": _smooth,
     "lognormal features, skewed noise": partial(_rainfall, 0),
     "negative binomial counts": partial(_overdispersed, 0),
+    **{f"{name}, shuffled labels": partial(_noise_on_genes, name) for name in ("prostate", "allaml")},
+}
+ON_GENES: dict[str, Callable[[np.random.Generator], Run]] = {
+    f"{name}, {k} true, {f'signal-to-noise {snr}' if snr else 'logistic'}": partial(_on_genes, name, k, snr)
+    for name in ("prostate", "allaml")
+    for k, snr in ((3, 2), (1, 0.5), (2, None))
 }
 
 
@@ -116,6 +140,40 @@ def outcome(select: Callable[..., set[int]], design: Callable[..., Run], run: in
     return len(found & true) / max(len(true), 1), len(found - true) / max(len(found), 1)
 
 
+def sets_of(result: xr.Dataset) -> list[set[int]]:
+    numbers = result["credible_set"].values
+    return [set(np.flatnonzero(numbers == number).tolist()) for number in range(1, numbers.max() + 1)]
+
+
+def set_counts(design: Callable[..., Run], run: int) -> list[int]:
+    """The true features; those found singly, and in sets; the sets, those that hold one, and their members."""
+    X, target, true = design(np.random.default_rng(FIRST_SEED + run))
+    result = xdecomp.stability(X, "fsa", fdr=FDR, **target)
+    single, sets = set(np.flatnonzero(result.support)), sets_of(result)
+    members = set().union(*sets)
+    right = sum(bool(own & true) for own in sets)
+    return [len(true), len(single & true), len(members & true), len(sets), right, len(members), len(single)]
+
+
+def credible_sets(runs: int = 50) -> None:
+    print(
+        "| design | found singly | in sets | sets | that hold a true feature | mean size |\n|" + " --- |" * 6
+    )
+    for name, design in ON_GENES.items():
+        true, single, found, sets, right, members, _ = np.sum(
+            [set_counts(design, run) for run in range(runs)], 0
+        )
+        shares = f"{single / true:.2f} | {found / true:.2f} | {sets} | {right} | {members / max(sets, 1):.1f}"
+        print(f"| {name} | {shares} |", flush=True)
+    for name in ("prostate", "allaml", "leukemia"):
+        X, labels = _study(name)
+        print(
+            name,
+            xdecomp.stability(X, "fsa", y=labels, family="binomial", fdr=FDR).decomp.selected(),
+            sep="\n",
+        )
+
+
 def main() -> None:
     print("| design | power | false share | ipss: power | false share |\n|" + " --- |" * 5)
     for name, design in PLANTED.items():
@@ -127,10 +185,11 @@ def main() -> None:
             for select, count in ((ours, runs), (ipss, peer_runs))
         ]
         print(f"| {name} |", " | ".join(f"{share:.3f}" for share in np.ravel(means)), "|", flush=True)
-    print("\n| no signal | runs that select nothing |\n| --- | --- |")
+    print("\n| no signal | runs that give no feature and no set |\n| --- | --- |")
     for name, design in NO_SIGNAL.items():
-        empty = sum(not outcome(ours, design, run)[1] for run in range(20))
+        empty = sum(not any(set_counts(design, run)) for run in range(20))
         print(f"| {name} | {empty} of 20 |", flush=True)
+    credible_sets()
 
 
 if __name__ == "__main__":

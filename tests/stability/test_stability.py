@@ -1,7 +1,5 @@
 """`stability`, against plain loops of single fits and planted truth."""
 
-import re
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -240,11 +238,11 @@ def test_many_slow_features_do_not_add_up_to_a_slow_target():
     assert found <= 1
 
 
-def test_near_separation_keeps_what_always_recurs_and_names_the_undecided():
+def test_near_separation_keeps_what_always_recurs_and_gives_the_sizes_a_set():
     data = xdecomp.datasets.load_breast_cancer().isel(observation=slice(0, None, 2))
     result = data.decomp.stability("fsa", y="diagnosis", family="binomial", fdr=0.1, n_resamples=30)
-    assert "worst texture" in result.decomp.selected().index
-    assert re.search("undecided.*worst (radius|perimeter|area)", str(result.decomp.summary()))
+    assert result.support.sel(variable="worst texture")
+    assert result.credible_set.sel(variable=["worst radius", "worst perimeter", "worst area"]).any()
 
 
 def test_resamples_share_their_reads():

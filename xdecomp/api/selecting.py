@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+from ..algorithms.discovery import Findings
 from ..labels import Prepared
 from ..matrix import Array
 from ..validation import Sampling
@@ -29,5 +30,5 @@ class Selecting:
     components: bool = False
     #: Halves differ from the whole about as much as a new sample of the same size would.
     share: float = 0.5
-    #: Takes each column's frequency to the support and the probabilities, where those come after the subsamples.
-    confirm: Callable[[Array], tuple[Array, Array]] | None = None
+    #: Takes each column's frequency to what can be defended, where that comes after the subsamples.
+    confirm: Callable[[Array], Findings] | None = None

@@ -62,7 +62,8 @@ def stability(
         `frequency_with_substitutes`, the share that select it or a feature correlated with it by 0.8 or more;
         `support`, the selection on all the data; and its commonest `substitutes`. `stability` is Nogueira's
         index, and `in_subsample` holds the subsamples. GPower and SupSVD add `component_frequency`.
-        With `fdr`, `probability` is each feature's chance of being a true one.
+        With `fdr`, `probability` is each feature's chance of being a true one, and `credible_set` is 0, or the
+        number of a small set of stand-ins of which at least one is true, with a probability of 1 − `fdr` or more.
 
     Examples
     --------
@@ -95,7 +96,7 @@ def stability(
         if sampling.order is None and sampling.time is None:
             sampling = sampling.ordered_by(selecting.prepared.matrix.T.column_squares())
         samples = sampling.subsamples(count, selecting.share, seed)
-        expect("subsamples", 0.9)
+        expect("subsamples", 0.6 if selecting.confirm else 0.9)
         whole, *parts = selecting.select([np.ones(samples.shape[1], bool), *samples])
         return _result(selecting, samples, whole, parts, {"method": method} | ({"fdr": fdr} if fdr else {}))
 
@@ -107,9 +108,8 @@ def _result(
     features, observations = prepared.layout.features, prepared.layout.observations
     selected = np.array([weights.any(axis=0) for weights in parts])
     frequency = selected.mean(axis=0)
-    support, probability = (
-        selecting.confirm(frequency) if selecting.confirm else (np.asarray(whole.any(axis=0)), None)
-    )
+    found = selecting.confirm(frequency) if selecting.confirm else None
+    support = found.support if found else np.asarray(whole.any(axis=0))
     centred = prepared.weighted
     if not np.nan_to_num(prepared.center).any():
         weights = np.ones(samples.shape[1]) if prepared.row_weights is None else prepared.row_weights
@@ -125,8 +125,10 @@ def _result(
         "stability": nogueira_index(selected),
         "in_subsample": observations.wrap(samples, "subsample"),
     }
-    if probability is not None:
-        variables["probability"] = features.wrap(probability)
+    if found:
+        variables["probability"] = features.wrap(found.probability)
+        variables["credible_set"] = features.wrap(found.credible_set)
+        variables |= found.prior
     if selecting.components:
         matched = component_frequency(prepared.weighted, whole, parts)
         variables["component_frequency"] = features.wrap(matched, "component")

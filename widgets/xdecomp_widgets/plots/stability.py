@@ -4,28 +4,68 @@ from __future__ import annotations
 
 from typing import Any
 
+import holoviews as hv
 import numpy as np
 import xarray as xr
 
 from xdecomp.labels import Fitted
 
 from .components import chosen, with_notice
-from .coordinates import texts
+from .coordinates import distinct, labels, texts
 from .layer import Layer
-from .style import Panel
-from .views import draw, is_table
+from .style import CYCLE, GREY, Panel, bar_width, counted, height_for, panel, styled
+from .views import check_top, draw, is_table
 
-__all__ = ["components", "frequency"]
+__all__ = ["components", "frequency", "sets"]
 
 _SHARE = "share of resamples"
+_MOST_MEMBERS = 60
 
 
 def overview(fit: xr.Dataset, top: int | None = None) -> list[Panel]:
-    """How often each feature was selected, alone and with its substitutes."""
+    """How often each feature was selected, alone and with its substitutes, and any credible sets."""
     layer = _layer(fit, substitutes=False)
-    return (
-        draw(layer, top) if is_table(layer) else [*draw(layer, top), *frequency(fit, top, substitutes=True)]
+    panels = draw(layer, top) + ([] if is_table(layer) else frequency(fit, top, substitutes=True))
+    return panels + sets(fit, top) if "credible_set" in fit and (fit["credible_set"] > 0).any() else panels
+
+
+def sets(fit: xr.Dataset, top: int | None = None) -> list[Panel]:
+    """With `fdr`: the probability of each member of each credible set. A colour is a set of several features.
+
+    Parameters
+    ----------
+    top : int, optional
+        How many names to show. The default is all, up to 60.
+    """
+    if "credible_set" not in fit.data_vars:
+        raise ValueError("Credible sets need a false discovery rate, such as stability('fsa', fdr=0.1).")
+    fitted, level = Fitted(fit), 1 - float(fit["fdr"])
+    numbers, chances = (
+        fitted.features.flatten(fitted.single(name)) for name in ("credible_set", "probability")
     )
+    members = np.flatnonzero(numbers > 0)
+    if not members.size:
+        raise ValueError("No credible set was found. plot.frequency() shows what came nearest.")
+    members = members[np.lexsort((-chances[members], numbers[members]))]
+    shown, sizes = (
+        members[: _MOST_MEMBERS if top is None else check_top(top)],
+        np.bincount(numbers[members].astype(int)),
+    )
+    names, own = labels(fitted.features, shown), numbers[shown].astype(int)
+    colours = np.where(sizes > 1, np.take(CYCLE, np.cumsum(sizes > 1) - 1, mode="wrap"), GREY)
+    ticks = distinct([f"{name} · set {number}" for name, number in zip(names, own, strict=True)])
+    bars = styled(
+        hv.Bars((ticks, chances[shown], names, own.astype(str)), "label", ["value", "name", "status"]),
+        [("feature", "@name"), ("set", "@status"), ("probability", "@value")],
+        color="status",
+        cmap={str(number): str(colours[number]) for number in own},
+        line_color=None,
+        bar_width=bar_width(len(shown)),
+    )
+    title = f"{counted(np.count_nonzero(sizes), 'credible set')} at {100 * level:g}%"
+    title += f" · top {len(shown)}" if len(shown) < len(members) else ""
+    layout = {"invert_axes": True, "invert_yaxis": True, "height": height_for(len(shown))}
+    return [panel([bars], title, "feature", "probability", show_legend=False, ylim=(0, 1), **layout)]
 
 
 def frequency(fit: xr.Dataset, top: int | None = None, substitutes: bool = False) -> list[Panel]:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ...algorithms.additive.selecting import curved_task
-from ...algorithms.fsa.discovery import Discovery
+from ...algorithms.discovery import Findings, Sizing, findings
 from ...algorithms.fsa.screen.problem import Problem, Task
 from ...algorithms.fsa.selection import Selection, select
 from ...matrix import Array
@@ -57,17 +57,21 @@ def discoveries(data: Any, groups: Any, fdr: float, **arguments: Any) -> Selecti
         )
     sampling, (task, columns) = problem.sampling, _task(problem)
     expect("size", 0.1)
-    found = Discovery(task, fdr, problem.sizes[0], sampling.time, sampling.groups)
+    sizing = Sizing(task, fdr, problem.sizes[0], sampling.time, sampling.groups)
 
-    def confirm(frequency: Array) -> tuple[Array, Array]:
-        support, probability = np.zeros(len(frequency), bool), np.zeros(len(frequency))
-        with np.errstate(over="ignore"):
-            support[columns], probability[columns] = found.confirm(frequency[columns])
-        return support, probability
+    def confirm(frequency: Array) -> Findings:
+        def spread(values: Array) -> Array:
+            full = np.zeros(len(frequency), values.dtype)
+            full[columns] = values
+            return full
+
+        with np.errstate(over="ignore", invalid="ignore"):
+            support, probability, sets, prior = findings(sizing, frequency[columns])
+        return Findings(spread(support), spread(probability), spread(sets), prior)
 
     # Where nothing can be defended, the frequencies still show what came nearest.
     supports = partial(
-        _supports, problem, task, columns, max(found.size, min(problem.n_kept + 1, problem.sizes[0]))
+        _supports, problem, task, columns, max(sizing.size, min(problem.n_kept + 1, problem.sizes[0]))
     )
     return Selecting(problem.prepared, sampling, supports, share=_CONFIRMING_SHARE, confirm=confirm)
 

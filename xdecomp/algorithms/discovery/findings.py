@@ -1,0 +1,82 @@
+"""What the posterior allows one to claim: single features up to a rate, and credible sets of stand-ins."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ...linalg.selection import best_first
+from ...matrix import Array
+from .pool import PURITY, explore
+from .sampler import Posterior
+from .size import Sizing
+
+# A finding that fewer subsamples select rests on a few rows, whatever the likelihood says.
+_LEAST_FREQUENCY = 0.15
+_LARGEST_SET = 10
+
+
+class Findings(NamedTuple):
+    """For each feature: whether it is defended, its probability, and the number of its credible set or 0.
+
+    `prior` has the mean size, and the variance of a standardised coefficient.
+    """
+
+    support: Array
+    probability: Array
+    credible_set: Array
+    prior: dict[str, float]
+
+
+def findings(sizing: Sizing, frequency: Array) -> Findings:
+    """From the frequency of each feature in the subsamples. One that is no candidate has the probability 0."""
+    kept, fdr, most = sizing.problem.task.features.included, sizing.fdr, sizing.most - sizing.n_kept
+    support, probability, numbers = kept.copy(), 1.0 * kept, np.zeros(len(kept), np.int32)
+    if sizing.size == sizing.n_kept:
+        return Findings(support, probability, numbers, {"prior_size": 0, "prior_variance": 0.0})
+    pool, posterior = explore(sizing, np.flatnonzero(frequency))
+    features, groups = pool.features, pool.groups
+    recurrence = np.maximum.reduceat(frequency[features], pool.starts)
+    chosen = within_rate(posterior.probability * (recurrence >= _LEAST_FREQUENCY), fdr)[:most]
+    support[features], probability[features] = np.isin(groups, chosen), posterior.probability[groups]
+    sets = credible_sets(posterior, pool.closeness >= PURITY, 1 - fdr)
+    sets = [members for members in sets if recurrence[members].sum() >= _LEAST_FREQUENCY]
+    for number, members in enumerate(sets[:most], 1):
+        numbers[features[np.isin(groups, members)]] = number
+    prior = {"prior_size": pool.sizes.mean, "prior_variance": pool.variance}
+    return Findings(support, probability, numbers, prior)
+
+
+def within_rate(probabilities: Array, fdr: float) -> Array:
+    """The positions of the likeliest, as many as bring their mean chance of being false nearest to `fdr`.
+
+    None is more likely false than true.
+    """
+    order = best_first(probabilities, int(np.sum(probabilities > 0.5)))
+    rates = np.append(0, np.cumsum(1 - probabilities[order]) / np.arange(1, len(order) + 1))
+    return order[: np.count_nonzero((rates[:-1] + rates[1:]) / 2 <= fdr)]
+
+
+def credible_sets(posterior: Posterior, close: Array, level: float) -> list[list[int]]:
+    """Disjoint sets, whose members are all `close`, and of which one or more is true with a chance of `level`.
+
+    From the likeliest feature on, each takes the stand-in that adds most: its probability, less that of the
+    models which hold it beside a member.
+    """
+    probability, draws, sets = posterior.probability, posterior.draws, []
+    free = np.ones(len(probability), bool)
+    for lead in best_first(probability, int(np.sum(probability >= level / _LARGEST_SET))).tolist():
+        members, chance, allowed = [lead], probability[lead], free & free[lead]
+        while chance < level and len(members) < _LARGEST_SET:
+            allowed &= close[members[-1]] & (probability < level)
+            allowed[members] = False
+            gains = allowed * (probability - draws[draws[:, members].any(axis=1)].sum(axis=0) / len(draws))
+            if gains.max() <= 0:
+                break
+            members.append(int(gains.argmax()))
+            chance += gains.max()
+        if chance >= level:
+            sets.append(members)
+            free[members] = False
+    return sets
