@@ -53,7 +53,7 @@ def _panel() -> xr.Dataset:
         xdecomp.datasets.load_diabetes(),
         {"y": "progression", "adjust": ["age", "sex"], "holdout": 0.4},
     )
-    markers = list(data.decomp.stability("fsa", **study, fdr=0.1).decomp.selected().index)
+    markers = list(data.decomp.stability("fsa", **study, fdr=0.1).decomp.selected().query("support").index)
     return data.decomp.fsa(**study, include=markers, k=len(markers))
 
 

@@ -56,7 +56,7 @@ def predictors():
     diabetes = xdecomp.datasets.load_diabetes(interactions=True)
     train, test = diabetes.isel(patient=slice(340)), diabetes.isel(patient=slice(340, None))
     sure = train.decomp.stability("fsa", y="progression", fdr=0.1)
-    names = list(sure.decomp.selected().index)
+    names = list(sure.decomp.selected().query("support").index)
     model = train.decomp.fsa("progression", k=len(names), variables=names)
     score = model.decomp.score(test, "progression")
     table = pd.DataFrame(

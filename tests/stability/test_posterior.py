@@ -164,15 +164,15 @@ def test_a_set_holds_the_stand_ins_of_a_signal(kind):
 @given(st.integers(0, 10**6), st.floats(0.5, 0.95))
 def test_sets_are_disjoint_pure_and_credible(seed, level):
     rng = np.random.default_rng(seed)
-    draws, close = rng.random((200, 25)) < rng.random(25) ** 3, rng.random((25, 25)) < 0.5
-    close |= close.T
+    draws, close = rng.random((200, 25)) < rng.random(25) ** 3, rng.random((25, 25))
+    close = np.minimum(close, close.T)
     sets = credible_sets(Posterior(draws.mean(axis=0), draws, Counter()), close, level)
     members = [own for one in sets for own in one]
     assert len(set(members)) == len(members)
     assert all([own] in sets for own in np.flatnonzero(draws.mean(axis=0) >= level))
     for one in sets:
         assert draws[:, one].any(axis=1).mean() >= level - 1e-9
-        assert all(close[pair] for pair in combinations(one, 2))
+        assert all(close[pair] >= 0.5 for pair in combinations(one, 2))
 
 
 @pytest.mark.parametrize("backend", ["bokeh", "matplotlib"])

@@ -23,7 +23,7 @@ class Plots:
     The kinds are `variance` and `scree` for `var_exp`; `picks`, `error`, `leverage`, `variance` and `mixture`
     for CUR; `stages` and `surface` for dynamic CUR; `weights`, `scores`, `cv`, `variance`, `trace` and `path`
     for GPower; `loadings`, `coef`, `scores` and `trace` for supervised SVD; `coef`, `effects`, `estimates`,
-    `calibration`, `path`, `trace`, `cv` and `survival` for FSA; and `frequency` and `components` for stability.
+    `calibration`, `path`, `trace`, `cv` and `survival` for FSA; and `frequency`, `sets` and `components` for stability.
 
     Each takes ``backend="matplotlib"``, for a figure that ``holoviews.save`` writes as PDF, SVG or PNG.
     """

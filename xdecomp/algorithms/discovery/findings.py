@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +16,8 @@ from .size import Sizing
 # A finding that fewer subsamples select rests on a few rows, whatever the likelihood says.
 _LEAST_FREQUENCY = 0.15
 _LARGEST_SET = 10
+# The closest stand-ins form their sets first, so that a loose set does not mix two signals.
+_PURITIES = 0.9, 0.7, PURITY
 
 
 class Findings(NamedTuple):
@@ -40,7 +43,7 @@ def findings(sizing: Sizing, frequency: Array) -> Findings:
     recurrence = np.maximum.reduceat(frequency[features], pool.starts)
     chosen = within_rate(posterior.probability * (recurrence >= _LEAST_FREQUENCY), fdr)[:most]
     support[features], probability[features] = np.isin(groups, chosen), posterior.probability[groups]
-    sets = credible_sets(posterior, pool.closeness >= PURITY, 1 - fdr)
+    sets = credible_sets(posterior, pool.closeness, 1 - fdr)
     sets = [members for members in sets if recurrence[members].sum() >= _LEAST_FREQUENCY]
     for number, members in enumerate(sets[:most], 1):
         numbers[features[np.isin(groups, members)]] = number
@@ -58,25 +61,26 @@ def within_rate(probabilities: Array, fdr: float) -> Array:
     return order[: np.count_nonzero((rates[:-1] + rates[1:]) / 2 <= fdr)]
 
 
-def credible_sets(posterior: Posterior, close: Array, level: float) -> list[list[int]]:
-    """Disjoint sets, whose members are all `close`, and of which one or more is true with a chance of `level`.
+def credible_sets(posterior: Posterior, closeness: Array, level: float) -> list[list[int]]:
+    """Disjoint sets, of correlated features, of which one or more is true with a chance of `level`.
 
     From the likeliest feature on, each takes the stand-in that adds most: its probability, less that of the
     models which hold it beside a member.
     """
     probability, draws, sets = posterior.probability, posterior.draws, []
     free = np.ones(len(probability), bool)
-    for lead in best_first(probability, int(np.sum(probability >= level / _LARGEST_SET))).tolist():
+    leads = best_first(probability, int(np.sum(probability >= level / _LARGEST_SET))).tolist()
+    for purity, lead in product(_PURITIES, leads):
         members, chance, allowed = [lead], probability[lead], free & free[lead]
         while chance < level and len(members) < _LARGEST_SET:
-            allowed &= close[members[-1]] & (probability < level)
+            allowed &= (closeness[members[-1]] >= purity) & (probability < level)
             allowed[members] = False
             gains = allowed * (probability - draws[draws[:, members].any(axis=1)].sum(axis=0) / len(draws))
             if gains.max() <= 0:
                 break
             members.append(int(gains.argmax()))
             chance += gains.max()
-        if chance >= level:
+        if chance >= level and free[lead]:
             sets.append(members)
             free[members] = False
     return sets
