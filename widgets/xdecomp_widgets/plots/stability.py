@@ -13,13 +13,15 @@ from xdecomp.labels import Fitted
 from .components import chosen, with_notice
 from .coordinates import distinct, labels, texts
 from .layer import Layer
-from .style import CYCLE, GREY, Panel, bar_width, counted, height_for, panel, styled
+from .style import CYCLE, ORANGE, Panel, bar_width, counted, height_for, panel, styled
 from .views import check_top, draw, is_table
 
 __all__ = ["components", "frequency", "sets"]
 
 _SHARE = "share of resamples"
 _MOST_MEMBERS = 60
+# Orange is for features that stand alone, as it marks the selection elsewhere.
+_SET_COLOURS = [colour for colour in CYCLE if colour != ORANGE]
 
 
 def overview(fit: xr.Dataset, top: int | None = None) -> list[Panel]:
@@ -30,7 +32,7 @@ def overview(fit: xr.Dataset, top: int | None = None) -> list[Panel]:
 
 
 def sets(fit: xr.Dataset, top: int | None = None) -> list[Panel]:
-    """With `fdr`: the probability of each member of each credible set. A colour is a set of several features.
+    """With `fdr`: the probability of each member of each credible set. A set of several features has its own colour.
 
     Parameters
     ----------
@@ -52,7 +54,7 @@ def sets(fit: xr.Dataset, top: int | None = None) -> list[Panel]:
         np.bincount(numbers[members].astype(int)),
     )
     names, own = labels(fitted.features, shown), numbers[shown].astype(int)
-    colours = np.where(sizes > 1, np.take(CYCLE, np.cumsum(sizes > 1) - 1, mode="wrap"), GREY)
+    colours = np.where(sizes > 1, np.take(_SET_COLOURS, np.cumsum(sizes > 1) - 1, mode="wrap"), ORANGE)
     ticks = distinct([f"{name} · set {number}" for name, number in zip(names, own, strict=True)])
     bars = styled(
         hv.Bars((ticks, chances[shown], names, own.astype(str)), "label", ["value", "name", "status"]),

@@ -156,7 +156,7 @@ class Evidence:
         return float(log)
 
     def _scan(self, local: Quadratic, others: Members) -> Array:
-        """Laplace's formula on a quadratic. With gradient g and Hessian D given the others, a group gains gᵀD⁻¹g / 2."""
+        """Laplace's on a quadratic. With gradient g and Hessian D given the others, a group gains gᵀD⁻¹g / 2."""
         moments, gram = np.atleast_2d(local.moments), local.gram
         if local.classes is not None:
             # The contrasts share one ridge, as if they had the same curvature.
