@@ -13,6 +13,7 @@ from xdecomp_widgets.explorers.sides import sides_of
 
 import xdecomp
 from tests.widgets.reading import ocean, pasted
+from tests.widgets.test_geometry import noise
 from xdecomp.labels import open_table
 from xdecomp.labels.matching.feature_sets import feature_positions
 
@@ -172,3 +173,14 @@ def test_a_target_is_drawn_on_the_map_and_may_be_barred_too(explore, variables):
     explorer.controls["target"].value = "rainfall"
     assert "target='rainfall'" in explorer.code
     assert "Done" in explorer.status.value
+
+
+def test_the_credible_sets_take_no_map_tool(explore):
+    field = noise({"lat": [0.0, 1, 2], "lon": [0.0, 1, 2, 3]}, n=80)
+    y = field.values[:, 1, 1] + 0.3 * np.random.default_rng(1).normal(size=80)
+    explorer = explore("fsa", data=field, y=y, fdr=0.1, n_resamples=20, exclude=field["lon"] > 2)
+    assert explorer.result is not None
+    assert "Done" in explorer.status.value
+    explorer.controls["map"].tool.value = "exclude"
+    explorer.plots["sets 1"].tap(1, 1)
+    assert explorer.controls["map"].value == ()

@@ -68,7 +68,12 @@ class View:
 
 class StabilityView(View):
     def panels(self, fit: Fit) -> dict[str, Panel]:
-        panels = numbered("frequency", stability.overview(fit.result))
+        drawn = stability.overview(fit.result)
+        # The credible sets come last. They are bars, even where the frequencies are a map that takes the map tool.
+        has_sets = "credible_set" in fit.result.data_vars and bool((fit.result["credible_set"] > 0).any())
+        panels = numbered("frequency", drawn[: len(drawn) - has_sets]) | numbered(
+            "sets", drawn[-1:] * has_sets
+        )
         if "component_frequency" in fit.result.data_vars:
             panels |= numbered("component", stability.components(fit.result))
         return panels
