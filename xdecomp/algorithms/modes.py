@@ -8,10 +8,9 @@ import numpy as np
 from scipy.special import stdtrit
 
 from ..linalg import truncated_svd
-from ..linalg.pairwise import covariances
+from ..linalg.pairwise import covariances_of
 from ..linalg.symmetric import eigenpairs
 from ..matrix import Array, Matrix, effective_rows
-from ..matrix.pairs import pair_sums
 from ..matrix.sample import design_of, with_gaps
 from ..runtime import check_fits, expect, report
 from ..validation import autocorrelation
@@ -83,8 +82,9 @@ class ParallelAnalysis:
 
     def _shares(self, values: Array, basis: Array, weights: Array, count: int) -> Array:
         if self.pairwise:
-            (sums,) = pair_sums(Matrix.of(values).store, np.zeros(values.shape[1]), [weights])
-            spectrum = np.maximum(eigenpairs(covariances(sums, self.center), values.shape[1])[0], 0)
+            spectrum = np.maximum(
+                eigenpairs(covariances_of(values, weights, self.center), values.shape[1])[0], 0
+            )
             return spectrum / spectrum.sum()
         values *= np.sqrt(weights)[:, None]
         values -= basis @ (basis.T @ values)

@@ -79,3 +79,8 @@ def root_matrix(gram: Array) -> Matrix:
     """
     root = gram_root(gram) * (gram.diagonal() > 0)
     return Matrix.of(np.pad(root, ((0, len(gram) - len(root)), (0, 0))))
+
+
+def covariances_of(values: Array, weights: Array, center: bool) -> Array:
+    """`covariances` of a plain array with gaps."""
+    return covariances(pair_sums(Matrix.of(values).store, np.zeros(values.shape[1]), [weights])[0], center)

@@ -3,6 +3,7 @@
 from . import planner
 from .batch import in_parallel, side_by_side, times_each
 from .blocks import Array
+from .kernels import rows_times
 from .opening import open_store
 from .products import Response
 from .sample import Sample, effective_rows, resample, resample_all
@@ -24,6 +25,7 @@ __all__ = [
     "planner",
     "resample",
     "resample_all",
+    "rows_times",
     "side_by_side",
     "survey",
     "times_each",

@@ -11,8 +11,7 @@ from ...linalg.roots import whitening, with_fewer_columns
 from ...linalg.rounding import DATA_ROUNDING, GRAM_ROUNDING
 from ...linalg.selection import TIE, best_first, first_best
 from ...linalg.symmetric import eigenpairs
-from ...matrix import Array
-from ...matrix.kernels import rows_times
+from ...matrix import Array, rows_times
 from ...runtime import report
 from .constraints import Constraints
 

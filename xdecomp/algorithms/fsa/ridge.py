@@ -39,7 +39,8 @@ def ridge_path(start: Model) -> tuple[Array, Array]:
         _candidates(model, point.grams.mean(axis=0)),
         TRUSTED_MOVE * (1 + family.count / _DOUBLING_ROWS),
     )
-    plain, coefs = solve(model, model.ridge(0), 0.0, point), []
+    plain = solve(model, model.ridge(0), 0.0, point)
+    coefs: list[Array] = []
     point = point if plain.unbounded else plain.point or point
     for s in ridges[::-1]:
         fit = solve(model, model.ridge(s), trusted, point)

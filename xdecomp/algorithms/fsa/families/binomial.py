@@ -10,9 +10,10 @@ from scipy.special import entr, expit
 
 from ....matrix import Array
 from ....runtime.caching import cached_property
-from .base import Family, Target, Terms, check_varies, not_negative
+from .base import Family, Terms
 from .concordance import concordance
 from .margins import MARGIN_LOSSES, Logistic, Margin, NoisyLogistic, flip_rate, margin_loss
+from .target import Target, check_varies, not_negative
 
 
 @dataclass(eq=False)

@@ -10,11 +10,12 @@ import numpy as np
 from ....linalg.selection import largest
 from ....matrix import Array
 from ....runtime.caching import cached_property
-from .base import Family, Product, Target, Terms, not_negative
+from .base import Family, Product, Terms
 from .concordance import concordance
 from .follow_up import FollowUp
 from .poisson import Poisson
 from .risk_sets import RiskSets, Shares
+from .target import Target, not_negative
 
 # The mean of a risk set drifts smoothly with time, so a few periods capture nearly all of that drift.
 _PERIODS = 8

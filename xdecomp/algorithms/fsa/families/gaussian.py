@@ -9,7 +9,8 @@ from typing import Any, ClassVar
 import numpy as np
 
 from ....matrix import Array
-from .base import Family, Target, Terms, check_varies, cluster_factor
+from .base import Family, Terms, cluster_factor
+from .target import Target, check_varies
 
 
 class Gaussian(Family):

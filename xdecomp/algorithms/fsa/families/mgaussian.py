@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from .base import Family, Target, check_varies
+from .base import Family
 from .gaussian import Gaussian
+from .target import Target, check_varies
 
 
 class SeveralGaussian(Gaussian):

@@ -9,8 +9,9 @@ import numpy as np
 
 from ....matrix import Array
 from ....runtime.caching import cached_property
-from .base import Family, Product, Target, Terms
+from .base import Family, Product, Terms
 from .margins import Logistic
+from .target import Target
 
 # The exact Hessian takes a Gram matrix for each pair of classes. Past this, conjugate gradients are quicker.
 _MOST_PAIRED_CLASSES = 12

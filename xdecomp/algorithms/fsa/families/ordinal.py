@@ -11,9 +11,10 @@ from scipy.special import logit
 
 from ....matrix import Array
 from ....runtime.caching import cached_property
-from .base import Family, Target, Terms
+from .base import Family, Terms
 from .binomial import Binomial
 from .margins import Logistic
+from .target import Target
 
 _MOST_STEPS = 100
 # Stands for the infinite thresholds below the first class and above the last.

@@ -8,8 +8,9 @@ import numpy as np
 
 from ....matrix import Array, effective_rows
 from ....runtime.caching import cached_property
-from .base import Family, Target, Terms, not_negative
+from .base import Family, Terms
 from .gaussian import Gaussian
+from .target import Target, not_negative
 
 # exp() of this times any count, summed over any number of rows, is still finite.
 LARGEST_EXPONENT = 300.0
