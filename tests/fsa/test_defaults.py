@@ -165,6 +165,12 @@ def test_a_slow_field_claims_no_skill_on_an_unrelated_target(width):
     assert shuffled.cv_mean.sel(k=20) < 0.5 * shuffled.cv_null
 
 
+@pytest.mark.parametrize("width", [25, 40])
+def test_a_record_of_a_few_swings_chooses_nothing(width):
+    fits = [xdecomp.cv_fsa(*smooth(seed, width), k=[40, 13, 5, 2, 0]) for seed in range(10)]
+    assert sum(int(fit.k_1se) == 0 for fit in fits) >= 9
+
+
 def test_a_splitter_equals_its_own_loop():
     field, y = smooth(0, 1)
     fit = xdecomp.cv_fsa(field, y, k=3, s=0, cv=TimeSeriesSplit(4))

@@ -107,7 +107,7 @@ def cv_fsa(
         most = None if k is not None else min(problem.n_usable, LARGEST_GROWN_K) if s is None else sizes[0]
         run_of = Run if problem.roles is None else partial(AdditiveRun, problem.roles)
         validation = CrossValidation(
-            problem.task, measure, splits, ridges or [0], problem.positions, keep, run_of
+            problem.task, measure, splits, ridges or [0], problem.positions, keep, problem.time, run_of
         ).run(sizes, most)
         ridge_dim = "candidate_s" if ridges is None else "s"
         outcome = _scores(problem, validation, ridge_dim)

@@ -1,7 +1,7 @@
 """Held-out rows, for every method: which are held out together, how their scores are read, and what they choose."""
 
 from .curve import Curve
-from .dependence import autocorrelation, variance_inflation
+from .dependence import autocorrelation, swings, variance_inflation
 from .ridges import ridge_candidates
 from .sampling import Sampling
 from .splits import Split, Splits
@@ -13,5 +13,6 @@ __all__ = [
     "Splits",
     "autocorrelation",
     "ridge_candidates",
+    "swings",
     "variance_inflation",
 ]

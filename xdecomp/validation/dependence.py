@@ -28,6 +28,13 @@ def autocorrelation(values: Array, time: Array) -> Array:
     return correlations[: np.argmax(np.append(correlations, 0) < _LEAST_CORRELATION)]
 
 
+def swings(values: Array, time: Array) -> float:
+    """About how often these series cross their mean, by Rice's formula n·√(2 − 2ρ₁) / π."""
+    series = np.array([np.bincount(time, row) for row in np.atleast_2d(values)]) / np.bincount(time)
+    squares = np.sum((series - series.mean(axis=1, keepdims=True)) ** 2)
+    return float(series.shape[1] * np.sqrt(np.sum(np.diff(series) ** 2) / (squares or 1)) / np.pi)
+
+
 def follows_order(values: Array) -> bool:
     """Whether most of these series, which have the rows last, run smoothly from each row to the next.
 

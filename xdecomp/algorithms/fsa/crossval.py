@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from ...matrix import Array
 from ...runtime import expect
-from ...validation import Curve, Splits
+from ...validation import Curve, Splits, swings
 from .families.base import HIGHER_IS_BETTER
 from .folds import FoldScores, score_table
 from .path import Path, Run
@@ -19,6 +19,9 @@ from .screen.problem import Task
 _REFINED_SIZES, _REFINED_FEATURES = 8, 300
 # How often the best size of pure noise may pass for skill: as the best choice, and as the cautious one.
 _CHANCE_FOR_BEST, _CHANCE_FOR_ONE_ERROR = 0.05, 0.01
+# Enough smooth features reproduce any smooth target, across any gap. So skill must show in a model of no more
+# features than this for each time that the target crosses its mean.
+_FEATURES_A_SWING = 1.5
 
 
 @dataclass(frozen=True)
@@ -54,14 +57,13 @@ class CrossValidation:
         ridges: Sequence[float],
         labels: Array,
         keep: bool,
+        time: Array | None,
         run_of: Callable[..., Run] = Run,
     ) -> None:
         self.task, self.measure, self.labels, self.ridges = task, measure, labels, ridges
-        measures = list(
-            dict.fromkeys(
-                ["deviance", "deviance" if task.family.is_quadratic and measure == "mse" else measure]
-            )
-        )
+        # For least squares the deviance is the mean squared error.
+        measures = ["deviance"] if measure in ("deviance", task.family.measures[0]) else ["deviance", measure]
+        self.swings = np.inf if time is None else swings(task.family.null_residuals(), time)
         self.runs = [
             run_of(task, s, splits, None if ridges[1:] else labels, measures, keep)
             for s in sorted(ridges)[::-1]
@@ -109,31 +111,33 @@ class CrossValidation:
     def _null(self) -> Array:
         return np.array([fold.null for fold in self.runs[0].folds]).T
 
+    def _skill(self, deviances: Array) -> tuple[float, bool, bool]:
+        """The evidence against the null model, and whether it is enough for the best size and for the cautious one."""
+        telling, null = (
+            deviances[:, np.array(self.sizes) <= max(_FEATURES_A_SWING * self.swings, 1)],
+            self._null()[0],
+        )
+        if not telling.size:
+            return 0.0, False, False
+        curve = self.runs[0].curve(telling)
+        # Nor are there more independent folds than swings.
+        curve = replace(curve, repeats=max(curve.repeats, len(null) / max(self.swings, 2)))
+        passes = (curve.beats(null, chance=chance) for chance in (_CHANCE_FOR_BEST, _CHANCE_FOR_ONE_ERROR))
+        return curve.evidence(null), next(passes), next(passes)
+
     def _best_size(self) -> int | None:
         """None where chance could explain the gain over no feature."""
         table = self._tables()[0]
-        has_skill = self.runs[0].curve(table[0]).beats(self._null()[0], chance=_CHANCE_FOR_BEST)
-        return self.sizes[self._curve(table[-1]).best[0]] if has_skill else None
+        return self.sizes[self._curve(table[-1]).best[0]] if self._skill(table[0])[1] else None
 
     def _finish(self) -> Validation:
-        (table, chosen), sizes, sign = (
-            self._tables(),
-            self.sizes,
-            -1 if self.measure in HIGHER_IS_BETTER else 1,
-        )
+        (table, chosen), sizes = self._tables(), self.sizes
         best, column = self._curve(table[-1]).best
-        run, curve, deviances = (
-            self.runs[column],
-            self._curve(table[-1, :, :, column]),
-            self.runs[0].curve(table[0]),
-        )
+        run, curve = self.runs[column], self._curve(table[-1, :, :, column])
         path = run.path or run.on_all_rows(self.labels).add(sizes[::-1]).path
         assert path is not None
         path.shrink(chosen)
-        path.splits, null = run.splits, self._null()
-        passes = [
-            deviances.beats(null[0], chance=chance) for chance in (_CHANCE_FOR_BEST, _CHANCE_FOR_ONE_ERROR)
-        ]
+        path.splits, (evidence, *passes) = run.splits, self._skill(table[0])
         choices = [
             sizes[own] if is_passed or sizes[0] else 0
             for own, is_passed in zip((best, curve.within_one_error), passes, strict=True)
@@ -149,12 +153,12 @@ class CrossValidation:
             path,
             run.folds,
             sizes[::-1],
-            sign * curve.mean[::-1],
+            curve.mean[::-1] * (-1 if self.measure in HIGHER_IS_BETTER else 1),
             curve.error[::-1],
             ridges,
             run.curve(surface[-1]).mean[::-1],
-            float(run.curve(null[-1]).mean),
-            deviances.evidence(null[0]),
+            float(run.curve(self._null()[-1]).mean),
+            evidence,
             passes[1],
             *choices,
         )

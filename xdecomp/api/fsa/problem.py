@@ -202,6 +202,10 @@ class FsaProblem:
             check_fits(8 * cells, "keep_trace=True", "Lower niter, watch the fit with `callback`")
         return sizes
 
+    @property
+    def time(self) -> Array | None:
+        return self._unstratified.time
+
     @cached_property
     def sampling(self) -> Sampling:
         """Stratified by class or event. Random folds cost a read, for the rows' lengths, by which they are dealt."""
