@@ -119,7 +119,7 @@ NO_SIGNAL: dict[str, Callable[[np.random.Generator], Run]] = {
 ON_GENES: dict[str, Callable[[np.random.Generator], Run]] = {
     f"{name}, {k} true, {f'signal-to-noise {snr}' if snr else 'logistic'}": partial(_on_genes, name, k, snr)
     for name in ("prostate", "allaml")
-    for k, snr in ((3, 2), (1, 0.5), (2, None))
+    for k, snr in ((5, 4), (3, 2), (1, 0.5), (2, None))
 }
 
 
@@ -155,7 +155,7 @@ def set_counts(design: Callable[..., Run], run: int) -> list[int]:
     return [len(true), len(single & true), len(members & true), len(sets), right, len(members), len(single)]
 
 
-def credible_sets(runs: int = 50) -> None:
+def credible_sets(runs: int = 30) -> None:
     print(
         "| design | found singly | in sets | sets | that hold a true feature | mean size |\n|" + " --- |" * 6
     )

@@ -80,6 +80,11 @@ PICTURES: dict[str, Callable[[], Any]] = {
     "estimates-cancer": lambda: _cancer().decomp.plot.estimates(standardize=True, **PAPER),
     "estimates-diabetes": lambda: _panel().decomp.plot.estimates(standardize=True, **PAPER),
     "calibration-diabetes": lambda: _panel().decomp.plot.calibration(**PAPER),
+    "stability-sets": lambda: (
+        xdecomp.datasets.load_breast_cancer()
+        .decomp.stability("fsa", y="diagnosis", family="binomial", fdr=0.1)
+        .decomp.plot(**PAPER)
+    ),
     "stability-prostate": lambda: xdecomp.stability(
         _prostate(), "fsa", y="label", family="binomial", k=10
     ).decomp.plot(**PAPER),

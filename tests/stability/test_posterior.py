@@ -186,3 +186,9 @@ def test_the_plot_and_the_summary_show_the_sets(backend):
     np.testing.assert_allclose(bars["value"], np.sort(result.probability[:3])[::-1])
     hv.render(result.decomp.plot.sets(backend=backend), backend=backend)
     assert result.drop_vars("credible_set").decomp.selected().empty
+
+
+def test_a_perfect_fit_keeps_its_features():
+    X = np.random.default_rng(0).standard_normal((100, 20))
+    result = xdecomp.stability(X, "fsa", y=X[:, 2] + X[:, 3], fdr=0.1, n_resamples=4)
+    np.testing.assert_allclose(result.probability, np.isin(np.arange(20), [2, 3]), atol=0.01)

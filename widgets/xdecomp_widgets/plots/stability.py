@@ -55,7 +55,7 @@ def sets(fit: xr.Dataset, top: int | None = None) -> list[Panel]:
     )
     names, own = labels(fitted.features, shown), numbers[shown].astype(int)
     colours = np.where(sizes > 1, np.take(_SET_COLOURS, np.cumsum(sizes > 1) - 1, mode="wrap"), ORANGE)
-    ticks = distinct([f"{name} · set {number}" for name, number in zip(names, own, strict=True)])
+    ticks = distinct(np.array([f"{name} · set {number}" for name, number in zip(names, own, strict=True)]))
     bars = styled(
         hv.Bars((ticks, chances[shown], names, own.astype(str)), "label", ["value", "name", "status"]),
         [("feature", "@name"), ("set", "@status"), ("probability", "@value")],
@@ -64,9 +64,9 @@ def sets(fit: xr.Dataset, top: int | None = None) -> list[Panel]:
         line_color=None,
         bar_width=bar_width(len(shown)),
     )
-    title = f"{counted(np.count_nonzero(sizes), 'credible set')} at {100 * level:g}%"
+    title = f"{counted(int(np.count_nonzero(sizes)), 'credible set')} at {100 * level:g}%"
     title += f" · top {len(shown)}" if len(shown) < len(members) else ""
-    layout = {"invert_axes": True, "invert_yaxis": True, "height": height_for(len(shown))}
+    layout: dict[str, Any] = {"invert_axes": True, "invert_yaxis": True, "height": height_for(len(shown))}
     return [panel([bars], title, "feature", "probability", show_legend=False, ylim=(0, 1), **layout)]
 
 

@@ -29,6 +29,8 @@ _CHEAP_EXPANSION = 2**26
 _TRUSTED_MOVE = 0.01
 # The flat prior, as a share of the others' precision; and the least ridge, as a share of the curvature.
 _FLAT, _JITTER = 1e-9, 1e-11
+# A loss under this share of the null model's counts as that much, so that the least ridge never decides.
+_PERFECT = 1e-9
 
 
 class Evidence:
@@ -54,8 +56,8 @@ class Evidence:
         self._first, self._latest = self._expansion(pool.coef), pool.coef.copy()
         self._count = family.count / inflation
         left = max(self._count * (1 - self._kept.sum() / family.count), 1)
-        self._freedom, self._floor = left * math.prod(family.responses), 1e-14 * family.null_value
-        value = max(self._first.at(pool.coef).value, self._floor)
+        self._freedom, self.floor = left * math.prod(family.responses), _PERFECT * family.null_value
+        value = max(self._first.at(pool.coef).value, self.floor)
         precision = family.dispersion(value, len(self._index(self.start))) / self._count / variance
         self._ridge = precision * np.where(self._kept, _FLAT, 1) + _JITTER * self._first.gram.max()
         self._is_local = not family.is_quadratic and pool.width**2 * family.n_rows <= _CHEAP_EXPANSION
@@ -94,7 +96,7 @@ class Evidence:
         least = self._pool.family.least_dispersion
         if least is None:
             return 1.0
-        return np.maximum(2 * self._count * np.maximum(value, self._floor) / self._freedom, least)
+        return np.maximum(2 * self._count * np.maximum(value, self.floor) / self._freedom, least)
 
     def _log_likelihood(self, value: Array | float) -> Array:
         """From the loss with its ridge term, at the best dispersion."""
@@ -187,4 +189,4 @@ class Evidence:
 
 def _eigh(stack: Array) -> tuple[Array, Array]:
     """LAPACK takes long over hundreds of 1 × 1 matrices."""
-    return (stack[:, 0], np.ones_like(stack)) if stack.shape[-1] == 1 else tuple(np.linalg.eigh(stack))
+    return (stack[:, 0], np.ones_like(stack)) if stack.shape[-1] == 1 else np.linalg.eigh(stack)

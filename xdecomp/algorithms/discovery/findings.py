@@ -13,9 +13,7 @@ from .pool import PURITY, explore
 from .sampler import Posterior
 from .size import Sizing
 
-# A finding that fewer subsamples select rests on a few rows, whatever the likelihood says.
-_LEAST_FREQUENCY = 0.15
-_LARGEST_SET = 10
+_LARGEST_SET = 20
 # The closest stand-ins form their sets first, so that a loose set does not mix two signals.
 _PURITIES = 0.9, 0.7, PURITY
 
@@ -32,19 +30,17 @@ class Findings(NamedTuple):
     prior: dict[str, float]
 
 
-def findings(sizing: Sizing, frequency: Array) -> Findings:
-    """From the frequency of each feature in the subsamples. One that is no candidate has the probability 0."""
+def findings(sizing: Sizing, seen: Array) -> Findings:
+    """`seen` lists the features that any subsample selects. One that is no candidate has the probability 0."""
     kept, fdr, most = sizing.problem.task.features.included, sizing.fdr, sizing.most - sizing.n_kept
     support, probability, numbers = kept.copy(), 1.0 * kept, np.zeros(len(kept), np.int32)
     if sizing.size == sizing.n_kept:
         return Findings(support, probability, numbers, {"prior_size": 0, "prior_variance": 0.0})
-    pool, posterior = explore(sizing, np.flatnonzero(frequency))
+    pool, posterior = explore(sizing, seen)
     features, groups = pool.features, pool.groups
-    recurrence = np.maximum.reduceat(frequency[features], pool.starts)
-    chosen = within_rate(posterior.probability * (recurrence >= _LEAST_FREQUENCY), fdr)[:most]
+    chosen = within_rate(posterior.probability, fdr)[:most]
     support[features], probability[features] = np.isin(groups, chosen), posterior.probability[groups]
     sets = credible_sets(posterior, pool.closeness, 1 - fdr)
-    sets = [members for members in sets if recurrence[members].sum() >= _LEAST_FREQUENCY]
     for number, members in enumerate(sets[:most], 1):
         numbers[features[np.isin(groups, members)]] = number
     prior = {"prior_size": pool.sizes.mean, "prior_variance": pool.variance}
@@ -52,13 +48,13 @@ def findings(sizing: Sizing, frequency: Array) -> Findings:
 
 
 def within_rate(probabilities: Array, fdr: float) -> Array:
-    """The positions of the likeliest, as many as bring their mean chance of being false nearest to `fdr`.
+    """The positions of the likeliest, as many as keep their mean chance of being false within `fdr`.
 
     None is more likely false than true.
     """
     order = best_first(probabilities, int(np.sum(probabilities > 0.5)))
-    rates = np.append(0, np.cumsum(1 - probabilities[order]) / np.arange(1, len(order) + 1))
-    return order[: np.count_nonzero((rates[:-1] + rates[1:]) / 2 <= fdr)]
+    rates = np.cumsum(1 - probabilities[order]) / np.arange(1, len(order) + 1)
+    return order[: np.count_nonzero(rates <= fdr)]
 
 
 def credible_sets(posterior: Posterior, closeness: Array, level: float) -> list[list[int]]:

@@ -29,8 +29,8 @@ _CHANCE_DISCOUNT = 2.0
 class Pool:
     """The whole groups of some `positions` of the design, around a `model` of the chosen size.
 
-    `features` and `groups` have an entry for each column that is not always kept, and `starts` and `closeness`
-    one for each group. Groups are as close as the correlation of their closest columns.
+    `features` and `groups` have an entry for each column that is not always kept, and `closeness` a row
+    for each group. Groups are as close as the correlation of their closest columns.
     """
 
     def __init__(self, sizing: Sizing, model: Model, positions: Array) -> None:
@@ -44,7 +44,7 @@ class Pool:
         self.evidence = Evidence(pool, self.variance, self.inflation)
         self.sizes, self.width = SizePrior(len(self.evidence.start), sizing.n_candidates), model.width
         self.features, self.groups = self.positions[free] - pool.columns.n_fixed, self.evidence.groups[free]
-        self.starts = starts = np.flatnonzero(np.diff(self.groups, prepend=-1))
+        starts = np.flatnonzero(np.diff(self.groups, prepend=-1))
         design = pool.objective.exact.design
         scores, (gram,) = design.products(family.null_residuals() * family.weights, family.weights[None])
         self.order = best_first(np.bincount(self.groups, (np.atleast_2d(scores)[:, free] ** 2).sum(axis=0)))
@@ -69,7 +69,8 @@ class Pool:
         etas = dict(zip(models, self.evidence.predictors(models), strict=True))
         for own, (narrow, wide) in zip(tested, pairs, strict=True):
             before, after, shared = etas[narrow], etas[wide], (self.width, self.inflation)
-            plain = self.family.likelihood_ratio(self.family.value(before), self.family.value(after), *shared)
+            start, end = (max(self.family.value(eta), self.evidence.floor) for eta in (before, after))
+            plain = self.family.likelihood_ratio(start, end, *shared)
             discount = max(
                 plain - calibrated_ratio(self.family, before, after, *shared) - _CHANCE_DISCOUNT, 0
             )

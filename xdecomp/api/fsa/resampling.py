@@ -66,7 +66,7 @@ def discoveries(data: Any, groups: Any, fdr: float, **arguments: Any) -> Selecti
             return full
 
         with np.errstate(over="ignore", invalid="ignore"):
-            support, probability, sets, prior = findings(sizing, frequency[columns])
+            support, probability, sets, prior = findings(sizing, np.flatnonzero(frequency[columns]))
         return Findings(spread(support), spread(probability), spread(sets), prior)
 
     # Where nothing can be defended, the frequencies still show what came nearest.
