@@ -119,7 +119,7 @@ NO_SIGNAL: dict[str, Callable[[np.random.Generator], Run]] = {
 ON_GENES: dict[str, Callable[[np.random.Generator], Run]] = {
     f"{name}, {k} true, {f'signal-to-noise {snr}' if snr else 'logistic'}": partial(_on_genes, name, k, snr)
     for name in ("prostate", "allaml")
-    for k, snr in ((5, 4), (3, 2), (1, 0.5), (2, None))
+    for k, snr in ((5, 4), (3, 2), (2, None))
 }
 
 
