@@ -37,6 +37,31 @@ def fit_abess(
     return model.fit(X, target, cv_fold_id=folds)
 
 
+def l0learn_fits(
+    family: str, X: Any, y: Any, largest: int, ridges: tuple[float, float, int] | None = None, folds: int = 0
+) -> Iterator[tuple[Any, float, float]]:
+    """L0Learn's paths with swaps, to `largest` features: each model's coefficients, intercept and error in `folds`.
+
+    `ridges` is the largest, the smallest and their number.
+    """
+    import fastsparsegams
+
+    options: dict[str, Any] = {"algorithm": "CDPSI", "max_support_size": largest}
+    if family == "binomial":
+        y, options["loss"] = 2 * y - 1, "Logistic"
+    if ridges:
+        options |= dict(zip(("gamma_max", "gamma_min", "num_gamma"), ridges, strict=True), penalty="L0L2")
+    X, y = np.asfortranarray(X, float), y.astype(float)
+    fit = (
+        fastsparsegams.cvfit(X, y, num_folds=folds, **options)
+        if folds
+        else fastsparsegams.fit(X, y, **options)
+    )
+    for path, (coefs, intercepts) in enumerate(zip(fit.coeffs, fit.intercepts, strict=True)):
+        errors = np.ravel(fit.cv_means[path]) if folds else np.full(len(intercepts), np.nan)
+        yield from zip(coefs.toarray().T, intercepts, errors, strict=True)
+
+
 def support(coef: Any) -> set[int]:
     coef = np.asarray(coef)
     return set(np.flatnonzero(coef.reshape(len(coef), -1).any(axis=1)).tolist())

@@ -1,13 +1,14 @@
 """Held-out deviance of the default `fsa` on real data, beside its peers.
 
-python -m benchmarks.fsa_real_data [name ...]
+python -m benchmarks.fsa_real_data [--splits N] [--columns NAME ...] [--] [name ...]
 """
 
 from __future__ import annotations
 
-import sys
+import argparse
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,7 @@ from sklearn.preprocessing import StandardScaler
 
 import xdecomp
 
-from .fsa_peers import dexter, fit_abess, lasso_fits, support
+from .fsa_peers import dexter, fit_abess, l0learn_fits, lasso_fits, support
 from .harness import DATA, read_table
 
 SIZES = (5, 20, 50)
@@ -132,19 +133,38 @@ def abess(train: Study, test: Study, sizes: list[int]) -> list[float]:
     return [test.deviance(test.X @ fit.coef_ + fit.intercept_) for fit in fits]
 
 
+def l0learn(train: Study, test: Study, sizes: list[int]) -> list[float]:
+    """The best by five folds of its models with at most each size, along four ridges."""
+    if train.family not in ("gaussian", "binomial"):
+        return [np.nan] * len(sizes)
+    fits = list(l0learn_fits(train.family, train.X, train.y, max(sizes), (0.1, 1e-4, 4), folds=5))
+    best = (min((fit for fit in fits if len(support(fit[0])) <= k), key=lambda fit: fit[2]) for k in sizes)
+    return [test.deviance(test.X @ coef + intercept) for coef, intercept, _ in best]
+
+
 def sizes_of(study: Study) -> list[int]:
     return [k for k in SIZES if k <= study.X.shape[1]]
 
 
+COLUMNS: dict[str, Callable[[Study, Study, list[int]], list[float]]] = {
+    "null": lambda train, test, sizes: ours(train, test, [0]) * len(sizes),
+    "xdecomp": ours,
+    "s=0": partial(ours, s=0),
+    "lasso": lasso,
+    "abess": abess,
+    "L0Learn": l0learn,
+}
+
 if __name__ == "__main__":
-    print("| data | k | null model | xdecomp | with `s=0` | lasso | abess |\n|" + " --- |" * 7)
-    for name in sys.argv[1:] or STUDIES:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", default=list(STUDIES))
+    parser.add_argument("--splits", type=int, help="10, and 1 for zipcode")
+    parser.add_argument("--columns", nargs="+", choices=COLUMNS, default=list(COLUMNS))
+    args = parser.parse_args()
+    print("| data | k |", " | ".join(args.columns), "|")
+    for name in args.names:
         study = STUDIES[name]()
-        sizes = sizes_of(study)
-        scores = [
-            [ours(*pair, [0]) * len(sizes), ours(*pair, sizes), ours(*pair, sizes, s=0)]
-            + [peer(*pair, sizes) for peer in (lasso, abess)]
-            for pair in splits(study)
-        ]
+        study, sizes = replace(study, repeats=args.splits or study.repeats), sizes_of(study)
+        scores = [[COLUMNS[column](*pair, sizes) for column in args.columns] for pair in splits(study)]
         for k, means in zip(sizes, np.mean(scores, axis=0).T, strict=True):
             print(f"| {name}, {study.family} | {k} |", " | ".join(f"{v:.4g}" for v in means), "|", flush=True)

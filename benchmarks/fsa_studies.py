@@ -1,7 +1,10 @@
-"""FSA in the studies that mislead it most easily: python -m benchmarks.fsa_studies."""
+"""FSA in the studies that mislead it most easily: python -m benchmarks.fsa_studies [--runs N] [name ...]."""
 
 from __future__ import annotations
 
+import argparse
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -28,14 +31,16 @@ def batch(rng: np.random.Generator) -> dict[str, float]:
     }
 
 
-def groups(rng: np.random.Generator) -> dict[str, float]:
+def groups(rng: np.random.Generator, by_abess: bool = False) -> dict[str, float]:
     """200 groups of five correlated features, of which eight are true."""
     found = {}
     for family, rows in (("gaussian", 200), ("binomial", 600)):
         X, y, codes, true = planted_groups(family, rows, 1000, 8, rng)
-        ours = xdecomp.fsa(X, y, family, k=8, feature_groups=codes, s=0).coef
-        found[f"exact recovery, {family}"] = support(ours) == true
-        found[f"abess, {family}"] = support(fit_abess(family, X, y, [8], group=codes).coef_) == true
+        if by_abess:
+            coef = fit_abess(family, X, y, [8], group=codes).coef_
+        else:
+            coef = xdecomp.fsa(X, y, family, k=8, feature_groups=codes, s=0).coef
+        found[f"exact recovery, {family}"] = support(coef) == true
     return found
 
 
@@ -53,24 +58,47 @@ def noise(rng: np.random.Generator) -> dict[str, float]:
     }
 
 
-def time(rng: np.random.Generator) -> dict[str, float]:
+def smooth(rng: np.random.Generator, family: str) -> dict[str, float]:
     """The default `cv_fsa` on 300 steps of 200 smooth series, with a smooth and unrelated target."""
-    claims = {}
+    outcome = {}
     for width in (5, 15, 40):
         series = gaussian_filter1d(rng.standard_normal((300, 201)), width, axis=0)
         field = xr.DataArray(series[:, 1:], {"time": xr.date_range("2000", periods=300)}, ("time", "cell"))
-        fit = xdecomp.cv_fsa(field, series[:, 0])
-        claims[f"claimed R², smoothed over {width} steps"] = float(
+        y, event = series[:, 0], None
+        if family == "binomial":
+            y = y > np.median(y)
+        elif family == "cox":
+            y, event = np.exp(y / y.std()), rng.random(300) < 0.7
+        try:
+            fit = xdecomp.cv_fsa(field, y, family, event=event)
+        except ValueError as error:
+            # A slow target can leave a whole class to one block and its gaps.
+            if "One fold holds" not in str(error):
+                raise
+            continue
+        outcome[f"`k_1se` is 0, smoothed over {width} steps"] = int(fit.k_1se) == 0
+        outcome[f"claimed R², smoothed over {width} steps"] = float(
             1 - fit.cv_mean.sel(k=fit.k_min) / fit.cv_null
         )
-    return claims
+    return outcome
 
 
-RUNS = {batch: 100, groups: 100, noise: 10, time: 10}
+STUDIES: dict[str, tuple[Callable[[np.random.Generator], dict[str, float]], int]] = {
+    "batch": (batch, 100),
+    "groups": (groups, 100),
+    "groups-abess": (partial(groups, by_abess=True), 100),
+    "noise": (noise, 10),
+} | {f"smooth-{family}": (partial(smooth, family=family), 10) for family in ("gaussian", "binomial", "cox")}
 
 if __name__ == "__main__":
-    print("| study | measure | mean |\n|" + " --- |" * 3)
-    for study, runs in RUNS.items():
-        outcomes = [study(np.random.default_rng(1000 + run)) for run in range(runs)]
-        for name in outcomes[0]:
-            print(f"| {study.__name__} | {name} | {np.mean([o[name] for o in outcomes]):.3g} |", flush=True)
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", default=list(STUDIES))
+    parser.add_argument("--runs", type=int)
+    args = parser.parse_args()
+    print("| study | measure | mean | runs with an answer |\n|" + " --- |" * 4)
+    for title in args.names:
+        study, runs = STUDIES[title]
+        outcomes = [study(np.random.default_rng(1000 + run)) for run in range(args.runs or runs)]
+        for name in dict.fromkeys(name for outcome in outcomes for name in outcome):
+            values = [outcome[name] for outcome in outcomes if name in outcome]
+            print(f"| {title} | {name} | {np.mean(values):.3g} | {len(values)} |", flush=True)
