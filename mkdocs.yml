@@ -37,7 +37,7 @@ nav:
   - datasets.md
   - sklearn.md
   - Coming from R: [from-r/index.md, from-r/dcur.md, from-r/gpowerr.md, from-r/superpca.md, from-r/glmfsa.md]
-  - Quality: [quality/cur.md, quality/additive.md, quality/gpower.md, quality/supsvd.md, quality/reporting.md, quality/stability.md]
+  - Quality: [quality/cur.md, quality/additive.md, quality/gpower.md, quality/supsvd.md, quality/fsa.md, quality/reporting.md, quality/stability.md]
   - benchmarks.md
   - architecture.md
   - api.md
