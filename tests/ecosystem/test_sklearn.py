@@ -33,7 +33,7 @@ ESTIMATORS = [CURSelector(), GPowerPCA(), SupSVD(), FSARegressor(), FSAClassifie
 
 def expected_failures(estimator):
     reason = "Only the weights' proportions matter, so they hold less evidence than repeated rows do."
-    kinds = ("dense", "sparse") if isinstance(estimator, FSARegressor | FSAClassifier) else ()
+    kinds = ("dense", "sparse") if isinstance(estimator, FSARegressor | FSAClassifier | FSASelector) else ()
     return {f"check_sample_weight_equivalence_on_{kind}_data": reason for kind in kinds}
 
 

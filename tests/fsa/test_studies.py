@@ -59,8 +59,11 @@ def test_adjusting_equals_regressing_the_batch_out_first(storage):
     X, y, batch = batch_study(0)
     design = sm.add_constant(batch * 1.0)
     residuals = [values - design @ np.linalg.lstsq(design, values)[0] for values in (X, y)]
-    fit, expected = plain_fsa(stored(X, storage), y, k=5, adjust=batch), plain_fsa(*residuals, k=5)
+    # Both know of the degree of freedom that the batch takes, on which a close swap can turn.
+    fit, expected = (plain_fsa(*data, k=5, adjust=batch) for data in ((stored(X, storage), y), residuals))
     np.testing.assert_allclose(fit.coef, expected.coef, atol=1e-9)
+    chosen = support(fit)
+    np.testing.assert_allclose(fit.coef[chosen], np.linalg.lstsq(residuals[0][:, chosen], residuals[1])[0])
 
 
 @pytest.mark.parametrize("family", ["gaussian", "binomial", "cox"])

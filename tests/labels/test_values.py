@@ -136,14 +136,14 @@ def test_a_dense_or_text_column_leaves_a_sparse_table_sparse():
 @pytest.mark.parametrize("method", METHODS)
 def test_pint_quantities_and_big_endian_arrays(method):
     expected, swapped = METHODS[method](X, Y), X.astype(">f8")
-    labels = {"time": np.arange(60).astype(">i4"), "x": np.arange(12).astype(">f4")}
+    labels = {"row": np.arange(60).astype(">i4"), "x": np.arange(12).astype(">f4")}
     for data, target in (
         (X * UNITS.m, Y * UNITS.K),
         (xr.DataArray(X * UNITS.m), xr.DataArray(Y * UNITS.K)),
         (xr.Dataset({"x": (("i", "j"), X * UNITS.m)}), Y),
         (swapped, Y.astype(">f8")),
         (pd.DataFrame(dict(enumerate(swapped.T))), pd.Series(Y.astype(">f8"))),
-        (xr.DataArray(swapped, labels), xr.DataArray(Y.astype(">f8"), {"time": labels["time"]})[::-1]),
+        (xr.DataArray(swapped, labels), xr.DataArray(Y.astype(">f8"), {"row": labels["row"]})[::-1]),
     ):
         assert_same_answer(method, METHODS[method](data, target), expected)
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from ...matrix import Array
 from ...runtime import expect, report
-from .core.anneal import Watcher, anneal, tame_expansion
+from .core.anneal import anneal, tame_expansion
 from .core.exchange import Exchange, roughly_solved
 from .core.model import Model
 from .core.newton import Solution
@@ -166,19 +166,13 @@ class Selection:
         pool = whole.with_family(whole.family.smooth()).on(screened.positions, screened.coef).condensed()
         local, last = tame_expansion(pool), self._steps_to[-1]
 
-        def run(start: Model, local: Model, size: int, sizes: Array, watch: Watcher | None) -> Model:
-            return anneal(start, local, self._ridge(start, size), sizes, screened.rate, self.settings, watch)
-
         def reach(size: int) -> Solution:
-            model = run(
-                pool,
-                local,
-                size,
-                self._pool_sizes(pool.columns.size, size),
-                observer if size == last else None,
-            )
-            if observer and observer.trace and size == last:
-                run(model, tame_expansion(model), size, np.full(observer.steps_left, size), observer.record)
+            sizes, watch = self._pool_sizes(pool.columns.size, size), observer if size == last else None
+            model = anneal(pool, local, self._ridge(pool, size), sizes, screened.rate, self.settings, watch)
+            if watch and watch.trace:
+                # Nothing is left to select, so the rest of the trace leads to the fit itself.
+                rest, ridge = np.full(watch.steps_left, size), model.ridge(self.s)
+                anneal(model, tame_expansion(model), ridge, rest, screened.rate, self.settings, watch.record)
             return roughly_solved(model, self.s)
 
         return pool, pool.each(reach, self._steps_to)

@@ -141,7 +141,9 @@ class FsaProblem:
             own.center, own.scale, constraints.kept_among(self.features, own.positions), signs, groups
         )
         family, rows = self.targets.family, self._unstratified
-        inflation = variance_inflation(family.null_residuals(), rows.time, rows.groups)
+        inflation = variance_inflation(
+            _unexplained(family.null_residuals(), covariates), rows.time, rows.groups
+        )
         return Task(
             own.matrix,
             own.weighted,
@@ -249,3 +251,12 @@ class FsaProblem:
             warn(
                 f"eta={self.settings.eta:g} diverged, so the steps were shortened. eta=None chooses a safe one."
             )
+
+
+def _unexplained(residuals: Array, covariates: Array) -> Array:
+    """What the covariates leave. Rows of one study are not tied by a level that the model allows for."""
+    if not len(covariates):
+        return residuals
+    centred = np.nan_to_num(covariates - np.nanmean(covariates, axis=1, keepdims=True)).T
+    centred /= np.abs(centred).max(axis=0)
+    return residuals - (centred @ np.linalg.lstsq(centred, residuals.T)[0]).T

@@ -126,8 +126,10 @@ def anneal(
     point, images, gradient = np.empty(coef.shape), np.empty(coef.shape), np.empty(coef.shape)
     packed, places, own = np.empty(width, np.int64), np.empty(width, np.int64), np.empty(gram.shape)
     vector, scaled = np.empty(width), np.empty(width)
+    n_kept = 0
     for j in range(width):
         packed[j], vector[j] = j, units[j] * (moments[0, j] + 1e-300)
+        n_kept += columns[2][j]
     for number in range(len(sizes)):
         if 4 * count <= 3 * width:
             i = 0
@@ -138,9 +140,9 @@ def anneal(
                 for b in range(count):
                     own[a, b] = gram[places[a], places[b]]
             gram, width = own, count
-        if 2 * count <= due:
+        if 2 * (count - n_kept) <= due:
             # L, by power iteration, is at least the largest entry of the diagonal.
-            due, least, norm = count, 1e-300, 0.0
+            due, least, norm = count - n_kept, 1e-300, 0.0
             for a in range(width):
                 scaled[packed[a]] = 0.0
                 least = max(least, units[packed[a]] ** 2 * (spread * gram[a, a] + ridge[packed[a]]))
