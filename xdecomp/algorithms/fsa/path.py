@@ -143,11 +143,20 @@ class Run:
         )
 
     def best_ridges(self, sizes: Sequence[int]) -> dict[int, float]:
-        """By the deviance, since measures of rank cannot see that a model is too sure."""
-        ridges, table = score_table(self.folds, sizes)
-        return {
-            size: float(ridges[self.curve(table[0, :, number]).best]) for number, size in enumerate(sizes)
-        }
+        """By the deviance, since measures of rank cannot see that a model is too sure.
+
+        The more the rows depend on each other, the more a weaker ridge must beat a stronger one by: up to half the
+        standard error of their difference.
+        """
+        (ridges, table), chosen = score_table(self.folds, sizes), {}
+        doubt = (1 - 1 / max(self.task.inflation, 1)) / 2
+        for size, losses in zip(sizes, table[0].swapaxes(0, 1), strict=True):
+            best = self.curve(losses).best
+            with np.errstate(invalid="ignore"):
+                excess = self.curve(losses[:, : best + 1] - losses[:, [best]])
+            is_close = np.isfinite(excess.mean) & (excess.mean <= doubt * np.nan_to_num(excess.error))
+            chosen[size] = float(ridges[np.argmax(is_close)])
+        return chosen
 
 
 def fit_path(
