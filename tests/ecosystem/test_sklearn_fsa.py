@@ -6,6 +6,7 @@ import pint
 import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone
 from sklearn.datasets import load_breast_cancer
 from sklearn.feature_selection import SelectFromModel
 from sklearn.linear_model import Ridge
@@ -20,7 +21,9 @@ from xdecomp.sklearn import (
     FSARegressor,
     FSASelector,
     FSASurvival,
+    GPowerPCA,
     StabilitySelector,
+    SupSVD,
 )
 
 
@@ -141,3 +144,63 @@ def test_a_target_in_other_units_scores_the_same():
     (X, target), units = planted("gaussian"), pint.UnitRegistry()
     model = FSARegressor(3).fit(X, target["y"] * units.m)
     assert model.score(X, 100 * target["y"] * units.cm) == pytest.approx(model.score(X, target["y"]))
+
+
+def monthly():
+    """Thirty years of a seasonal `rain`, and a target that follows `wind` and the season."""
+    rng = np.random.default_rng(3)
+    dates = pd.date_range("1990", periods=360, freq="MS")
+    table = pd.DataFrame(rng.normal(size=(360, 3)), dates, ["rain", "wind", "sun"]).assign(month=dates.month)
+    season = 5 * np.cos(2 * np.pi * table["month"] / 12)
+    table["rain"] += season
+    table["wind"] *= 2
+    return table, (table["wind"] + season + rng.normal(0, 0.1, 360)).to_numpy()
+
+
+@pytest.mark.parametrize(
+    "estimator",
+    [
+        FSARegressor(cv=3),
+        FSARegressor(cv=3, missing="indicator", adjust="month"),
+        CURSelector(n_columns=2, adjust="month"),
+        GPowerPCA(1),
+        GPowerPCA(1, adjust="month"),
+        SupSVD(),
+    ],
+    ids=repr,
+)
+def test_an_index_of_times_gives_blocks_as_in_the_functions(estimator):
+    table, y = monthly()
+    y = pd.Series(y, name="y")
+    for index in (table.index, table.index.astype(str), pd.RangeIndex(360, name="year")):
+        assert "blocks of time" in clone(estimator).fit(table.set_axis(index), y).result_.attrs["folds"]
+    assert "random" in clone(estimator).fit(table, y, time=False).result_.attrs["folds"]
+    assert "random" in clone(estimator).fit(table.rename(index="r{}".format), y).result_.attrs["folds"]
+
+
+def test_time_is_given_by_its_values_which_may_be_ordered_categories():
+    table, y = monthly()
+    table = table.reset_index(drop=True)
+    visits = pd.Series(pd.Categorical.from_codes(np.arange(360) // 40, list("zyxwvutsr"), ordered=True))
+    found, expected = (FSARegressor(cv=3).fit(table, y, time=own) for own in (visits, visits.cat.codes))
+    assert_allclose(found.result_.cv_mean, expected.result_.cv_mean)
+    with pytest.raises(TypeError, match="values of time"):
+        FSARegressor(1).fit(table, y, time="month")
+
+
+@pytest.mark.parametrize("coded", [int, str, "category"])
+def test_covariates_are_coded_as_in_the_functions(coded):
+    table, y = monthly()
+    table = table.astype({"month": coded})
+    model = FSARegressor(1, adjust="month", s=0).fit(table, y)
+    assert_allclose(model.predict(table), xdecomp.fsa(table, y, k=1, adjust="month", s=0).fitted)
+    assert list(table.columns[model.support_]) == ["wind", "month"]
+    assert not hasattr(model, "coef_")
+    for selector in (
+        CURSelector(n_columns=1, adjust="month"),
+        StabilitySelector("cur", {"n_columns": 1, "adjust": "month"}, n_resamples=4),
+        StabilitySelector("gpower", {"k": 1, "n_nonzero": 1, "adjust": "month"}, n_resamples=4),
+        StabilitySelector("fsa", {"k": 1, "adjust": "month"}, n_resamples=4),
+    ):
+        assert_allclose(selector.fit(table, y).transform(table), table[["wind"]])
+        assert list(selector.get_feature_names_out()) == ["wind"]

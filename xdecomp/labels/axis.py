@@ -31,7 +31,7 @@ def is_blank(coord: xr.Variable) -> Array:
 def listing(labels: Iterable[Any], total: int | None = None, most: int = _LISTED) -> str:
     """The first few labels, for a message."""
     labels = list(labels)
-    shown = ", ".join(repr(label) if isinstance(label, str) else str(label) for label in labels[:most])
+    shown = ", ".join(repr(str(label)) if isinstance(label, str) else str(label) for label in labels[:most])
     hidden = (len(labels) if total is None else total) - most
     return f"{shown} and {hidden:,} more" if hidden > 0 else shown
 

@@ -25,6 +25,11 @@ def with_data_facts(fit: xr.Dataset, summary: Summary) -> Summary:
         counts |= record.get("not_features", {}) if side == "features" else {}
         given = counts.pop(AS_ARGUMENTS, 0)
         beside = f", besides {given:,} used as target, covariate or weight" if given else ""
+        if held := counts.pop("held out", 0):
+            between = counts.pop("in the gap before those", 0)
+            beside = f", besides {held:,} held out" + f" and {between:,} in the gap before those" * bool(
+                between
+            )
         causes = ", ".join(f"{count:,} {cause}" for cause, count in counts.items())
         dropped = f"; {sum(counts.values()):,} dropped: {causes}" if counts else ""
         added[f"{side} along"] = listing(record[side]) + beside + dropped

@@ -16,10 +16,12 @@ from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from ..arguments import check_number
 from ..labels import listing
-from ..labels.reading.dataframes import all_sparse, as_pandas
-from ..labels.reading.frame import Frame, Labelled
+from ..labels.fitting.clock import may_be_time
+from ..labels.reading.dataframes import UNLABELLED, all_sparse, as_pandas
+from ..labels.reading.frame import Labelled, frame_of_indexes
 from ..labels.reading.values import plain_values, units_of
 from ..matrix import Array
+from ..matrix.blocks import densify
 
 _SPARSE_FORMATS = ("csr", "csc")
 
@@ -43,17 +45,30 @@ class Estimator(BaseEstimator):
         self._units = units_of(X, {})
         X, y = self._plain(X), checked_gaps(y, "y")
         checked = self._validated(X, y, ensure_min_samples=2, **checks)
-        X, y = checked if isinstance(checked, tuple) else (checked, None)
+        values, y = checked if isinstance(checked, tuple) else (checked, None)
         names = getattr(self, "feature_names_in_", None)
-        coords = {} if names is None else {"variable": xr.Variable("variable", names)}
-        return Labelled(X, Frame({"observation": X.shape[0], "variable": X.shape[1]}, coords)), y
+        rows = time_index(X)
+        frame = frame_of_indexes(
+            _positions(values.shape[0]) if rows is None else rows,
+            _positions(values.shape[1]) if names is None else pd.Index(names),
+        )
+        return Labelled(values, frame), y
+
+    def _columns_at(self, X: Any, places: Array) -> Any:
+        """These columns as covariates, with the names and types that decide how they are coded."""
+        if not places.size:
+            return None
+        if isinstance(X, pd.DataFrame):
+            return X.iloc[:, places].set_axis(_positions(len(X)))
+        values, names = densify(X[:, places]), getattr(self, "feature_names_in_", None)
+        return values if names is None else pd.DataFrame(values, _positions(len(values)), names[places])
 
     def _covariates(self, y: Any, checked: Array) -> dict[str, Any]:
         """SupSVD's `y` and `variables`. Listing the features keeps one that is also a covariate."""
         # An array has lost the covariates' names, and would make numbers of numbered categories.
         is_named = isinstance(y := as_pandas(y), pd.Series | pd.DataFrame)
         names = getattr(self, "feature_names_in_", None)
-        return {"y": y.reset_index(drop=True) if is_named else checked, "variables": names}
+        return {"y": y.set_axis(_positions(len(y))) if is_named else checked, "variables": names}
 
     def _new_data(self, X: Any) -> Any:
         check_is_fitted(self)
@@ -66,6 +81,18 @@ class Estimator(BaseEstimator):
         if table is not X:
             return table.reset_index(drop=True)
         return all_sparse(plain_values(X, getattr(self, "_units", None)))
+
+
+def _positions(count: int) -> pd.Index:
+    return pd.RangeIndex(count, name=UNLABELLED)
+
+
+def time_index(X: Any) -> pd.Index | None:
+    """A table's index, if it may order the rows in time. The folds need it, though nothing is matched by it."""
+    if not isinstance(X, pd.DataFrame):
+        return None
+    frame = frame_of_indexes(X.index)
+    return X.index if may_be_time(frame.axis(list(frame.sizes))) else None
 
 
 def _refuse_categories(table: pd.DataFrame) -> None:
@@ -100,7 +127,15 @@ def checked_gaps(values: Any, name: str) -> Any:
 
 def by_position(values: Any, name: str = "groups") -> Any:
     """Without the labels by which the functions would match rows. None and flags pass through."""
-    return values if isinstance(values, bool | None) else np.asarray(checked_gaps(values, name))
+    if isinstance(values, bool | None):
+        return values
+    if isinstance(values, str):
+        raise TypeError(
+            f"An estimator takes the values of {name}, one for each row, not the name {values!r}."
+        )
+    if isinstance(getattr(values := as_pandas(values), "dtype", None), pd.CategoricalDtype):
+        return pd.Categorical(values)
+    return np.asarray(checked_gaps(values, name))
 
 
 def check_given(estimator: BaseEstimator, y: Any) -> None:

@@ -17,7 +17,6 @@ from ..labels.matching.covariates import Coding
 from ..labels.matching.feature_sets import feature_positions
 from ..labels.reading.levels import dummy_names
 from ..matrix import Array
-from ..matrix.blocks import densify
 from ..results.fsa.models import Models
 from .base import by_position, checked_weights
 from .tables import TableEstimator
@@ -68,23 +67,20 @@ class FSAEstimator(TableEstimator):
         )
         unused = np.isin(np.arange(self.n_features_in_), np.append(self._covariates_at, excluded))
         if self._columns is None:
-            options |= {"exclude": unused, "adjust": self._adjust(data.values)}
+            options |= {"exclude": unused, "adjust": self._columns_at(data.values, self._covariates_at)}
+            if options["adjust"] is not None:
+                # A covariate would otherwise leave the features, and `coef_` needs a place for each.
+                options["variables"] = getattr(self, "feature_names_in_", None)
             if _is_empty_selection(data.values):
                 # Even the model with no feature needs one that varies.
                 data = replace(data, values=np.arange(data.values.shape[0], dtype=float)[:, None])
                 options["k"] = 0
         else:
-            options |= self._by_name(options, self._columns, unused) | {"adjust": self._adjust(data)}
+            options |= self._by_name(options, self._columns, unused)
+            options["adjust"] = self._columns_at(data, self._covariates_at)
             data = data.loc[:, ~unused]
         self.result_ = (cv_fsa if options["k"] is None else fsa)(data, **options)
         self._read(Models(self.result_, None))
-
-    def _adjust(self, values: Any) -> Any:
-        """As values, since a covariate that is named leaves the features, and `coef_` needs a place for each."""
-        if not self._covariates_at.size:
-            return None
-        is_table = isinstance(values, pd.DataFrame)
-        return values.iloc[:, self._covariates_at] if is_table else densify(values[:, self._covariates_at])
 
     def _by_name(self, options: dict[str, Any], names: pd.Index, unused: Array) -> dict[str, Any]:
         """The arguments that speak of columns, for a table whose coding moves them from their positions."""
@@ -109,7 +105,11 @@ class FSAEstimator(TableEstimator):
             self.feature_importances_[places] = _covariate_importances(fit)
         self.intercept_ = fit["intercept"].values[()]
         self.__dict__.pop("coef_", None)
-        if self._columns is None and "curve_value" not in fit:
+        if (
+            self._columns is None
+            and "curve_value" not in fit
+            and fit.sizes.get("covariate", 0) == places.size
+        ):
             self.coef_ = fit["coef"].transpose(..., "variable").fillna(0).values
             if places.size:
                 self.coef_[..., places] = fit["adjust_coef"].values.T
@@ -118,7 +118,7 @@ class FSAEstimator(TableEstimator):
         """One of the result's verbs, on new rows."""
         values = self._new_data(X)
         verb = getattr(self.result_.decomp, verb)
-        return verb(values, *arguments, adjust=self._adjust(values), **options)
+        return verb(values, *arguments, adjust=self._columns_at(values, self._covariates_at), **options)
 
     def _predict(self, X: Any, type: str, **options: Any) -> Array:
         return self._ask("predict", X, type=type, **options).values

@@ -15,12 +15,13 @@ from ..api.cur.fit import cur
 from ..api.stability import stability
 from ..arguments import check_number
 from ..labels.matching.feature_sets import feature_positions
+from ..labels.reading.dataframes import as_pandas, is_numeric_column
 from ..matrix import Array
 from ..matrix.blocks import densify
 from ..runtime import warn
 from .base import Estimator, by_position, check_given, checked_weights
 from .fsa import FSAEstimator
-from .tables import TableEstimator
+from .tables import TableEstimator, column_axis
 from .targets import any_target
 
 _MOST_CLASSES = 20
@@ -108,8 +109,8 @@ class CURSelector(_Selector):
 
     With ``target=True``, y is what the picks should predict. With `correlation_type`, it is the external variable
     that adjusts the leverage. Otherwise it is ignored. Arguments that speak of features go by position, or by name
-    if X has column names. `together` gives each feature's site. `adjust` names numeric columns of X, which are
-    regressed out of the others, and are not selected.
+    if X has column names. `together` gives each feature's site. `adjust` names columns of X, which may hold
+    text or dates. They are regressed out of the others, and are not selected.
 
     Attributes
     ----------
@@ -159,13 +160,24 @@ class CURSelector(_Selector):
             options["target"] = densify(y).astype(float) if self.target is True else self.target
         if self.adjust is not None:
             adjusted = feature_positions(data.frame.axis(["variable"]), "adjust", self.adjust)
-            options["adjust"] = densify(data.values[:, adjusted]) if adjusted.size else None
+            source = table if isinstance(table := as_pandas(X), pd.DataFrame) else data.values
+            options["adjust"] = self._columns_at(source, adjusted)
+            options["variables"] = getattr(self, "feature_names_in_", None)
             options["feature_weights"] = 1.0 - np.bincount(adjusted, minlength=self.n_features_in_)
         options |= {"groups": by_position(groups), "time": by_position(time, "time")}
         self.result_ = cur(data, rows=1, weights=checked_weights(sample_weight), **options)
         self.leverage_ = self.result_["column_leverage"].values
         self.order_ = self.result_["column_order"].values
         return self
+
+    def _plain(self, X: Any) -> Any:
+        """A covariate that is no number leaves zeros in its place, so that the features keep their positions."""
+        if self.adjust is not None and isinstance(table := as_pandas(X), pd.DataFrame):
+            X = table.copy(deep=False)
+            for place in feature_positions(column_axis(table.columns), "adjust", self.adjust).tolist():
+                if not is_numeric_column(table.dtypes.iloc[place]):
+                    X.isetitem(place, np.zeros(len(table)))
+        return super()._plain(X)
 
     def _get_support_mask(self) -> Array:
         check_is_fitted(self)
@@ -179,8 +191,9 @@ class StabilitySelector(_TestingSelector):
     For FSA with no `k` in `arguments`, the selection is the one at the false discovery rate `fdr`, and may be
     empty. Otherwise it holds the features that at least a share `threshold` of the subsamples select.
 
-    `arguments` is a dict of the method's own. FSA's family follows from y unless it is among them: two values
-    are two classes, other floats are measurements, and anything else is classes.
+    `arguments` is a dict of the method's own. A column of X that they name as a covariate or a weight is not kept.
+    FSA's family follows from y unless it is among them: two values are two classes, other floats are measurements,
+    and anything else is classes.
 
     Attributes
     ----------
@@ -214,7 +227,7 @@ class StabilitySelector(_TestingSelector):
             data, checked = self._training_data(X, y, multi_output=True)
             arguments |= self._covariates(y, checked)
         else:
-            data, _ = self._training_data(X)
+            data = self._features(X, None) if "adjust" in arguments else self._training_data(X)[0]
         fdr = self.fdr if self.method == "fsa" and "k" not in arguments else None
         shared: dict[str, Any] = {
             "n_resamples": self.n_resamples,

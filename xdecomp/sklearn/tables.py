@@ -13,7 +13,13 @@ from ..labels.reading.dataframes import as_pandas, is_numeric_column
 from ..labels.reading.dummy_coding import SOURCE
 from ..labels.reading.frame import labelled
 from ..matrix import Array
-from .base import Estimator
+from .base import Estimator, time_index
+
+
+def column_axis(columns: Any) -> Axis:
+    """As in scikit-learn, only text names a column. Other columns go by position."""
+    names = list(columns) if all(isinstance(name, str) for name in columns) else range(len(columns))
+    return labelled(pd.DataFrame(columns=names)).frame.axis(["variable"])
 
 
 class TableEstimator(Estimator):
@@ -43,7 +49,7 @@ class TableEstimator(Estimator):
             X = pd.DataFrame(self._validated(self._plain(X), reset=reset, dtype=None)).infer_objects()
         else:
             validate_data(self, X, reset=reset, skip_check_array=True)
-        return X.reset_index(drop=True)
+        return X.copy(deep=False) if reset and time_index(X) is not None else X.reset_index(drop=True)
 
     def _new_data(self, X: Any) -> Any:
         check_is_fitted(self)
@@ -53,13 +59,13 @@ class TableEstimator(Estimator):
 
     def _axis(self) -> Axis:
         """The columns of X, by name if it has names and otherwise by position."""
-        names = getattr(self, "feature_names_in_", range(self.n_features_in_))
-        return labelled(pd.DataFrame(columns=names)).frame.axis(["variable"])
+        return column_axis(getattr(self, "feature_names_in_", range(self.n_features_in_)))
 
     def _by_column(self, values: xr.DataArray) -> Array:
         """The largest of a result's values among the features that came from each column of X; 0 for none."""
-        if self._columns is None:
+        if self._columns is None and len(values) == self.n_features_in_:
             return values.values.copy()
         sources = values[SOURCE if SOURCE in values.coords else "variable"].values
         largest = pd.Series(values.values).groupby(sources).max()
-        return largest.reindex(self._columns, fill_value=0).to_numpy(values.dtype)
+        columns = self._axis().labels() if self._columns is None else self._columns
+        return largest.reindex(columns, fill_value=0).to_numpy(values.dtype)

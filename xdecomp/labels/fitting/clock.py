@@ -84,6 +84,16 @@ def labelled_time(table: Table, observations: Axis) -> Array | None:
     return None
 
 
+def may_be_time(observations: Axis) -> bool:
+    """Whether these labels hold dates, or are named as a time."""
+    coords = observations.coords
+    return any(
+        is_time(coords[name]) or _words(name).intersection(_WORDS) or _holds_dates(coords[name].values)
+        for dim in observations.dims
+        for name in observations.key_names(dim)
+    )
+
+
 def observation_dates(table: Table, observations: Axis) -> xr.DataArray | None:
     """The kept rows' dates, from the first coordinate, variable or column that has one for each."""
     for dims, values in _dates(table, observations):
