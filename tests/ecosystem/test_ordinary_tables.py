@@ -175,6 +175,61 @@ def test_totals_are_found_in_sorted_long_and_categorical_tables():
             xdecomp.fsa(table, np.arange(len(table)), k=1, missing="mean")
 
 
+@pytest.mark.parametrize("rows", [3, 8, 120])
+@pytest.mark.parametrize("kind", [float, pd.SparseDtype(float, 0)])
+def test_totals_are_refused_in_short_and_sparse_tables_without_a_label(rows, kind):
+    table = pd.concat([NUMBERS[:rows], NUMBERS[:rows].sum().to_frame().T], ignore_index=True)
+    with pytest.raises(ValueError, match=f"last observation, {rows}.*row of totals"):
+        xdecomp.var_exp(table.astype(kind), 1)
+
+
+@pytest.mark.parametrize("label", ["Total", "GRAND TOTAL:", "All"])
+def test_totals_that_no_sum_proves_are_noticed_by_their_label(label):
+    table = pd.concat([NUMBERS, EXTRA_ROWS[:1].rename({"Total": label})])
+    counts = pd.DataFrame([[1, 2], [2, 1], [3, 3]], ["a", "b", label])
+    for data in (dd.from_pandas(table, 3, sort=False), table[["area"]], counts):
+        with pytest.warns(UserWarning, match=f"called '{label}'.*row of totals"):
+            xdecomp.var_exp(data, 1)
+    with warnings.catch_warnings(action="error"):
+        xdecomp.var_exp(xdecomp.as_dataarray(table), 1)
+        xdecomp.var_exp(NUMBERS.set_axis([label, "partial"] * 60), 1)
+        xdecomp.var_exp(NUMBERS.rename({"h119": "ALL"}), 1)
+
+
+def test_a_few_small_counts_within_a_longer_table_add_up_by_chance():
+    counts = pd.DataFrame({"a": [1, 2, 2, 1, 2, 3, 2, 1, 2, 5], "b": [3, 1, 1, 2, 3, 2, 1, 2, 2, 6]})
+    assert counts[2:5].sum().tolist() == counts.iloc[-1].tolist()
+    assert xdecomp.labels.open_table(counts).store.shape == (10, 2)
+
+
+def test_short_tables_of_ordinary_rows_are_not_taken_for_totals():
+    rng = np.random.default_rng(0)
+    for rows, columns, _ in np.ndindex(9, 4, 5):
+        shape = rows + 1, columns + 2
+        for values in (rng.poisson(2, shape), rng.normal(size=shape), rng.pareto(0.7, shape).round(1)):
+            assert xdecomp.labels.open_table(pd.DataFrame(values)).store.shape == shape
+
+
+@pytest.mark.parametrize(("code", "kind"), [(-999, float), (-999.9, np.float32), (-9999, int)])
+def test_a_code_for_gaps_is_noticed(code, kind):
+    table = NUMBERS.assign(age=NUMBERS["age"].mask(np.arange(120) == 77, code)).astype(kind)
+    with pytest.warns(UserWarning, match=f"^'age' holds {code}, which looks like a code for a gap"):
+        xdecomp.fsa(table, "price", k=1)
+    with warnings.catch_warnings(action="error"):
+        xdecomp.var_exp(NUMBERS.assign(depth=np.linspace(code, 0, 120)), 1)
+
+
+@pytest.mark.parametrize("method", ["cur", "gpower", "fsa"])
+def test_numbered_batches_in_adjust_are_noticed(method):
+    batch, y = np.arange(120) % 4, TRAIN["price"].to_numpy() ** 2
+    table = NUMBERS.assign(more=TEST["area"].repeat(4).to_numpy())
+    with pytest.warns(UserWarning, match="'Batch_ID' in adjust holds 4 whole numbers"):
+        METHODS[method](table.assign(Batch_ID=batch), y, adjust="Batch_ID")
+    with warnings.catch_warnings(action="error", category=UserWarning):
+        for name, values in (("batch", batch.astype(str)), ("batch", batch % 2), ("dose", batch)):
+            METHODS[method](table.assign(**{name: values}), y, adjust=name)
+
+
 @given(
     st.integers(10, 40),
     st.integers(2, 6),

@@ -31,7 +31,7 @@ from ..reading.dummy_coding import (
 )
 from ..reading.fields import Dim, Variables, candidate_fields, choose_fields, locate, observation_dims
 from ..reading.frame import Labelled, frame_of, labelled
-from ..reading.spreadsheets import refuse_totals, warn_left_out, warn_of_identifiers
+from ..reading.spreadsheets import check_totals, warn_left_out, warn_of_gap_codes, warn_of_identifiers
 from ..table import AS_ARGUMENTS, NOT_NUMBERS, Table, array_table, dataset_table
 
 # Its label, its statistics and its part of the result, at the peak of a fit.
@@ -79,7 +79,8 @@ def open_table(
         numbers = np.arange(layout.features.size)
         if layout.coding:
             numbers = numbers[~pd.Index(layout.features.flat_coord(SOURCE)).isin(list(layout.coding))]
-        refuse_totals(table.store, layout.observations, numbers)
+        check_totals(table.store, layout.observations, numbers)
+        warn_of_gap_codes(table.store, layout.features)
         if variables is None:
             warn_of_identifiers(table.store, layout.features)
     return replace(table, beside=original) if isinstance(original, xr.Dataset) else table

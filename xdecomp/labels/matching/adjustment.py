@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -10,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from ...matrix import Array
+from ...runtime import warn
 from ..axis import Axis, listing
 from ..fitting.clock import parsed_dates
 from ..fitting.folds import single_column
@@ -32,6 +34,10 @@ _CYCLES = {
     "day_of_week": 7,
     "weekday": 7,
 }
+# What is numbered only to tell its members apart.
+_NUMBERED = re.compile(
+    r"(?:batch|site|cent(?:er|re)|plate|lab|study|cohort|region|donor|subject|patient)(?:[_. ]?(?:id|no|number))?"
+)
 _YEAR_LENGTHS = {"360_day": 360, "noleap": 365, "365_day": 365, "all_leap": 366, "366_day": 366}
 
 
@@ -79,10 +85,21 @@ def learn_covariates(
 ) -> tuple[Coding, Array]:
     """The coding of these rows of `adjust`, and the columns that it gives them, which must be independent."""
     coding = Coding.learn(with_cycles(values), names, argument="adjust")
+    _warn_of_numbered(values)
     coding = coding.filling(values, observations, missing, weights)
     covariates = coding.encode(values, observations)
     factorised(covariates, coding.names, "adjust")
     return coding, covariates
+
+
+def _warn_of_numbered(values: pd.DataFrame) -> None:
+    for name, column in values.items():
+        is_suspect = column.dtype.kind in "iuf" and _NUMBERED.fullmatch(label_text(name).lower())
+        if is_suspect and (column.dropna() % 1 == 0).all() and (count := column.nunique()) > 2:
+            warn(
+                f"{name!r} in adjust holds {count:,} whole numbers, so only a straight line through them is taken "
+                "out. To give each its own mean, make it text or categorical, as with .astype(str)."
+            )
 
 
 def _in_years(column: pd.Series) -> pd.Series:

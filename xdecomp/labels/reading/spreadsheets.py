@@ -1,4 +1,4 @@
-"""Noticing what a table brings from a spreadsheet: ID columns, a row of totals, and a file that was misread."""
+"""Noticing what a table brings from a spreadsheet: ID columns, totals, codes for gaps, and a file that was misread."""
 
 from __future__ import annotations
 
@@ -31,6 +31,10 @@ _PROBED_ROWS, _PROBED_COLUMNS, NAMED_IN_WARNING = 200, 12, 20
 # The rows at each end of a table that may hold totals, averages and notes.
 _HEAD, _FOOT = 3, 6
 _MOST_ROWS_SEARCHED = 20_000
+# pandas calls a table's margins "All". In capitals that is a leukaemia.
+_TOTAL_NAME = re.compile(r"All|(?i:\s*(?:grand |sub-?)?(?:totals?|totaal|totale|sum|summe|gesamt):?\s*)")
+_GAP_CODES = np.array([-999, -999.9, -999.99, -9999, -9999.9, -99999, -999999])
+_PROBED_CELLS = 2**16
 
 
 def warn_of_identifiers(store: Store, features: Axis) -> None:
@@ -61,41 +65,79 @@ def warn_of_identifiers(store: Store, features: Axis) -> None:
         )
 
 
-def refuse_totals(store: Store, observations: Axis, columns: Array) -> None:
-    """A row that is the sum of the others, in these columns, would outweigh them all."""
-    rows = store.shape[0]
-    if rows < _FEWEST_ROWS or len(columns) < 2 or not store.in_memory or store.is_sparse:
+def warn_of_gap_codes(store: Store, features: Axis) -> None:
+    """A code such as -999 lies far below a column's other values. Rows from all along the table are probed."""
+    if not store.in_memory or store.is_sparse:
         return
+    rows, columns = store.shape
+    step = -(-rows // max(_PROBED_CELLS // columns, _FEWEST_ROWS))
+    values = Matrix(store).select(rows=np.arange(0, rows, step)).to_dense()
+    lowest = np.fmin.reduce(values)
+    suspects = np.flatnonzero(lowest < _GAP_CODES.max() + 1)
+    values, lowest = values[:, suspects], lowest[suspects]
+    is_code = np.isclose(lowest[:, None], _GAP_CODES, rtol=1e-7).any(axis=1)
+    is_apart = ~((values > lowest) & (values < lowest / 10)).any(axis=0)
+    if (found := is_code & is_apart).any():
+        code = f"{lowest[found][0]:g}"
+        warn(
+            f"{features.describe(suspects[found])} holds {code}, which looks like a code for a gap, but is fitted as "
+            f"a number. Replace it with NaN (na_values={code} in read_csv), and pass `missing`."
+        )
+
+
+def check_totals(store: Store, observations: Axis, columns: Array) -> None:
+    """A row of totals would outweigh all the others. Its sums in these columns prove it; its label only suggests it."""
+    remedy = (
+        "so it looks like a row of totals. Drop it, with any averages and notes beside it. If it is a true "
+        "observation, pass xdecomp.as_dataarray(table)."
+    )
+    if (row := _summing_row(store, columns)) is not None:
+        last, label = "last " * (row == store.shape[0] - 1), observations.describe(np.array([row]))
+        raise ValueError(f"The {last}observation, {label}, is the sum of the others, {remedy}")
+    if (label := _label_of_totals(observations)) is not None:
+        warn(f"An observation is called {label!r}, {remedy}")
+
+
+def _label_of_totals(observations: Axis) -> str | None:
+    """It stands near an end of the table, and only once."""
+    for labels in observations.keys(observations.dims[0])[:1]:
+        for label in (*labels[:_HEAD], *labels[-_FOOT:]):
+            if isinstance(label, str) and _TOTAL_NAME.fullmatch(label) and np.sum(labels == label) == 1:
+                return str(label)
+    return None
+
+
+def _summing_row(store: Store, columns: Array) -> int | None:
+    rows = store.shape[0]
+    if len(columns) < 2 or not store.in_memory:
+        return None
     matrix = Matrix(store).select(columns=columns[:: -(-len(columns) // _PROBED_COLUMNS)])
     if rows > _MOST_ROWS_SEARCHED:
         # The total of so many rows dwarfs any other row, so a look at the two ends spares reading the rest.
         ends = np.r_[:_HEAD, rows - _FOOT : rows, _HEAD:_PROBED_ROWS]
         sizes = np.abs(np.nan_to_num(matrix.select(rows=ends).to_dense()))
         if np.count_nonzero(sizes[: _HEAD + _FOOT].max(axis=0) / 4 > sizes[_HEAD + _FOOT :].max(axis=0)) < 2:
-            return
+            return None
     with np.errstate(over="ignore", invalid="ignore"):
-        row = _row_of_totals(np.where(np.isfinite(values := matrix.to_dense()), values, 0))
-    if row is not None:
-        raise ValueError(
-            f"The {'last ' * (row == rows - 1)}observation, {observations.describe(np.array([row]))}, is the sum of "
-            "the others, so it looks like a row of totals. Drop it, with any averages and notes beside it. If it "
-            "is a true observation, pass xdecomp.as_dataarray(table)."
-        )
+        return _row_of_totals(np.where(np.isfinite(values := matrix.to_dense()), values, 0))
 
 
 def _row_of_totals(values: Array) -> int | None:
-    """The body of the table may stop short of either end, and the totals may lie within it or beyond."""
+    """The body of a long table may stop short of either end, and the totals may lie within it or beyond."""
     sizes, count = np.abs(values), len(values)
+    head, foot = (_HEAD, _FOOT) if count >= _FEWEST_ROWS else (1, 1)
     for row in np.flatnonzero(np.bincount(sizes.argmax(axis=0)) > 1).tolist():
-        # A few small counts can add up by chance.
-        is_telling = np.count_nonzero(values, axis=0) >= _FEWEST_ROWS - 1
         others, total = np.delete(values, row, axis=0), values[row]
-        sums = np.vstack([np.zeros(len(total)), np.cumsum(others, axis=0)])
-        bodies = sums[count - _FOOT :, None] - sums[:_HEAD]
+        sums = np.cumsum([others, others != 0], axis=1)
+        sums = np.concatenate([np.zeros((2, 1, len(total))), sums], axis=1)
+        bodies, terms = sums[:, count - foot :, None] - sums[:, None, :head]
+        # A few round numbers can add up by chance. Many seldom do, and nor do a few of three digits or more.
+        has_digits = total != [float(f"{own:.2g}") for own in total]
+        is_telling = (terms >= _FEWEST_ROWS - 2) | ((terms > 2) & has_digits)
         # Subtotals count every row a second time.
         adds_up = np.isclose([bodies, bodies / 2], total, rtol=1e-3, atol=0) & is_telling & (total != 0)
         # Values of both signs, as in a balanced design, can add up to one of themselves.
-        adds_up &= np.abs(others).max(axis=0) < sizes[row]
+        adds_up &= np.abs(others).max(axis=0, initial=0) < sizes[row]
         if adds_up.sum(axis=-1).max() >= np.clip(np.count_nonzero(total) // 2 + 1, 2, 3):
             return row
     return None
