@@ -30,6 +30,7 @@ nav:
   - Walk-throughs: [walkthroughs/sensors.md, walkthroughs/biomarkers.md, walkthroughs/questionnaire.md, walkthroughs/prices.md]
   - inputs.md
   - validation.md
+  - adjusting.md
   - plots.md
   - jupyter.md
   - scaling.md

@@ -74,6 +74,17 @@ PICTURES: dict[str, Callable[[], Any]] = {
     "gpower-count": lambda: _ostia()[:40].decomp.gpower(2, adjust="time.month").decomp.plot(**PAPER),
     "gpower-bigfive": _big_five,
     "supsvd-yeast": _yeast,
+    "supsvd-cancer": lambda: (
+        xdecomp.datasets.load_breast_cancer()
+        .decomp.supsvd("diagnosis", k=2, n_nonzero=5, standardize=True)
+        .decomp.plot.loadings(**PAPER)
+    ),
+    "fsa-diabetes": lambda: (
+        xdecomp.datasets.load_diabetes()
+        .isel(patient=slice(340))
+        .decomp.cv_fsa("progression")
+        .decomp.plot(**PAPER)
+    ),
     "fsa-prostate": lambda: xdecomp.cv_fsa(_prostate(), "label", "binomial").decomp.plot(top=15, **PAPER),
     "effects-planted": lambda: _effects_on("additive.md"),
     "effects-diamonds": lambda: _effects_on("walkthroughs/prices.md"),
