@@ -172,7 +172,8 @@ def monthly():
 def test_an_index_of_times_gives_blocks_as_in_the_functions(estimator):
     table, y = monthly()
     y = pd.Series(y, name="y")
-    for index in (table.index, table.index.astype(str), pd.RangeIndex(360, name="year")):
+    panel = pd.MultiIndex.from_product([list("abc"), range(120)], names=["k", "year"])
+    for index in (table.index, table.index.astype(str), pd.RangeIndex(360, name="year"), panel):
         assert "blocks of time" in clone(estimator).fit(table.set_axis(index), y).result_.attrs["folds"]
     assert "random" in clone(estimator).fit(table, y, time=False).result_.attrs["folds"]
     assert "random" in clone(estimator).fit(table.rename(index="r{}".format), y).result_.attrs["folds"]

@@ -88,11 +88,12 @@ def _positions(count: int) -> pd.Index:
 
 
 def time_index(X: Any) -> pd.Index | None:
-    """A table's index, if it may order the rows in time. The folds need it, though nothing is matched by it."""
+    """The levels of a table's index that may order its rows in time. The folds need them, but nothing is matched."""
     if not isinstance(X, pd.DataFrame):
         return None
-    frame = frame_of_indexes(X.index)
-    return X.index if may_be_time(frame.axis(list(frame.sizes))) else None
+    frames = (frame_of_indexes(X.index.get_level_values(level)) for level in range(X.index.nlevels))
+    others = [level for level, own in enumerate(frames) if not may_be_time(own.axis(list(own.sizes)))]
+    return X.index.droplevel(others) if len(others) < X.index.nlevels else None
 
 
 def _refuse_categories(table: pd.DataFrame) -> None:

@@ -49,7 +49,8 @@ class TableEstimator(Estimator):
             X = pd.DataFrame(self._validated(self._plain(X), reset=reset, dtype=None)).infer_objects()
         else:
             validate_data(self, X, reset=reset, skip_check_array=True)
-        return X.copy(deep=False) if reset and time_index(X) is not None else X.reset_index(drop=True)
+        times = time_index(X) if reset else None
+        return X.reset_index(drop=True) if times is None else X.set_axis(times)
 
     def _new_data(self, X: Any) -> Any:
         check_is_fitted(self)
