@@ -94,8 +94,8 @@ def check_totals(store: Store, observations: Axis, columns: Array) -> None:
     if (row := _summing_row(store, columns)) is not None:
         last, label = "last " * (row == store.shape[0] - 1), observations.describe(np.array([row]))
         raise ValueError(f"The {last}observation, {label}, is the sum of the others, {remedy}")
-    if (label := _label_of_totals(observations)) is not None:
-        warn(f"An observation is called {label!r}, {remedy}")
+    if (name := _label_of_totals(observations)) is not None:
+        warn(f"An observation is called {name!r}, {remedy}")
 
 
 def _label_of_totals(observations: Axis) -> str | None:
