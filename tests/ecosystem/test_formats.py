@@ -23,6 +23,7 @@ def load(version):
     return lambda name: xr.load_dataset(FIXTURES / f"format{version}" / f"{name}.nc")
 
 
+@pytest.mark.parametrize("version", [1, 2, 3])
 @pytest.mark.parametrize("method", METHODS)
 def test_each_kind_reports_and_plots(load, version, method):
     fit = load(method)
@@ -67,3 +68,41 @@ def test_what_format_2_added(load):
     assert sure.decomp.selected().frequency.to_dict() == sure.frequency[sure.support].to_series().to_dict()
     score = load("fsa").decomp.score(data, k=2)
     assert_allclose(score.mse, ((load("fsa").fitted.sel(k=2) - data.y) ** 2).mean())
+
+
+# Each takes a result of format 3, the table and the field. answers.nc holds what they gave when it was saved.
+PREDICTIONS = {
+    "cur": lambda fit, data, field: fit.decomp.predict(field),
+    "proxy": lambda fit, data, field: fit.decomp.predict(field.heat),
+    "gpower": lambda fit, data, field: fit.decomp.reconstruct(field.heat),
+    "gpower_path": lambda fit, data, field: fit.sel(n_nonzero=2).decomp.reconstruct(field.heat),
+    "supsvd": lambda fit, data, field: fit.decomp.predict(field.heat),
+    "fsa": lambda fit, data, field: fit.decomp.predict(data),
+    "cv_fsa": lambda fit, data, field: fit.decomp.predict(data, type="response"),
+    "ordinal": lambda fit, data, field: fit.decomp.predict(data, type="response"),
+    "cox": lambda fit, data, field: fit.decomp.predict(data, type="survival", times=[10, 20]),
+}
+
+
+@pytest.mark.parametrize("version", [3])
+@pytest.mark.parametrize("name", PREDICTIONS)
+def test_format_3_predicts_as_when_it_was_saved(load, name):
+    found = PREDICTIONS[name](load(name), load("data"), load("field"))
+    assert_allclose(np.ravel(found), load("answers")[name], atol=1e-10)
+
+
+@pytest.mark.parametrize("version", [3])
+@pytest.mark.parametrize("name", ["fsa", "cv_fsa"])
+def test_format_3_keeps_its_holdout(load, name):
+    fit, answers = load(name), load("answers")
+    assert_allclose(fit.decomp.score()["deviance"], answers[f"{name}_deviance"])
+    assert_allclose(fit.decomp.estimates()[["coef", "se", "p"]], answers[f"{name}_estimates"], rtol=1e-4)
+
+
+@pytest.mark.parametrize("version", [3])
+def test_format_3_keeps_its_pairs_sites_and_sets(load):
+    effects = load("fsa").decomp.effects()
+    assert set(effects) == {"a", "b", "e", "zone", ("b", "a")}
+    assert_allclose(effects["e"].missing_effect - effects["e"].mean(), 2, atol=0.3)
+    assert load("cur").decomp.selected()["order"].tolist() == [1, 1, 2, 2]
+    assert load("stability").decomp.selected()["credible_set"].to_dict() == {"c": 1, "a": 2, "d": 2}
