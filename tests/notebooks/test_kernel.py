@@ -4,8 +4,8 @@ import pytest
 from jupyter_client.manager import start_new_kernel
 
 _SET_UP = """
-import time
-import dask.array as da, numpy as np, xdecomp, xdecomp.runtime
+import sys, time
+import dask.array as da, numpy as np, xarray as xr, xdecomp, xdecomp.runtime
 from distributed import Client, LocalCluster
 
 xdecomp.runtime.monitor._BAR_DELAY_SECONDS = -1
@@ -16,6 +16,16 @@ data = da.from_array(np.random.default_rng(0).normal(size=(400, 6)), chunks=(100
 def until_stopped(state):
     print("fitting", flush=True)
     time.sleep(600)
+"""
+_SLOW_IMPORT = """
+class Slow:
+    def find_spec(self, name, *others):
+        if name == "xdecomp.api.dcur":
+            sys.meta_path.remove(self)
+            until_stopped(None)
+
+sys.meta_path.insert(0, Slow())
+xdecomp.dcur(data, k=2)
 """
 
 
@@ -69,8 +79,21 @@ def test_the_workers_survive_stop(kernel):
     assert kernel.run(again, ["Waiting for workers"])[0] is None
 
 
+def test_the_workers_survive_stop_while_a_method_is_still_loading(kernel):
+    assert kernel.run("client.restart(); workers = set(client.nthreads())")[0] is None
+    assert kernel.run(_SLOW_IMPORT, ["fitting"])[0] == "KeyboardInterrupt"
+    again = "xdecomp.dcur(data, k=2); assert set(client.nthreads()) == workers"
+    assert kernel.run(again, ["Waiting for workers"])[0] is None
+
+
 def test_a_call_says_that_it_waits_for_workers_and_can_be_stopped(kernel):
     assert kernel.run("cluster.scale(0)\nwhile client.nthreads(): time.sleep(0.05)")[0] is None
-    said = ["UserWarning: Waiting for workers", "var_exp: waiting for workers"]
-    assert kernel.run("xdecomp.var_exp(data, 2)", said)[0] == "KeyboardInterrupt"
+    # A lazy coordinate or argument is read before the first pass over the data.
+    for call in (
+        "xdecomp.var_exp(data, 2)",
+        "xdecomp.var_exp(xr.DataArray(data, {'depth': ('x', data[0])}, ('row', 'x')), 2, dim='row')",
+        "xdecomp.var_exp(data, 2, weights=abs(data[:, 0]))",
+    ):
+        said = ["UserWarning: Waiting for workers", "var_exp: waiting for workers"]
+        assert kernel.run(call, said)[0] == "KeyboardInterrupt"
     assert kernel.run("client.close(); xdecomp.var_exp(data, 2)")[0] is None

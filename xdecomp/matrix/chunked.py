@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from ..runtime import format_bytes, limited, machine_memory, memory_budget, return_freed_memory
+from ..runtime.cluster import active_client
 from ..runtime.lockstep import submit
 from ..runtime.options import current_options, options_of, whole_budget
 from . import planner
@@ -18,7 +19,7 @@ from .blocks import Array
 from .joined import Joined, join
 from .memory import in_memory
 from .products import serve
-from .scheduler import Capacity, Graph, Parcel, active_client, capacity, compute, keep_on_workers, lazy_array
+from .scheduler import Capacity, Graph, Parcel, capacity, compute, keep_on_workers, lazy_array
 from .store import Baseline, Partial, Pass, Recipe, Step, Store, add_totals, pick, window
 
 # For each band, the positions that a store takes from it: in the store, and in the band (None for all of it).

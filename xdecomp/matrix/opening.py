@@ -17,6 +17,16 @@ def is_lazy(array: Any) -> bool:
     return hasattr(array, "__dask_graph__")
 
 
+def computed(values: Any) -> Any:
+    """Lazy values in memory, and any others as they are. Dask itself would wait for workers without a word."""
+    if not is_lazy(values):
+        return values
+    from .scheduler import await_workers
+
+    await_workers()
+    return values.compute()
+
+
 def reshaped(array: Any, shape: tuple[int, ...]) -> Any:
     """``array.reshape(shape)``, which dask's arrays lack under query planning."""
     if hasattr(array, "reshape"):

@@ -2,10 +2,6 @@
 
 from __future__ import annotations
 
-import multiprocessing
-import os
-import signal
-import sys
 import threading
 import time
 import uuid
@@ -27,6 +23,7 @@ from dask.local import get_async
 from dask.system import CPU_COUNT
 
 from ..runtime import memory_budget, on_finish, pool, report_reading
+from ..runtime.cluster import active_client, shield_workers
 from ..runtime.monitor import WAITING
 from ..runtime.notices import warn_in_passing
 
@@ -39,8 +36,6 @@ _NO_WORKERS = (
     "Waiting for workers: the dask cluster has none. If none are on their way, interrupt this call, and start "
     "a new cluster or call client.close() to run on threads."
 )
-# For each client, the workers that `_shield_from_interrupts` has seen.
-_shielded: weakref.WeakKeyDictionary[Any, set[str]] = weakref.WeakKeyDictionary()
 
 
 class Capacity(NamedTuple):
@@ -52,39 +47,21 @@ class Capacity(NamedTuple):
     client: Any = None
 
 
-def active_client() -> Any:
-    if "distributed" not in sys.modules:
-        return None
-    owner = getattr(get_scheduler(), "__self__", None)
-    return owner if isinstance(owner, sys.modules["distributed"].Client) else None
-
-
 def capacity() -> Capacity:
     if (client := active_client()) is None:
         return Capacity(1, dask.config.get("num_workers", None) or CPU_COUNT, memory_budget())
     by_address = client.scheduler_info(n_workers=-1)["workers"]
-    _shield_from_interrupts(client, set(by_address))
+    shield_workers(by_address)
     workers = list(by_address.values())
     limit = min((worker["memory_limit"] or 0 for worker in workers), default=0)
     threads = max((worker["nthreads"] for worker in workers), default=1)
     return Capacity(len(workers), threads, memory_budget(limit), client)
 
 
-def _shield_from_interrupts(client: Any, addresses: set[str]) -> None:
-    """Jupyter's Stop and Ctrl-C also reach the workers that this process started, and would end them."""
-    children, seen = (
-        {child.pid for child in multiprocessing.active_children()},
-        _shielded.setdefault(client, set()),
-    )
-
-    # Nested, so that a worker can run it at once, before it has imported xdecomp.
-    def ignore() -> None:
-        if os.getpid() in children:
-            signal.signal(signal.SIGINT, signal.SIG_IGN)
-
-    if children and addresses - seen:
-        client.run(ignore, workers=list(addresses - seen), on_error="ignore")
-        seen |= addresses
+def await_workers() -> None:
+    """Return once the active cluster, if any, has a worker. An empty task makes an adaptive one start some."""
+    if (room := capacity()).client is not None and not room.workers:
+        compute(lambda graph: [graph.add(int)], room)
 
 
 class Parcel:

@@ -12,7 +12,7 @@ import xarray as xr
 from ...matrix import Array
 from ...matrix.blocks import densify, is_sparse
 from ...matrix.device import to_host
-from ...matrix.opening import is_lazy
+from ...matrix.opening import computed, is_lazy
 from ..axis import Axis, listing
 from ..reading.categories import with_categorical
 from ..reading.dataframes import as_pandas, table_columns
@@ -103,7 +103,7 @@ def _from_dataarray(spec: xr.DataArray, axis: Axis, argument: str) -> tuple[Axis
 
 def _in_memory(values: Any) -> Any:
     values = plain_values(values)
-    values = plain_values(values.compute()) if is_lazy(values) else values
+    values = plain_values(computed(values)) if is_lazy(values) else values
     if is_sparse(values):
         return values.todense() if hasattr(values, "fill_value") else densify(values)
     if isinstance(values, pd.api.extensions.ExtensionArray):

@@ -11,7 +11,7 @@ import pandas as pd
 import scipy.sparse as sp
 from narwhals import dependencies
 
-from ...matrix.opening import is_lazy
+from ...matrix.opening import computed, is_lazy
 from .values import as_numbers, column_array, from_arrow, is_real, native
 
 
@@ -38,7 +38,7 @@ def as_pandas(data: Any, lazy: bool = False) -> Any:
     if is_lazy(data) and hasattr(data, "divisions"):
         if lazy:
             return data
-        data = data.compute()
+        data = computed(data)
         return data if isinstance(data, pd.Index) else data.set_axis(row_labels(data.index))
     if (arrow := dependencies.get_pyarrow()) and isinstance(data, arrow.Array):
         data = arrow.chunked_array([data])
@@ -86,7 +86,7 @@ def like_table(original: Any, table: pd.DataFrame) -> Any:
 def table_columns(table: Any, positions: Any) -> pd.DataFrame:
     """These columns in memory, with their types, and with rows that are numbered from 0."""
     if is_lazy(table):
-        return table.iloc[:, list(positions)].compute().reset_index(drop=True)
+        return computed(table.iloc[:, list(positions)]).reset_index(drop=True)
     # One at a time, because pandas cannot gather big-endian columns.
     columns = {j: native(column_array(table.iloc[:, position])) for j, position in enumerate(positions)}
     return pd.DataFrame(columns, copy=False).set_axis(table.columns[positions], axis=1)

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from ...matrix.opening import is_lazy
+from ...matrix.opening import computed, is_lazy
 from ...runtime import check_fits, warn
 from ..axis import Axis, listing
 from .categories import CATEGORIES, with_categorical
@@ -110,7 +110,8 @@ def _columns(data: xr.Dataset | Labelled, names: Sequence[Hashable]) -> dict[Has
         return dict(table.items())
     columns = {}
     for name in names:
-        variable = data.variables[name].compute()
+        variable = data.variables[name]
+        variable = variable.compute() if variable.chunks is None else computed(variable)
         # One entry of a categorical is a Categorical of no dimensions, which pandas cannot use.
         values = variable.data if variable.ndim == 1 else np.ravel(variable.values)
         columns[name] = pd.Series(with_categorical(values, variable.attrs), name=name)

@@ -14,7 +14,7 @@ from xarray.indexes import PandasIndex, PandasMultiIndex
 
 from ...matrix.blocks import is_sparse
 from ...matrix.device import on_device, refuse_sparse_on_device
-from ...matrix.opening import is_lazy
+from ...matrix.opening import computed, is_lazy
 from ..axis import Axis, listing
 from .dataframes import UNLABELLED, as_pandas, is_numeric_column, is_table, row_labels
 from .spreadsheets import refuse_wrong_separator
@@ -146,7 +146,7 @@ def labelled(data: Any, units: str | None = None) -> Labelled:
     if is_anndata(data):
         return from_anndata(data)
     if is_table(data := as_pandas(data, lazy=True)):
-        index = row_labels(data.index.compute()) if is_lazy(data) else data.index
+        index = row_labels(computed(data.index)) if is_lazy(data) else data.index
         if not is_lazy(data):
             refuse_wrong_separator(data)
         return Labelled(data, frame_of_indexes(index, data.columns))

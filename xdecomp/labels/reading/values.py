@@ -11,7 +11,7 @@ import xarray as xr
 
 from ...matrix import Array
 from ...matrix.device import dtype_of, to_host
-from ...matrix.opening import is_lazy
+from ...matrix.opening import computed, is_lazy
 from ...runtime import memory_budget, warn
 
 _CHUNK_BYTES = 2**26
@@ -158,7 +158,7 @@ def portable_attrs(attrs: Mapping[Any, Any]) -> dict[str, Any]:
 
 
 def portable(variable: xr.Variable) -> xr.Variable:
-    values = portable_labels(to_host(plain_values(variable.data)))
+    values = portable_labels(to_host(computed(plain_values(variable.data))))
     attrs = portable_attrs(variable.attrs)
     if values.dtype.kind in "mM":
         # Saving sets these itself, and refuses to overwrite them.
