@@ -72,3 +72,15 @@ def test_the_plot_draws_the_effects(table, fit):
     assert_allclose(elements(panels(plot)[0], hv.Rectangles)[0]["share"].sum(), 1)
     assert_allclose(elements(panels(plot)[1], hv.Rectangles)[0]["value"], np.sort(effects["site"]))
     assert titles(fit.decomp.plot.effects(k=0)) == ["Effects"]
+
+
+def test_a_pair_lists_the_levels_in_the_order_of_their_own_bars():
+    rng = np.random.default_rng(0)
+    codes, dose = rng.integers(3, size=600), rng.normal(size=600)
+    y = np.take([3, -3, 0], codes) + np.take([1, 2, -2], codes) * dose + rng.normal(size=600)
+    table = pd.DataFrame({"site": np.take(["a", "b", "c"], codes), "dose": dose, "y": y})
+    fit = xdecomp.fsa(table, "y", k=2, interactions=1)
+    cells = elements(panels(fit.decomp.plot.effects())[-1], hv.Rectangles)[0].dframe()
+    highest = cells[cells.x == cells.x.max()].sort_values("y")
+    assert highest.up.tolist() == ["b", "c", "a"]
+    assert highest.set_index("up").value.sort_values().index.tolist() == ["c", "a", "b"]

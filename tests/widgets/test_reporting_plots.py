@@ -22,6 +22,16 @@ def test_the_forest_plot_shows_ratios_at_their_logarithms():
         np.testing.assert_allclose(np.exp(place), float(text))
 
 
+def test_a_standardised_forest_plot_marks_the_terms_that_stay_per_unit():
+    fit = xdecomp.datasets.load_diabetes().decomp.fsa("progression", k=2, adjust=["age", "sex"], holdout=0.4)
+    raw, scaled = fit.decomp.estimates().coef, fit.decomp.estimates(standardize=True).coef
+    assert raw.index[np.isclose(raw, scaled)].tolist() == ["sex"]
+    for standardize, marked in ((True, ["sex *"]), (False, [])):
+        (figure,) = figures(fit.decomp.plot.estimates(standardize=standardize))
+        assert [name for name in figure.yaxis.major_label_overrides.values() if "*" in name] == marked
+        assert ("(* per unit)" in figure.xaxis.axis_label) == standardize
+
+
 def test_each_class_has_a_panel_in_a_figure_for_print(tmp_path):
     table = trial("multinomial").rename(columns={"x1": "$\\oops$"})
     fit = xdecomp.fsa(table[["$\\oops$", "x4", "y"]], "y", "multinomial", k=2, holdout=0.5)

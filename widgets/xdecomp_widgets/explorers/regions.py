@@ -95,7 +95,10 @@ def _spaced(sides: list[Side], figure: Any, width: int) -> Array:
     (left, right), (low, high) = ((side.start, side.end) for side in (figure.x_range, figure.y_range))
     x = sides[0].beside((left + right) / 2)
     places = np.array([x, sides[1].values if len(sides) > 1 else np.full(len(x), (low + high) / 2)])
-    pixels = places.T * [(width - 150) / (right - left), (figure.height - 120) / (high - low)]
+    pixels = (places.T - places.min(axis=1)) * [
+        (width - 150) / (right - left),
+        (figure.height - 120) / (high - low),
+    ]
     return places[:, np.unique((pixels // _PIXELS_PER_MARK) @ [1, 1j], return_index=True)[1]]
 
 

@@ -75,7 +75,7 @@ def effects(
     if not found:
         return [notice("Effects", "The model has no feature.", "feature", quantity)]
     found = [one if "response" in fit.dims else one.expand_dims(_spare_dim(one), axis=-1) for one in found]
-    alone = [_trimmed(one) for one in found if one.ndim == 2][:top]
+    alone = [(_ranked if _is_category(one, 0) else _trimmed)(one) for one in found if one.ndim == 2][:top]
     shown = {one.dims[0]: _points(one, 0) for one in alone}
     heights = np.concatenate([np.append(one, one.coords.get("missing_effect", [])) for one in alone])
     low, high = heights.min(), heights.max()
@@ -85,8 +85,13 @@ def effects(
     ]
 
 
+def _ranked(effect: xr.DataArray) -> xr.DataArray:
+    """A category's levels in the order of their effects, where there is one response."""
+    return effect[np.argsort(effect.values[:, 0], kind="stable")] if effect.shape[1] == 1 else effect
+
+
 def _trimmed(effect: xr.DataArray) -> xr.DataArray:
-    if _is_category(effect, 0) or len(effect) <= _MOST_DOTS:
+    if len(effect) <= _MOST_DOTS:
         return effect
     shares = effect["share"].values
     inner = effect[(shares.cumsum() > _TAIL) & (shares[::-1].cumsum()[::-1] > _TAIL)]
@@ -155,9 +160,7 @@ def _curve(effect: xr.DataArray, quantity: str, limits: Array) -> Panel:
 
 
 def _bars(effect: xr.DataArray, quantity: str, limits: Array) -> Panel:
-    """In the order of their effects, each named with its share of the data."""
-    if effect.shape[1] == 1:
-        effect = effect[np.argsort(effect.values[:, 0], kind="stable")]
+    """Each is named with its share of the data."""
     levels, places, responses = texts(_points(effect, 0)), np.arange(len(effect)), _responses(effect)
     names = [
         f"{shorten(level, 18)} ({share:.{int(share < 0.01)}%})"
@@ -188,19 +191,22 @@ def _bars(effect: xr.DataArray, quantity: str, limits: Array) -> Panel:
 
 
 def _heat_map(effect: xr.DataArray, quantity: str, shown: Mapping[Hashable, Array]) -> Panel:
+    """`shown` holds the points of each feature's own panel, whose range or order of levels this one keeps."""
     # Names fit best along the side.
     if _is_category(effect, 0) and (not _is_category(effect, 1) or effect.shape[0] > effect.shape[1]):
         effect = effect.transpose(effect.dims[1], ...)
     (label, values, _), sides, options = _responses(effect)[0], [], dict[str, Any]()
     for axis, side in enumerate("xy"):
-        points = _points(effect, axis)
+        points, within = _points(effect, axis), shown[effect.dims[axis]]
         if _is_category(effect, axis):
-            names, edges = texts(points), np.arange(len(points) + 1) - 0.5
+            places = {level: place for place, level in enumerate(within)}
+            order = np.argsort([places[level] for level in points])
+            values = values.take(order, axis)
+            names, edges = texts(points[order]), np.arange(len(points) + 1) - 0.5
             options[f"{side}ticks"] = ticks(
                 np.arange(len(points)), names, _MOST_NAMED, 18, side_by_side=not axis
             )
         else:
-            within = shown[effect.dims[axis]]
             edges = np.linspace(within[0], within[-1], _CELLS + 1)
             options[f"{side}ticks"] = _TICKS
             middles = (edges[:-1] + edges[1:]) / 2

@@ -23,12 +23,18 @@ _FARTHEST = 12
 
 
 def estimates(fit: xr.Dataset, data: Any = None, level: float = 0.95, **options: Any) -> list[Panel]:
-    """A forest plot of ``fit.decomp.estimates``, whose arguments it takes. Ratios are on a logarithmic axis."""
+    """A forest plot of ``fit.decomp.estimates``, whose arguments it takes. Ratios are on a logarithmic axis.
+
+    With `standardize`, a star marks each level and each feature of two values, which stay per unit.
+    """
     table = fit.decomp.estimates(data, level, **options)
     ratio = next((name for name in table if name.endswith("_ratio")), None)
     quantity = "coefficient" if ratio is None else ratio.replace("_", " ")
     title = f"{quantity.capitalize()}s, with {100 * level:g}% intervals"
     quantity += " per standard deviation" if options.get("standardize") else ""
+    if per_unit := table.attrs.get("per_unit"):
+        quantity += " (* per unit)"
+        table = table.rename({term: f"{term} *" for term in per_unit}, level="term")
     if table.empty:
         return [charts.notice(title, "The model has no feature.", quantity, "")]
     if "response" not in table.index.names:

@@ -54,6 +54,7 @@ def estimates(
         The size, if the result has several. After cross-validation the default is the best one.
     standardize : bool
         Give the effect of one standard deviation, in these rows, of each term that has more than two values.
+        The table's ``attrs["per_unit"]`` lists the others.
     y, weights, offset, adjust, event, strata, start, groups, time
         As in `fsa`. Any that the fit was given by name is looked up in `data`. For `weights`, `groups` and `time`,
         False says that these rows have none.
@@ -87,6 +88,8 @@ def estimates(
         responses = labels[family.couples_responses :] if labels is not None and family.responses else None
         table = _table(new, design, model, scale, responses, level)
     table.attrs = {"level": level, "n_observations": len(new.rows)}
+    if standardize:
+        table.attrs["per_unit"] = design.names[design.shown & design.are_levels].tolist()
     if labels is not None and family.couples_responses:
         table.attrs["reference"] = labels[:1].tolist()[0]
     return table
