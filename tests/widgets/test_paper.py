@@ -113,6 +113,15 @@ def test_a_figure_for_one_column_stacks_its_panels_and_stays_readable(name):
     assert len(upper.artists) == (name == "cur")
 
 
+def test_a_legend_wraps_before_it_narrows_a_map_in_one_column():
+    fit = xdecomp.datasets.load_ostia()["sst"].decomp.cur(n_columns=3)
+    figure = hv.render(fit.decomp.plot(**PAPER).opts(fig_inches=(3.5, 2)))
+    figure.draw_without_rendering()
+    upper, lower = (axes for axes in figure.axes if axes.get_title())
+    assert len(lower.get_legend().texts) == 3
+    assert upper.bbox.width > 0.6 * figure.bbox.width
+
+
 def test_a_target_shows_through_the_blank_around_it():
     field = noise({"level": [10.0, 20, 50, 200], "x": [0.0, 1, 2]})
     (axes,), _ = frames(field.decomp.cur(n_columns=1, target=field["x"] > 1).decomp.plot.picks(**PAPER))

@@ -20,6 +20,7 @@ from .style import ORANGE
 
 # In inches.
 _NARROWEST_PANEL, _LOWEST_FRAME, _NAME_HEIGHT, _PAD, _TITLE_HEIGHT = 2.6, 0.8, 0.115, 0.06, 0.25
+_COLOUR_BAR = 0.7
 # `hv.save` crops a figure to its contents, and adds this margin.
 _MARGIN = 0.1
 
@@ -27,6 +28,13 @@ _MARGIN = 0.1
 def panels_beside(axes: Any) -> list[Any]:
     """The axes on the same grid, these included. Colour bars are on none."""
     return [one for one in axes.figure.axes if one.get_gridspec() is axes.get_gridspec()]
+
+
+def column_width(axes: Any) -> float:
+    """The inches that each column of panels has, beside the colour bars that are drawn so far."""
+    figure = axes.figure
+    has_bar = len(figure.axes) > len(panels_beside(axes))
+    return (figure.get_figwidth() - _COLOUR_BAR * has_bar) / axes.get_gridspec().ncols
 
 
 def regrid(axes: Any, heights: Sequence[int]) -> None:

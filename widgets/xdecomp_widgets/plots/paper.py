@@ -227,7 +227,7 @@ def _finish(
         # A curve and its dots have one label, and the curve stands for both.
         symbols = {label: next(one for other, one in keys if other == label) for label, _ in keys}
         lengths = [len(label) + 6 for label in symbols]
-        room = canvas.get_figwidth() / grid.ncols * _PIXELS_PER_INCH / _PIXELS_PER_LETTER
+        room = page.column_width(axes) * _PIXELS_PER_INCH / _PIXELS_PER_LETTER
         per_row = len(symbols) if sum(lengths) <= 1.1 * room else max(int(room // max(lengths)), 1)
         place = {"loc": "upper center", "bbox_to_anchor": (0.5, 0), "borderaxespad": 3.9, "borderpad": 0}
         look = {
