@@ -165,6 +165,13 @@ def test_the_stability_switch(explore, method, start, changes):
     assert list(explorer.plots) == plots
 
 
+def test_fsa_draws_its_intervals_on_one_scale(explore):
+    explorer = explore("fsa", y="mean area", k=3, holdout=0.5)
+    expected = explorer.result.decomp.estimates(standardize=True).coef
+    (dots,) = explorer.plots["estimates 1"].panel.traverse(specs=[hv.Scatter])
+    np.testing.assert_allclose(dots["x"], expected)
+
+
 @pytest.mark.parametrize(
     ("changes", "plots"),
     [

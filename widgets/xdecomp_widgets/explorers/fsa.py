@@ -144,8 +144,10 @@ class FsaExplorer(Explorer):
             fsa.survival: result["family"].item() == "cox",
         }
         for kind in (kind for kind, applies in further.items() if applies and size):
+            # In the data's own units, one feature's interval can dwarf all the others.
+            options = {"standardize": True} if kind is fsa.estimates else {}
             try:
-                panels |= numbered(kind.__name__, kind(fit.shown))
+                panels |= numbered(kind.__name__, kind(fit.shown, **options))
             except ValueError as error:
                 # Too many strata to draw, or a loss that has no intervals, is no reason to hide the rest.
                 panels[kind.__name__] = notice(kind.__name__.capitalize(), fill(str(error), 48), "", "")

@@ -90,7 +90,7 @@ def curves(
 
 def star(x: Any, y: Any, label: str) -> Any:
     points = hv.Scatter(([x], [y]), "x", "y", label=label)
-    return styled(points, marker="star", size=15, fill_color=ORANGE, line_color="white", line_width=0.5)
+    return styled(points, marker="star", size=15, fill_color=ORANGE, line_color="white")
 
 
 def ring(x: Any, y: Any, label: str) -> Any:
