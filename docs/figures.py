@@ -85,7 +85,7 @@ PICTURES: dict[str, Callable[[], Any]] = {
         .decomp.cv_fsa("progression")
         .decomp.plot(**PAPER)
     ),
-    "fsa-prostate": lambda: xdecomp.cv_fsa(_prostate(), "label", "binomial").decomp.plot(top=15, **PAPER),
+    "fsa-prostate": lambda: xdecomp.cv_fsa(_prostate(), "label", "binomial").decomp.plot(**PAPER),
     "effects-planted": lambda: _effects_on("additive.md"),
     "effects-diamonds": lambda: _effects_on("walkthroughs/prices.md"),
     "estimates-cancer": lambda: _cancer().decomp.plot.estimates(standardize=True, **PAPER),
