@@ -78,11 +78,15 @@ def features(data: xr.DataArray, signal: np.ndarray) -> Iterator[Feature]:
         given = target | {"family": family}
         yield Feature(f"fsa, {family}", "fsa", given | {"k": 6}, estimator(6), ("predict", "score"))
         yield Feature(f"cv_fsa, {family}", "cv_fsa", given, estimator(None))
-        yield Feature(f"fsa, {family}, holdout", "fsa", given | {"k": 6, "holdout": 0.4}, None, ("estimates",))
+        yield Feature(
+            f"fsa, {family}, holdout", "fsa", given | {"k": 6, "holdout": 0.4}, None, ("estimates",)
+        )
         curves = given | {"k": 6, "additive": True, "interactions": 2}
         yield Feature(f"fsa, {family}, additive", "fsa", curves, None, ("effects", "predict"))
         yield Feature(f"stability, {family}, fdr", "stability", {"method": "fsa", "fdr": 0.1} | given)
-    yield Feature("cv_fsa, additive", "cv_fsa", {"y": y, "additive": True}, fitting(regressor(additive=True), y))
+    yield Feature(
+        "cv_fsa, additive", "cv_fsa", {"y": y, "additive": True}, fitting(regressor(additive=True), y)
+    )
     yield Feature("stability, additive", "stability", {"method": "fsa", "y": y, "fdr": 0.1, "additive": True})
     yield Feature("stability, cur", "stability", {"method": "cur", "n_columns": 12})
     yield Feature("stability, gpower", "stability", {"method": "gpower", "k": 4, "n_nonzero": 10})

@@ -7,7 +7,7 @@ import pytest
 
 import xdecomp
 from tests.data import read_dexter
-from tests.fsa.cases import support
+from tests.fsa.cases import planted, support
 from xdecomp.algorithms.fsa.families.margins import flip_rate
 from xdecomp.datasets import make_correlated
 
@@ -70,3 +70,16 @@ def test_dexter():
     assert (fit.decomp.predict(new, k=20, type="class") != np.where(truth > 0, "pos", "neg")).mean() <= 0.11
     default = xdecomp.fsa(X, y > 0, "binomial", k=20).decomp.score(new, truth > 0)
     assert default.deviance < fit.decomp.score(new, np.where(truth > 0, "pos", "neg")).deviance
+
+
+@pytest.mark.parametrize("family", ["binomial", "poisson", "multinomial", "cox", "ordinal"])
+def test_sizes_that_share_a_hessian_make_the_swaps_that_their_own_would(family, monkeypatch):
+    X, target = planted(family, n=8000, p=120)
+    # Blurred copies of the planted features, which annealing confuses with them.
+    X[:, 60:] = X[:, np.tile([1, 4, 6], 20)] + 0.1 * X[:, 60:]
+    path = xdecomp.fsa(X, **target, k=[10, 3, 2])
+    assert path.n_swaps.sum() > 0
+    monkeypatch.setattr("xdecomp.algorithms.fsa.core.exchange.TRUSTED_MOVE", 0)
+    whole = xdecomp.fsa(X, **target, k=[10, 3, 2])
+    np.testing.assert_allclose(path.deviance, whole.deviance, rtol=2e-3)
+    np.testing.assert_array_equal(path.support.sel(k=3), whole.support.sel(k=3))

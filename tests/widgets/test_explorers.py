@@ -579,6 +579,13 @@ def test_a_field_as_y_gets_maps_on_its_own_grid(explore, method, start, name):
     np.testing.assert_array_equal(np.isnan(drawn), field[0].isnull())
 
 
+def test_curves_for_a_field_as_y_are_drawn_as_maps_by_default():
+    sst = ocean()["sst"].reset_coords(drop=True)
+    field = (sst[:, ::2, ::2] ** 2).rename("other")
+    images = elements(sst.decomp.fsa(field, "mgaussian", k=1, additive=True).decomp.plot(), hv.Image)
+    assert field[0].shape in [image.dimension_values(2, flat=False).shape for image in images]
+
+
 def test_data_without_a_target_says_how_to_give_one(explore):
     explorer = explore("supsvd", data=ocean().sst.reset_coords(drop=True))
     assert "explore(..., y=values)" in explorer.status.value

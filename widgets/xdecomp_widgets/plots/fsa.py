@@ -37,7 +37,9 @@ _MEASURES = {
 
 def overview(fit: xr.Dataset, k: Any = None, top: int | None = None) -> list[Panel]:
     """The coefficients or the curved effects, beside the cross-validation curve or the path where there is one."""
-    model = effects(fit, k=size_of(fit, k), top=top or 12) if is_curved(fit) else coef(fit, k, top)
+    # With a field as y, each feature has a curve for every cell.
+    has_few_curves = is_curved(fit) and grid_of(fit, "response") is None
+    model = effects(fit, k=size_of(fit, k), top=top or 12) if has_few_curves else coef(fit, k, top)
     if fit["k"].size == 1:
         return model
     # A path of coefficients shows only the straight part of each curve.

@@ -20,10 +20,10 @@ from ...runtime import expect, report
 from ...validation import Splits
 from ..fsa.core.model import Model
 from ..fsa.core.newton import solve, solve_or_regularize, with_predictors
-from ..fsa.core.objective import exact_curvature, padded
+from ..fsa.core.objective import TRUSTED_MOVE, exact_curvature, padded
 from ..fsa.folds import FoldScores, Judge, SizeScores, score_table
 from ..fsa.path import ENOUGH_ROWS, Path, Run
-from ..fsa.ridge import TRUSTED_MOVE, informative_rows
+from ..fsa.ridge import informative_rows
 from ..fsa.screen.problem import Problem, Task
 from ..fsa.selection import Selection, Support
 from .responses import Responses

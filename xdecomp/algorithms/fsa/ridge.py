@@ -11,7 +11,7 @@ from ...matrix import Array
 from ...validation import ridge_candidates
 from .core.model import Model
 from .core.newton import Solution, solve
-from .core.objective import exact_curvature
+from .core.objective import TRUSTED_MOVE, exact_curvature
 from .families import Family
 from .saddlepoint import calibrated_ratio
 from .screen.problem import Problem, Task
@@ -21,9 +21,9 @@ _SLIGHT_SHRINKAGE, _SLIGHT_SAVING = 0.05, 0.005
 # A model of all the features also keeps it, given this many rows for each, unless its outcomes nearly separate:
 # Wald's statistic is then well under this share of the likelihood ratio.
 _ROWS_A_COEFFICIENT, _COLLAPSED = 5, 0.2
-# From one ridge to the next, a quadratic model is trusted while the predictor moves by a mean square under the
-# first. That doubles with so many rows, since they choose a slight ridge wherever the predictor is large.
-TRUSTED_MOVE, _DOUBLING_ROWS = 0.05, 1000
+# From one ridge to the next, so many rows double the trusted move: they choose a slight ridge wherever the
+# predictor is large.
+_DOUBLING_ROWS = 1000
 # The precision of the weakest prior worth telling from none, where outcomes can separate.
 _WEAKEST_PRECISION = 0.03
 

@@ -9,7 +9,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from ...matrix import Array
-from ...runtime import expect, report
+from ...runtime import expect
 from .core.anneal import anneal, tame_expansion
 from .core.exchange import Exchange, roughly_solved
 from .core.model import Model
@@ -178,15 +178,7 @@ class Selection:
         return pool, pool.each(reach, self._steps_to)
 
     def _exchanged(self, pool: Model, fits: list[Solution], others: list[list[Solution]]) -> list[Solution]:
-        exchange = Exchange(pool, self.s, self.problem.size)
-
-        def improve(number: int) -> Solution:
-            starts = [pool.on(own[number].model.columns.positions) for own in others]
-            fit = exchange.run(fits[number], [start.with_coef(start.constant()) for start in starts])
-            report("exchange", number + 1, len(fits))
-            return fit
-
-        return pool.each(improve, range(len(fits)))
+        return Exchange(pool, self.s, self.problem.size).run(fits, others)
 
 
 def _until(sizes: Array, size: int) -> Array:

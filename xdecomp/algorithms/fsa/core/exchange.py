@@ -6,16 +6,19 @@ The quadratic model of the loss prices every swap. The best are made, and kept i
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from ....matrix import Array
+from ....runtime import report
 from . import exchange_loops
+from .design import Point
 from .hessian import contrasts
 from .model import Model
 from .newton import Solution, solve
-from .objective import Quadratic, shared_curvature
+from .objective import TRUSTED_MOVE, Quadratic, shared_curvature
 
 # The most quadratic models for one support. More change little.
 _SCANS = 4
@@ -60,13 +63,39 @@ def roughly_solved(model: Model, s: float) -> Solution:
     return solve(model, comparing_ridge(model, s), rough=0.0)
 
 
-def _expanded_near(pool: Model, fit: Solution) -> Model:
-    """Where the fit was last evaluated, since its predictor is known there."""
-    if fit.point is None:
-        return pool.starting_at(fit.model).expanded()
-    start, objective = pool.starting_at(fit.model.with_coef(fit.point.coef)), pool.objective.exact
-    point = objective.design.at_predictor(pool.family, start.coef, fit.eta, shared_curvature)
-    return Model(Quadratic.at_point(objective, point), pool.columns, start.coef)
+def _expanded_near(pool: Model, fits: Sequence[Solution]) -> list[Model]:
+    """Where each fit was last evaluated, since its predictor is known there. All have the first one's Hessian."""
+    if fits[0].point is None:
+        return [pool.starting_at(fit.model).expanded() for fit in fits]
+    objective = pool.objective.exact
+
+    def evaluated(fit: Solution) -> Point:
+        assert fit.point is not None
+        coef = pool.starting_at(fit.model.with_coef(fit.point.coef)).coef
+        return objective.design.at_predictor(
+            pool.family, coef, fit.eta, shared_curvature if fit is fits[0] else None
+        )
+
+    points = pool.each(evaluated, fits)
+    return [
+        Model(Quadratic.at_point(objective, point._replace(grams=points[0].grams)), pool.columns, point.coef)
+        for point in points
+    ]
+
+
+def _alike(fits: Sequence[Solution]) -> list[list[int]]:
+    """Runs of fits whose predictors are so near the first one's that its Hessian serves them all.
+
+    On tall data that is every size beyond the true one, and a Hessian for each would be most of a path's cost.
+    """
+    runs = [[0]]
+    for number, fit in enumerate(fits[1:], 1):
+        first = fits[runs[-1][0]]
+        if fit.point and np.sum((fit.eta - first.eta) ** 2 @ fit.model.family.weights) < TRUSTED_MOVE:
+            runs[-1].append(number)
+        else:
+            runs.append([number])
+    return runs
 
 
 class Exchange:
@@ -75,15 +104,33 @@ class Exchange:
     def __init__(self, pool: Model, s: float, n_features: int) -> None:
         self.pool, self.s, self.n_features, self.ridge = pool, s, n_features, comparing_ridge(pool, s)
 
-    def run(self, fit: Solution, others: list[Model]) -> Solution:
-        """A support of the fit's size. It starts from the best of the fit and the `others`."""
+    def run(self, fits: Sequence[Solution], others: Sequence[Sequence[Solution]]) -> list[Solution]:
+        """A support of each fit's size. It starts from the best of that fit and those of the `others`."""
+        pool = self.pool
+
+        def improve(number: int, local: Model | None) -> Solution:
+            fit = self._of_one_size(fits[number], local, [own[number].model for own in others])
+            report("exchange", number + 1, len(fits))
+            return fit
+
+        def improve_all(numbers: list[int]) -> list[Solution]:
+            if len(numbers) == 1:
+                return [improve(numbers[0], None)]
+            models = _expanded_near(pool, [fits[number] for number in numbers])
+            return pool.each(lambda pair: improve(*pair), list(zip(numbers, models, strict=True)))
+
+        return [fit for run in pool.each(improve_all, _alike(fits)) for fit in run]
+
+    def _of_one_size(self, fit: Solution, local: Model | None, others: list[Model]) -> Solution:
         pool = self.pool
         for other in others:
-            trial = roughly_solved(other, self.s)
-            fit = trial if trial.value < fit.value - self._chance(fit) else fit
+            start = pool.on(other.columns.positions)
+            trial = roughly_solved(start.with_coef(start.constant()), self.s)
+            if trial.value < fit.value - self._chance(fit):
+                fit, local = trial, None
         if fit.model.width >= pool.family.count or fit.model.width == pool.width:
             return fit
-        fit = self._improve(pool, fit)
+        fit = self._improve(pool, fit, local)
         if pool.family.is_quadratic:
             return self._from_forward_selection(fit)
         if (robust := pool.family.robust(fit.eta)) is not None:
@@ -111,9 +158,10 @@ class Exchange:
         inside[self.pool.index_of(fit.model.columns.positions)] = True
         return inside
 
-    def _improve(self, pool: Model, fit: Solution) -> Solution:
+    def _improve(self, pool: Model, fit: Solution, known: Model | None = None) -> Solution:
         for _ in range(1 if pool.family.is_quadratic and not pool.columns.signs.any() else _SCANS):
-            local, before, most = _expanded_near(pool, fit), fit, 4 * fit.model.columns.size
+            local, known = known or _expanded_near(pool, [fit])[0], None
+            before, most = fit, 4 * fit.model.columns.size
             # A forecast is the less sure the more it changes, so after a failure half as many swaps are tried.
             while most and fit is before:
                 proposal = self._propose(local, fit, self._inside(fit), most)

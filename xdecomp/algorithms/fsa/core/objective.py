@@ -11,6 +11,9 @@ from ....runtime.caching import cached_property
 from ..families import Family
 from .design import Design, GramWeights, Point
 
+#: A quadratic model is trusted while the predictor moves by a mean square under this.
+TRUSTED_MOVE = 0.05
+
 
 def padded(coef: Array, columns: Array | list[int], width: int) -> Array:
     """Coefficients on these columns, with 0 on the others."""
