@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import xarray as xr
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, validate_data
@@ -19,7 +20,8 @@ from .base import Estimator, time_index
 def column_axis(columns: Any) -> Axis:
     """As in scikit-learn, only text names a column. Other columns go by position."""
     names = list(columns) if all(isinstance(name, str) for name in columns) else range(len(columns))
-    return labelled(pd.DataFrame(columns=names)).frame.axis(["variable"])
+    # Without values, pandas would build each column apart.
+    return labelled(pd.DataFrame(np.empty((0, len(names))), columns=names)).frame.axis(["variable"])
 
 
 class TableEstimator(Estimator):
