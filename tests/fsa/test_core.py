@@ -37,10 +37,29 @@ def test_a_swap_is_the_best_of_all_least_squares_refits(seed, widest, responses)
     model, inside = (X.T @ X, np.full(len(codes), 1e-12), Y.T @ X), codes < 3
     groups = np.searchsorted(codes, np.arange(8)), np.zeros(len(codes), np.int8), np.zeros(len(codes), bool)
     coef = np.zeros((responses, len(codes)))
-    _, value, _ = exchange_loops.exchange(model, np.sum(Y**2) / 2, inside, groups, 3, (0.0,) * 5, 1, coef)
+    _, value, _, next_gain = exchange_loops.exchange(
+        model, np.sum(Y**2) / 2, inside, groups, 3, (0.0,) * 5, 1, coef
+    )
     assert value == pytest.approx(best, rel=2e-4)
     assert value == pytest.approx(solved(inside)[1])
     np.testing.assert_allclose(coef[:, inside], solved(inside)[0], atol=1e-8)
+    assert next_gain == pytest.approx(value - min(solved(inside | (codes == new))[1] for new in range(7)))
+
+
+@given(st.integers(0, 10**6), st.integers(1, 3))
+def test_a_support_shrinks_by_backward_elimination(seed, responses):
+    rng = np.random.default_rng(seed)
+    X, Y = rng.standard_normal((40, 9)) + rng.standard_normal((40, 1)), rng.standard_normal((40, responses))
+
+    def squares(columns):
+        return np.linalg.lstsq(X[:, sorted(columns)], Y)[1].sum() / 2
+
+    model, inside = (X.T @ X, np.full(9, 1e-12), Y.T @ X), np.arange(9) < 7
+    groups, coef = (np.arange(10), np.zeros(9, np.int8), np.zeros(9, bool)), np.zeros((responses, 9))
+    value = exchange_loops.exchange(model, np.sum(Y**2) / 2, inside, groups, 6, (0.0,) * 5, 0, coef)[1]
+    assert inside.sum() == 6
+    assert value == pytest.approx(squares(np.flatnonzero(inside)))
+    assert value == pytest.approx(min(squares({*range(7)} - {old}) for old in range(7)), rel=2e-4)
 
 
 @pytest.mark.parametrize(

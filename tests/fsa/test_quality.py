@@ -73,13 +73,28 @@ def test_dexter():
 
 
 @pytest.mark.parametrize("family", ["binomial", "poisson", "multinomial", "cox", "ordinal"])
-def test_sizes_that_share_a_hessian_make_the_swaps_that_their_own_would(family, monkeypatch):
+def test_shared_hessians_lead_to_the_features_that_new_ones_would(family, monkeypatch):
     X, target = planted(family, n=8000, p=120)
     # Blurred copies of the planted features, which annealing confuses with them.
     X[:, 60:] = X[:, np.tile([1, 4, 6], 20)] + 0.1 * X[:, 60:]
     path = xdecomp.fsa(X, **target, k=[10, 3, 2])
     assert path.n_swaps.sum() > 0
-    monkeypatch.setattr("xdecomp.algorithms.fsa.core.exchange.TRUSTED_MOVE", 0)
+    monkeypatch.setattr("xdecomp.algorithms.fsa.core.anneal.TRUSTED_MOVE", 0)
+    monkeypatch.setattr("xdecomp.algorithms.fsa.core.exchange._ROWS_PER_COLUMN", np.inf)
     whole = xdecomp.fsa(X, **target, k=[10, 3, 2])
-    np.testing.assert_allclose(path.deviance, whole.deviance, rtol=2e-3)
+    assert (path.deviance < 1.002 * whole.deviance).all()
     np.testing.assert_array_equal(path.support.sel(k=3), whole.support.sel(k=3))
+
+
+@pytest.mark.parametrize("family", ["gaussian", "binomial"])
+def test_true_features_replace_their_blends(family):
+    found = []
+    for seed in range(6):
+        rng = np.random.default_rng(seed)
+        X, coef = rng.standard_normal((12_000, 200)), rng.uniform(0.3, 1, 12)
+        # Each of these predicts better than any one true feature, and no single swap can part with it.
+        shares = rng.standard_normal((12, 60)) + coef[:, None] / 2
+        X[:, -60:] = X[:, :12] @ (shares / np.linalg.norm(shares, axis=0)) + 0.4 * X[:, -60:]
+        y = X[:, :12] @ coef + rng.logistic(size=len(X)) / 2
+        found.append(xdecomp.fsa(X, y > 0 if family == "binomial" else y, family, k=12).support[:12].sum())
+    assert np.mean(found) > 11

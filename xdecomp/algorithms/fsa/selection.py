@@ -10,7 +10,7 @@ import numpy as np
 
 from ...matrix import Array
 from ...runtime import expect
-from .core.anneal import anneal, tame_expansion
+from .core.anneal import Course, anneal, tame_expansion
 from .core.exchange import Exchange, roughly_solved
 from .core.model import Model
 from .core.newton import Solution
@@ -133,7 +133,7 @@ class Selection:
             return
         (pools, candidates), whole = self.screened, self.starts[0]
         expect("anneal", 0.4)
-        pool, annealed = self._anneal(whole, pools[0], self.observer)
+        pool, local, annealed = self._anneal(whole, pools[0], self.observer)
         others = [
             self._exchanged(*self._anneal(*pair, None), [])
             for pair in zip(self.starts[1:], pools[1:], strict=True)
@@ -148,7 +148,7 @@ class Selection:
             pool = whole.with_family(pool.family).on(candidates).condensed()
         expect("exchange", 0.6)
         for size, before, fit in zip(
-            self.sizes, annealed, self._exchanged(pool, annealed, others), strict=False
+            self.sizes, annealed, self._exchanged(pool, local, annealed, others), strict=False
         ):
             positions = fit.model.columns.positions
             self._record(
@@ -162,23 +162,31 @@ class Selection:
 
     def _anneal(
         self, whole: Model, screened: Pool, observer: Observer | None
-    ) -> tuple[Model, list[Solution]]:
+    ) -> tuple[Model, Model, list[Solution]]:
+        """The pool, its first quadratic model, and a fit of each size."""
         pool = whole.with_family(whole.family.smooth()).on(screened.positions, screened.coef).condensed()
-        local, last = tame_expansion(pool), self._steps_to[-1]
+        courses = [
+            Course(self._pool_sizes(pool.columns.size, size), self._ridge(pool, size), None)
+            for size in self._steps_to
+        ]
+        courses[-1] = courses[-1]._replace(watch=observer)
+        local = tame_expansion(pool)
+        models = anneal(pool, local, courses, screened.rate, self.settings)
 
-        def reach(size: int) -> Solution:
-            sizes, watch = self._pool_sizes(pool.columns.size, size), observer if size == last else None
-            model = anneal(pool, local, self._ridge(pool, size), sizes, screened.rate, self.settings, watch)
-            if watch and watch.trace:
-                # Nothing is left to select, so the rest of the trace leads to the fit itself.
-                rest, ridge = np.full(watch.steps_left, size), model.ridge(self.s)
-                anneal(model, tame_expansion(model), ridge, rest, screened.rate, self.settings, watch.record)
-            return roughly_solved(model, self.s)
+        def exact(model: Model) -> Model:
+            return pool.on(model.columns.positions, model.coef)
 
-        return pool, pool.each(reach, self._steps_to)
+        if observer and observer.trace:
+            # Nothing is left to select, so the rest of the trace leads to the fit itself.
+            last, rest = exact(models[-1]), np.full(observer.steps_left, self._steps_to[-1])
+            course = Course(rest, last.ridge(self.s), observer.record)
+            anneal(last, tame_expansion(last), [course], screened.rate, self.settings)
+        return pool, local, pool.each(lambda model: roughly_solved(exact(model), self.s), models)
 
-    def _exchanged(self, pool: Model, fits: list[Solution], others: list[list[Solution]]) -> list[Solution]:
-        return Exchange(pool, self.s, self.problem.size).run(fits, others)
+    def _exchanged(
+        self, pool: Model, local: Model, fits: list[Solution], others: list[list[Solution]]
+    ) -> list[Solution]:
+        return Exchange(pool, local, self.s, self.problem.size, self.problem.task.inflation).run(fits, others)
 
 
 def _until(sizes: Array, size: int) -> Array:

@@ -187,7 +187,9 @@ def _masked(
             raise ValueError(f"A mask in variables needs one field, not {listing(fields)}. Use .where(mask).")
         return labelled(source[next(iter(fields))]), mask
     names = list(source.data_vars)
-    axis = labelled(pd.DataFrame(np.empty((0, len(names))), columns=pd.Index(names, tupleize_cols=False))).frame.axis(["variable"])
+    axis = labelled(
+        pd.DataFrame(np.empty((0, len(names))), columns=pd.Index(names, tupleize_cols=False))
+    ).frame.axis(["variable"])
     kept = _mask_values(mask, axis, np.array([name in fields for name in names]))
     return source.drop_vars([name for name in compress(names, ~kept) if name not in reserved]), None
 

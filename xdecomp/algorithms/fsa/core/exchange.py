@@ -6,7 +6,7 @@ The quadratic model of the loss prices every swap. The best are made, and kept i
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -18,10 +18,14 @@ from .design import Point
 from .hessian import contrasts
 from .model import Model
 from .newton import Solution, solve
-from .objective import TRUSTED_MOVE, Quadratic, shared_curvature
+from .objective import Quadratic, shared_curvature
 
 # The most quadratic models for one support. More change little.
 _SCANS = 4
+# A support grows by this many columns, or half of what the rows leave, before it is cut back.
+_GROWTH = 32
+# With this many effective rows for each column of a support, an earlier Hessian finds the swaps that its own would.
+_ROWS_PER_COLUMN = 30
 # Supports are compared under a normal prior of this precision, which keeps separating coefficients finite.
 _COMPARING_PRECISION = 0.1
 # Forward selection fits more noise than annealing, so each feature that it brings must gain this share of chance.
@@ -46,13 +50,16 @@ class Bars(NamedTuple):
 
 
 class Proposal(NamedTuple):
-    """A support with the model's optimum and value on it, and the gain that its swaps must show."""
+    """A support with the model's optimum and value on it, the gain that its swaps must show, and what one more
+    group would gain.
+    """
 
     inside: Array
     coef: Array
     n_swaps: int
     value: float
     cleared: float
+    next_gain: float
 
 
 def comparing_ridge(model: Model, s: float) -> Array:
@@ -63,81 +70,93 @@ def roughly_solved(model: Model, s: float) -> Solution:
     return solve(model, comparing_ridge(model, s), rough=0.0)
 
 
-def _expanded_near(pool: Model, fits: Sequence[Solution]) -> list[Model]:
-    """Where each fit was last evaluated, since its predictor is known there. All have the first one's Hessian."""
-    if fits[0].point is None:
-        return [pool.starting_at(fit.model).expanded() for fit in fits]
-    objective = pool.objective.exact
-
-    def evaluated(fit: Solution) -> Point:
-        assert fit.point is not None
-        coef = pool.starting_at(fit.model.with_coef(fit.point.coef)).coef
-        return objective.design.at_predictor(
-            pool.family, coef, fit.eta, shared_curvature if fit is fits[0] else None
-        )
-
-    points = pool.each(evaluated, fits)
-    return [
-        Model(Quadratic.at_point(objective, point._replace(grams=points[0].grams)), pool.columns, point.coef)
-        for point in points
-    ]
+def _inside(pool: Model, fit: Solution) -> Array:
+    inside = np.zeros(pool.width, bool)
+    inside[pool.index_of(fit.model.columns.positions)] = True
+    return inside
 
 
-def _alike(fits: Sequence[Solution]) -> list[list[int]]:
-    """Runs of fits whose predictors are so near the first one's that its Hessian serves them all.
+def _evaluated(pool: Model, fit: Solution) -> Array:
+    """The pool's coefficients where the fit was last evaluated, since its predictor is known there."""
+    assert fit.point is not None
+    return pool.starting_at(fit.model.with_coef(fit.point.coef)).coef
 
-    On tall data that is every size beyond the true one, and a Hessian for each would be most of a path's cost.
-    """
-    runs = [[0]]
-    for number, fit in enumerate(fits[1:], 1):
-        first = fits[runs[-1][0]]
-        if fit.point and np.sum((fit.eta - first.eta) ** 2 @ fit.model.family.weights) < TRUSTED_MOVE:
-            runs[-1].append(number)
-        else:
-            runs.append([number])
-    return runs
+
+def _expanded_near(pool: Model, fit: Solution) -> Model:
+    if fit.point is None:
+        return pool.starting_at(fit.model).expanded()
+    objective, coef = pool.objective.exact, _evaluated(pool, fit)
+    point = objective.design.at_predictor(pool.family, coef, fit.eta, shared_curvature)
+    return Model(Quadratic.at_point(objective, point), pool.columns, coef)
+
+
+def _gradients(pool: Model, fits: Sequence[Solution]) -> Array:
+    """Along all of the pool's columns, from one read."""
+    return pool.objective.exact.design.products(np.array([pool.family.slope(fit.eta) for fit in fits]))[0]
+
+
+def _has_steady_hessian(fit: Solution) -> bool:
+    """Whether so many rows share the curvature that the Hessian changes little from fit to fit, but for its scale."""
+    if fit.point is None:
+        return False
+    curvature = fit.model.family.curvature(fit.eta)
+    return bool(curvature.sum() ** 2 > _ROWS_PER_COLUMN * fit.model.width * (curvature @ curvature))
 
 
 class Exchange:
-    """Within one `pool`, under the ridge `s`. `n_features` counts all the features, or groups, that it came from."""
+    """Within one `pool`, under the ridge `s`. `earlier` is a quadratic model on most of its columns.
 
-    def __init__(self, pool: Model, s: float, n_features: int) -> None:
-        self.pool, self.s, self.n_features, self.ridge = pool, s, n_features, comparing_ridge(pool, s)
+    `n_features` counts all the features, or groups, that the pool came from. Rows that depend on each other raise
+    what chance can gain by the factor `inflation`.
+    """
+
+    def __init__(self, pool: Model, earlier: Model, s: float, n_features: int, inflation: float) -> None:
+        self.pool, self.earlier, self.s, self.ridge = pool, earlier, s, comparing_ridge(pool, s)
+        self.n_features, self.inflation = n_features, inflation
 
     def run(self, fits: Sequence[Solution], others: Sequence[Sequence[Solution]]) -> list[Solution]:
         """A support of each fit's size. It starts from the best of that fit and those of the `others`."""
-        pool = self.pool
+        pool, numbers = self.pool, range(len(fits))
+        fits = pool.each(lambda n: self._best_start(fits[n], [own[n].model for own in others]), numbers)
+        steady = [number for number in numbers if _has_steady_hessian(fits[number])]
+        gradients = (
+            dict(zip(steady, _gradients(pool, [fits[n] for n in steady]), strict=True)) if steady else {}
+        )
 
-        def improve(number: int, local: Model | None) -> Solution:
-            fit = self._of_one_size(fits[number], local, [own[number].model for own in others])
+        def improve(number: int) -> Solution:
+            fit = self._of_one_size(fits[number], gradients.get(number))
             report("exchange", number + 1, len(fits))
             return fit
 
-        def improve_all(numbers: list[int]) -> list[Solution]:
-            if len(numbers) == 1:
-                return [improve(numbers[0], None)]
-            models = _expanded_near(pool, [fits[number] for number in numbers])
-            return pool.each(lambda pair: improve(*pair), list(zip(numbers, models, strict=True)))
+        return pool.each(improve, numbers)
 
-        return [fit for run in pool.each(improve_all, _alike(fits)) for fit in run]
-
-    def _of_one_size(self, fit: Solution, local: Model | None, others: list[Model]) -> Solution:
-        pool = self.pool
+    def _best_start(self, fit: Solution, others: list[Model]) -> Solution:
         for other in others:
-            start = pool.on(other.columns.positions)
+            start = self.pool.on(other.columns.positions)
             trial = roughly_solved(start.with_coef(start.constant()), self.s)
-            if trial.value < fit.value - self._chance(fit):
-                fit, local = trial, None
+            fit = trial if trial.value < fit.value - self._chance(fit) else fit
+        return fit
+
+    def _of_one_size(self, fit: Solution, gradient: Array | None) -> Solution:
+        pool = self.pool
         if fit.model.width >= pool.family.count or fit.model.width == pool.width:
             return fit
-        fit = self._improve(pool, fit, local)
-        if pool.family.is_quadratic:
-            return self._from_forward_selection(fit)
-        if (robust := pool.family.robust(fit.eta)) is not None:
-            fit = self._improve(
-                pool.with_family(robust), roughly_solved(fit.model.with_family(robust), self.s)
-            )
+        fit = self._improve(pool, fit, gradient)
+        if fit.point and (robust := pool.family.robust(fit.eta)) is not None:
+            pool, fit = pool.with_family(robust), roughly_solved(fit.model.with_family(robust), self.s)
+            fit = self._improve(pool, fit, None)
         return fit
+
+    def _with_earlier_hessian(self, pool: Model, fit: Solution, gradient: Array | None) -> Model:
+        """Scaled to the fit's curvature. Columns that it lacks count as uncorrelated."""
+        earlier, index = self.earlier.objective, pool.index_of(self.earlier.columns.positions)
+        assert isinstance(earlier, Quadratic)
+        gram = np.eye(pool.width)
+        gram[np.ix_(index, index)] = earlier.gram / (earlier.curvature or 1)
+        gradient = _gradients(pool, [fit])[0] if gradient is None else gradient
+        coef, (value, _, curvature) = _evaluated(pool, fit), pool.family.terms(fit.eta)
+        point = Point(coef, value, gradient, gram[None] * curvature.sum(), fit.eta)
+        return Model(Quadratic.at_point(pool.objective.exact, point), pool.columns, coef)
 
     def _bars(self, fit: Solution) -> Bars:
         family, p, least = fit.model.family, self.n_features, fit.model.family.least_dispersion
@@ -153,42 +172,66 @@ class Exchange:
         bars = self._bars(fit)
         return max(max(bars.share * fit.value, bars.least_unit) * bars.to_enter, bars.rounding)
 
-    def _inside(self, fit: Solution) -> Array:
-        inside = np.zeros(self.pool.width, bool)
-        inside[self.pool.index_of(fit.model.columns.positions)] = True
-        return inside
+    def _improve(self, pool: Model, fit: Solution, gradient: Array | None) -> Solution:
+        """`gradient` is the pool's at this fit, if that is known.
 
-    def _improve(self, pool: Model, fit: Solution, known: Model | None = None) -> Solution:
-        for _ in range(1 if pool.family.is_quadratic and not pool.columns.signs.any() else _SCANS):
-            local, known = known or _expanded_near(pool, [fit])[0], None
-            before, most = fit, 4 * fit.model.columns.size
-            # A forecast is the less sure the more it changes, so after a failure half as many swaps are tried.
-            while most and fit is before:
-                proposal = self._propose(local, fit, self._inside(fit), most)
-                fit = self._confirmed(pool, fit, proposal) if proposal.n_swaps else fit
-                most = proposal.n_swaps // 2
-            if fit is before:
+        New Hessians would be most of a long record's cost, so the earlier one serves until a forecast fails.
+        """
+        is_trusted = _has_steady_hessian(fit)
+        for _ in range(_SCANS):
+            local = (
+                self._with_earlier_hessian(pool, fit, gradient) if is_trusted else _expanded_near(pool, fit)
+            )
+            before, gradient, has_failed = fit, None, False
+            for proposal in self._proposals(local, fit):
+                fit = self._confirmed(pool, before, proposal)
+                has_failed = is_trusted and fit is before
+                if has_failed or fit is not before:
+                    break
+            if has_failed:
+                is_trusted = False
+            elif fit is before:
                 break
         return fit
 
-    def _from_forward_selection(self, fit: Solution) -> Solution:
-        """Where features nearly cancel, as in spectra, gradient steps cannot see what they are worth together.
+    def _proposals(self, local: Model, fit: Solution) -> Iterator[Proposal]:
+        """Each is tried if those before it have failed."""
+        inside = _inside(local, fit)
+        proposal = self._propose(local, fit, inside)
+        while proposal.n_swaps:
+            yield proposal
+            # A forecast is the less sure the more it changes.
+            proposal = self._propose(local, fit, inside, proposal.n_swaps // 2)
+        if proposal.next_gain > self.inflation * self._chance(fit):
+            # A blend of several true features leaves only once they have all come. So add some, and drop as many.
+            room = min(_GROWTH, (local.family.count - fit.model.width) / 2)
+            larger = self._propose(
+                local, fit, inside, 0, round(room * local.columns.size / local.width)
+            ).inside
+            yield from self._if_promising(fit, self._propose(local, fit, larger), self.inflation)
+        if local.family.is_quadratic:
+            # Where features nearly cancel, as in spectra, gradient steps cannot see what they are worth together.
+            # This needs a model that holds all the way from no feature. With the others it only fitted more noise.
+            forward = self._propose(local, fit, local.columns.always_kept)
+            yield from self._if_promising(fit, forward, _FORWARD_BAR)
 
-        It needs a model that holds all the way from no feature. With the others it only fitted more noise.
-        """
-        pool = self.pool
-        proposal = self._propose(pool, fit, pool.columns.always_kept.copy(), 4 * fit.model.columns.size)
-        bar = _FORWARD_BAR * np.count_nonzero(proposal.inside & ~self._inside(fit)) * self._chance(fit)
-        is_promising = bar and proposal.value < fit.value - bar
-        return self._confirmed(pool, fit, proposal._replace(cleared=bar)) if is_promising else fit
+    def _if_promising(self, fit: Solution, proposal: Proposal, share: float) -> Iterator[Proposal]:
+        """Each column that it brings must gain this share of chance."""
+        bar = share * np.count_nonzero(proposal.inside & ~_inside(self.pool, fit)) * self._chance(fit)
+        if bar and proposal.value < fit.value - bar:
+            yield proposal._replace(cleared=bar)
 
     def _confirmed(self, pool: Model, fit: Solution, proposal: Proposal) -> Solution:
         coef = proposal.coef * (proposal.coef * pool.columns.signs >= 0)
         trial = roughly_solved(pool.with_coef(coef).take(np.flatnonzero(proposal.inside)), self.s)
         return trial if trial.value < fit.value - proposal.cleared else fit
 
-    def _propose(self, local: Model, fit: Solution, inside: Array, most: int) -> Proposal:
+    def _propose(
+        self, local: Model, fit: Solution, start: Array, most: int | None = None, extra: int = 0
+    ) -> Proposal:
+        """From the columns that `start` marks to the fit's size plus `extra`, and then at `most` so many swaps."""
         quadratic, columns, ridge = local.objective, local.columns, self.ridge
+        inside, most = start.copy(), 4 * fit.model.columns.size if most is None else most
         assert isinstance(quadratic, Quadratic)
         moments, constant, back = np.atleast_2d(quadratic.moments), quadratic.constant, None
         if quadratic.classes is not None:
@@ -204,5 +247,6 @@ class Exchange:
             columns.n_fixed + fit.model.columns.size,
         )
         bars, coef = tuple(self._bars(fit)), np.zeros(moments.shape)
-        outcome = exchange_loops.exchange(model, constant, inside, groups, size, bars, most, coef)
-        return Proposal(inside, coef.reshape(local.coef.shape) if back is None else back @ coef, *outcome)
+        outcome = exchange_loops.exchange(model, constant, inside, groups, size + extra, bars, most, coef)
+        coef = coef.reshape(local.coef.shape) if back is None else back @ coef
+        return Proposal(inside, coef, *outcome)

@@ -1,4 +1,4 @@
-"""Adding and swapping groups of columns on ``c − ⟨b, β⟩ + ⟨β, β H⟩ / 2``, by the sweep operator, as compiled loops.
+"""Adding, dropping and swapping groups of columns on ``c − ⟨b, β⟩ + ⟨β, β H⟩ / 2``, by the sweep operator.
 
 The support S is ``slots[:k]``, and C = H[S, S]⁻¹. ``table[:k]`` is C·H[S] in the columns outside S, and −C in those
 of S. ``coef[:k]`` is C·b[:, S]ᵀ, the optimum. H is `gram` with `ridge` added to its diagonal.
@@ -176,12 +176,13 @@ def exchange(
     bars: tuple[float, float, float, float, float],
     most: int,
     optimum: Array,
-) -> tuple[int, float, float]:
-    """Add the best group while there are under `size`. Then make the best swap that clears its bar, `most` times.
+) -> tuple[int, float, float, float]:
+    """Add the best group, or drop the worst, until there are `size`. Then make the best swap that clears its bar,
+    `most` times.
 
     `inside` marks the support, and `optimum` gets its coefficients. `groups` holds where each starts, and each
     column's sign and whether it must stay. The bars are those of `exchange.Bars`. Gives the number of swaps, the
-    least value, and the sum of the bars that the swaps cleared.
+    least value, the sum of the bars that the swaps cleared, and what one more group would gain.
     """
     (gram, _, moments), (starts, signs, kept), (share, least_unit, to_enter, to_gain, rounding) = (
         model,
@@ -191,10 +192,10 @@ def exchange(
     (n_responses, width), widest, k, members = moments.shape, 1, np.int64(0), 0
     for group in range(len(starts) - 1):
         widest, members = max(widest, starts[group + 1] - starts[group]), members + inside[starts[group]]
-    room = min(size * widest, width)
+    room = min(max(size, members) * widest, width)
     table, coef = np.empty((room, width)), np.empty((room, n_responses))
     slots, slot_of = np.empty(room, np.int64), np.empty(width, np.int64)
-    slopes, moved, gains = np.empty(moments.shape), np.empty(moments.shape), np.empty(width)
+    slopes, moved, gains = np.zeros(moments.shape), np.empty(moments.shape), np.empty(width)
     band, released = np.empty((widest, width)), np.empty((widest, width + n_responses))
     state, n_swaps, cleared = (table, coef, slots, slot_of), 0, 0.0
     for j in range(width):
@@ -213,10 +214,11 @@ def exchange(
             for r in range(n_responses):
                 value -= coef[a, r] * moments[r, slots[a]] / 2
         is_adding, unit = members < size, max(share * value, least_unit)
-        if n_swaps == most and not is_adding:
+        if members <= size:
+            _residuals(model, state, k, slopes, band)
+        if n_swaps == most and members == size:
             break
-        _residuals(model, state, k, slopes, band)
-        best, best_bar, leaver, newcomer = -np.inf if is_adding else 0.0, 0.0, -1, -1
+        best, best_bar, leaver, newcomer = 0.0 if members == size else -np.inf, 0.0, -1, -1
         for group in range(0 if is_adding else len(starts) - 2, -1, -1):
             first, count = starts[group], (starts[group + 1] - starts[group]) * (not is_adding)
             if count and (kept[first] or not inside[first]):
@@ -224,6 +226,11 @@ def exchange(
             worth = _release(state, first, count, released, slopes, moved)
             # A member of the wrong sign is worth nothing.
             worth *= not (count == 1 and coef[slot_of[first], 0] * signs[first] < 0)
+            if members > size:
+                merit = count * n_responses * unit / 2 - worth
+                if merit > best:
+                    best, leaver = merit + _TIE * abs(merit), group
+                continue
             floor = (
                 -np.inf if is_adding else max(to_enter * unit - worth, 0.01 * unit, 1e-4 * value, rounding)
             )
@@ -242,17 +249,22 @@ def exchange(
                     merit = -1e300
                 if merit > best:
                     best, best_bar, leaver, newcomer = merit + _TIE * abs(merit), bar + surplus, group, other
-        if newcomer < 0:
+        if newcomer < 0 and leaver < 0:
             break
-        for j in range(starts[newcomer], starts[newcomer + 1]):
-            inside[j] = True
-        if is_adding:
-            members += 1
-        else:
+        if members == size:
+            n_swaps, cleared = n_swaps + 1, cleared + best_bar
+        if members <= size:
+            for j in range(starts[newcomer], starts[newcomer + 1]):
+                inside[j] = True
+        if members >= size:
             for j in range(starts[leaver], starts[leaver + 1]):
                 inside[j] = False
-            n_swaps, cleared = n_swaps + 1, cleared + best_bar
+        members += (members < size) - (members > size)
     for a in range(k):
         for r in range(n_responses):
             optimum[r, slots[a]] = coef[a, r]
-    return n_swaps, value, cleared
+    _gains(slopes, band, released, 0, starts, gains)
+    next_gain = 0.0
+    for group in range(len(starts) - 1):
+        next_gain = max(next_gain, 0.0 if inside[starts[group]] else gains[starts[group]])
+    return n_swaps, value, cleared, next_gain

@@ -72,7 +72,7 @@ class Objective:
 class Quadratic:
     """``constant − ⟨moments, β⟩ + ⟨β, classes @ β @ gram⟩ / 2``, on these `columns` of `source`.
 
-    `classes` is None unless the family couples its responses.
+    `classes` is None unless the family couples its responses. `curvature` is the sum of the rows' weights in `gram`.
     """
 
     source: Objective
@@ -81,14 +81,15 @@ class Quadratic:
     classes: Array | None
     moments: Array
     constant: float
+    curvature: float
 
     @classmethod
     def at_point(cls, source: Objective, point: Point) -> Quadratic:
         classes = source.family.class_curvature(point.eta) if source.family.couples_responses else None
         image = (point.coef if classes is None else classes @ point.coef) @ point.grams[0]
         constant = point.value + float(np.vdot(point.coef, image / 2 - point.gradient))
-        columns = np.arange(source.design.width)
-        return cls(source, columns, point.grams[0], classes, image - point.gradient, constant)
+        columns, curvature = np.arange(source.design.width), source.family.curvature(point.eta).sum()
+        return cls(source, columns, point.grams[0], classes, image - point.gradient, constant, curvature)
 
     @property
     def family(self) -> Family:
@@ -109,6 +110,10 @@ class Quadratic:
         value = self.constant + float(np.vdot(coef, gradient - self.moments)) / 2
         return Point(coef, max(value, 0), gradient, self.gram[None], None)
 
+    def move(self, change: Array) -> float:
+        """The mean square by which this change of the coefficients moves the predictor, weighted by the curvature."""
+        return float(np.vdot(change @ self.gram, change)) / (self.curvature or 1e-300)
+
     def step_product(self, direction: Array) -> Array:
         return direction @ self.gram
 
@@ -116,7 +121,7 @@ class Quadratic:
         if len(columns) == len(self.columns):
             return self
         gram, moments = self.gram.take(columns, 0).take(columns, 1), self.moments.take(columns, -1)
-        return Quadratic(self.source, self.columns[columns], gram, self.classes, moments, self.constant)
+        return replace(self, columns=self.columns[columns], gram=gram, moments=moments)
 
     def with_family(self, family: Family) -> Objective | Quadratic:
         return self if family is self.family else replace(self.exact, family=family)
