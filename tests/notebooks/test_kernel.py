@@ -86,7 +86,7 @@ def test_the_workers_survive_stop_while_a_method_is_still_loading(kernel):
     assert kernel.run(again, ["Waiting for workers"])[0] is None
 
 
-def test_a_call_says_that_it_waits_for_workers_and_can_be_stopped(kernel):
+def test_a_call_says_that_it_waits_for_workers_and_can_be_stopped(kernel, tmp_path):
     assert kernel.run("cluster.scale(0)\nwhile client.nthreads(): time.sleep(0.05)")[0] is None
     # A lazy coordinate or argument is read before the first pass over the data.
     for call in (
@@ -96,4 +96,10 @@ def test_a_call_says_that_it_waits_for_workers_and_can_be_stopped(kernel):
     ):
         said = ["UserWarning: Waiting for workers", "var_exp: waiting for workers"]
         assert kernel.run(call, said)[0] == "KeyboardInterrupt"
+    (text := tmp_path / "rows.svm").write_text("1 1:2\n0 2:1\n")
+    for call in (
+        f"xdecomp.read_svmlight({str(text)!r})",
+        f"xdecomp.to_sparse_zarr(data, {str(tmp_path / 'store.zarr')!r})",
+    ):
+        assert kernel.run(call, ["UserWarning: Waiting for workers"])[0] == "KeyboardInterrupt"
     assert kernel.run("client.close(); xdecomp.var_exp(data, 2)")[0] is None

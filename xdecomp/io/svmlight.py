@@ -21,6 +21,7 @@ from xdecomp.io.lazy import DIMS, PathLike, block_bytes, lazy_matrix, local_path
 from xdecomp.io.parsing import LARGEST_INDEX, MalformedText, Rows, parse
 from xdecomp.io.text import Span, split_lines
 from xdecomp.matrix.blocks import Array, Block
+from xdecomp.matrix.opening import computed
 
 # One stray index must not make a small file cost gigabytes, so a width that nobody asked for has a limit.
 _ALWAYS_INFERRED, _COLUMNS_PER_VALUE = 2**22, 100
@@ -163,7 +164,7 @@ def _survey_all(spans: Sequence[Span]) -> list[_Survey]:
     # One layer for all spans: a delayed call each makes dask's optimiser take quadratic time.
     name = f"survey-svmlight-{uuid.uuid4().hex}"
     tasks: dict[Any, Any] = {(name, number): (partial(_survey, span),) for number, span in enumerate(spans)}
-    return list(Delayed(name, {**tasks, name: (list, list(tasks))}).compute())
+    return list(computed(Delayed(name, {**tasks, name: (list, list(tasks))})))
 
 
 def _gather(surveys: Sequence[_Survey], field: str) -> Array | None:

@@ -22,6 +22,7 @@ from xdecomp.io.lazy import PathLike, block_bytes, index_dtype, local_path, spar
 from xdecomp.labels import as_dataarray
 from xdecomp.labels.reading.values import plain_values, units_of
 from xdecomp.matrix.blocks import Array, as_block, concatenate, is_sparse
+from xdecomp.matrix.opening import computed
 
 # Consecutive lines of a compressed matrix: data, indices and indptr.
 _Band = tuple[Array, Array, Array]
@@ -213,7 +214,7 @@ def _dask_bands(values: Any, axis: int, folder: Path) -> Iterator[_Band]:
         align_arrays=False,
         meta=np.empty(0, int),
     )
-    for number in parked.compute():
+    for number in computed(parked):
         file = folder / f"band-{number}"
         with file.open("rb") as stream:
             band = np.load(stream), np.load(stream), np.load(stream)
