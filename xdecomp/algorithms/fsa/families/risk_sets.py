@@ -6,11 +6,13 @@ which every risk set is a few stretches that start where a segment does, so that
 
 from __future__ import annotations
 
+import math
+from collections.abc import Callable
+
 import numpy as np
-import scipy.sparse as sp
-from scipy.linalg.lapack import dtbtrs
 
 from ....matrix import Array
+from ....runtime.compiling import kernel
 
 
 class RiskSets:
@@ -37,11 +39,9 @@ class RiskSets:
         order = np.argsort(keys, kind="stable")
         self.rows, keys = rows[order], keys[order]
         self.starts = np.append(True, np.diff(keys // count) != 0)
-        # For each level and event, the last entry of its stretch, if `reached`.
-        self.ends = keys.searchsorted(wanted, "right") - 1
-        self.reached = (self.ends >= 0) & (keys[self.ends] // count == wanted // count)
-        self.to_rows = _adder(self.rows, len(stop))
-        self.to_entries = _adder(self.ends.ravel() % len(keys), len(keys))
+        # For each level and event, the last entry of its stretch, or −1 if it has none.
+        ends = keys.searchsorted(wanted, "right") - 1
+        self.ends = np.where(keys[ends] // count == wanted // count, ends, -1)
 
 
 def _halved_runs(rows: Array, first: Array, last: Array, count: int) -> tuple[Array, Array, Array]:
@@ -62,39 +62,96 @@ def _halved_runs(rows: Array, first: Array, last: Array, count: int) -> tuple[Ar
     return np.append(rows, rows[cut]), keys, key(np.unique(levels)[:, None], np.arange(count))
 
 
-def _adder(targets: Array, size: int) -> sp.csc_array:
-    return sp.csc_array((np.ones(len(targets)), targets, np.arange(len(targets) + 1)), (size, len(targets)))
-
-
 class Shares:
     """P[e, i]: row i's share of the total risk in event e's risk set, as products with P and with Pᵀ."""
 
     def __init__(self, sets: RiskSets, log_risk: Array) -> None:
-        self.sets, entries = sets, log_risk[sets.rows]
-        # Each running sum is held relative to the largest risk so far in its segment.
-        lift = sets.starts.cumsum() * (np.ptp(entries) + 1) if sets.starts[1:].any() else 0
-        peak = np.maximum.accumulate(entries + lift) - lift
-        self._risk, self._carry = np.exp(entries - peak), np.zeros((2, len(peak)), order="F")
-        self._carry[1, :-1] = -np.exp(np.where(sets.starts[1:], -np.inf, -np.diff(peak)))
-        peaks = np.where(sets.reached, peak[sets.ends], -np.inf)
-        highest = peaks.max(axis=0)
-        self._scale = np.exp(peaks - highest)
-        totals = self.means(np.ones(len(log_risk)))
-        self._scale /= totals
-        #: Minus the log of each event's own share.
-        self.surprise = np.log(totals) + (highest - log_risk[sets.events])
-
-    def _running(self, values: Array, transposed: str) -> Array:
-        """sᵢ = aᵢ·sᵢ₋₁ + vᵢ is a bidiagonal system."""
-        return dtbtrs(self._carry, values, uplo="L", trans=transposed, diag="U", overwrite_b=True)[0]
+        self.n_rows, self.n_events = len(log_risk), len(sets.events)
+        #: `surprise` is minus the log of each event's own share.
+        *factors, self.surprise = _running_risks(sets.rows, sets.starts, sets.ends, sets.events, log_risk)
+        self._factors = sets.rows, sets.ends, *factors
 
     def means(self, values: Array) -> Array:
         """``values @ P.T``: the mean of values for each row over each risk set."""
-        sums = self._running((values.take(self.sets.rows, axis=-1) * self._risk).T, "N").T
-        return (sums.take(self.sets.ends, axis=-1) * self._scale).sum(axis=-2)
+        return self._product(_means, values, self.n_events)
 
     def spread(self, values: Array) -> Array:
         """``values @ P``: values for each event, shared out over its risk set."""
-        scaled = (values[..., None, :] * self._scale).reshape(*values.shape[:-1], -1)
-        sums = self._running(self.sets.to_entries @ scaled.T, "T").T
-        return (self.sets.to_rows @ (sums * self._risk).T).T
+        return self._product(_spread, values, self.n_rows)
+
+    def _product(self, loop: Callable[..., None], values: Array, length: int) -> Array:
+        flat = np.ascontiguousarray(values, float).reshape(math.prod(values.shape[:-1]), values.shape[-1])
+        product = np.zeros((len(flat), length))
+        loop(*self._factors, flat, product)
+        return product.reshape(*values.shape[:-1], length)
+
+
+@kernel
+def _running_risks(
+    rows: Array, starts: Array, ends: Array, events: Array, log_risk: Array
+) -> tuple[Array, Array, Array, Array]:
+    """A running sum is held relative to the largest risk so far in its segment: sᵢ = carryᵢ·sᵢ₋₁ + riskᵢ.
+
+    Times `scale`, the sum at the end of a stretch is a share of its risk set's total. Also gives `surprise`.
+    """
+    risk, carry, peaks, sums = (
+        np.empty(len(rows)),
+        np.empty(len(rows)),
+        np.empty(len(rows)),
+        np.empty(len(rows)),
+    )
+    peak, total = 0.0, 0.0
+    for i in range(len(rows)):
+        own = log_risk[rows[i]]
+        if starts[i] or own > peak:
+            risk[i], carry[i], peak = 1.0, 0.0 if starts[i] else np.exp(peak - own), own
+        else:
+            risk[i], carry[i] = np.exp(own - peak), 1.0
+        total = carry[i] * total + risk[i]
+        peaks[i], sums[i] = peak, total
+    scale, surprise = np.empty(ends.shape), np.empty(len(events))
+    for e in range(len(events)):
+        peak, total = -np.inf, 0.0
+        for level in range(len(ends)):
+            if ends[level, e] >= 0:
+                peak = max(peak, peaks[ends[level, e]])
+        for level in range(len(ends)):
+            scale[level, e] = np.exp(peaks[ends[level, e]] - peak) if ends[level, e] >= 0 else 0.0
+            total += scale[level, e] * sums[ends[level, e]]
+        for level in range(len(ends)):
+            scale[level, e] /= total
+        surprise[e] = np.log(total) + (peak - log_risk[events[e]])
+    return risk, carry, scale, surprise
+
+
+@kernel
+def _means(
+    rows: Array, ends: Array, risk: Array, carry: Array, scale: Array, values: Array, means: Array
+) -> None:
+    sums = np.empty(len(rows))
+    for r in range(len(values)):
+        total = 0.0
+        for i in range(len(rows)):
+            sums[i] = total = carry[i] * total + risk[i] * values[r, rows[i]]
+        for level in range(len(ends)):
+            for e in range(ends.shape[1]):
+                means[r, e] += scale[level, e] * sums[ends[level, e]]
+
+
+@kernel
+def _spread(
+    rows: Array, ends: Array, risk: Array, carry: Array, scale: Array, values: Array, spread: Array
+) -> None:
+    """The steps of `_means`, in reverse."""
+    parts = np.empty(len(rows))
+    for r in range(len(values)):
+        for i in range(len(rows)):
+            parts[i] = 0.0
+        for level in range(len(ends)):
+            for e in range(ends.shape[1]):
+                parts[ends[level, e]] += scale[level, e] * values[r, e]
+        total = 0.0
+        for i in range(len(rows) - 1, -1, -1):
+            total += parts[i]
+            spread[r, rows[i]] += risk[i] * total
+            total *= carry[i]
