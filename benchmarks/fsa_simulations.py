@@ -91,14 +91,11 @@ def paths(seeds: range) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tables", nargs="*", default=["recovery", "paths"])
-    parser.add_argument("--runs", type=int, help="100 for recovery, and 20 for paths")
+    parser.add_argument("--runs", type=int, default=100)
     parser.add_argument("--first-seed", type=int, default=0)
     parser.add_argument("--columns", nargs="+", choices=COLUMNS, default=list(COLUMNS))
     parser.add_argument("--rows", nargs="+", type=int, default=range(len(ROWS)), help="of recovery, from 0")
     args = parser.parse_args()
-    tables = {
-        "recovery": (partial(recovery, columns=args.columns, rows=args.rows), 100),
-        "paths": (paths, 20),
-    }
-    for table, runs in (tables[name] for name in args.tables):
-        table(range(args.first_seed, args.first_seed + (args.runs or runs)))
+    tables = {"recovery": partial(recovery, columns=args.columns, rows=args.rows), "paths": paths}
+    for name in args.tables:
+        tables[name](range(args.first_seed, args.first_seed + args.runs))
