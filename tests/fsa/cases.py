@@ -45,7 +45,7 @@ def support(fit):
 
 
 def traced(X, target, **options):
-    return plain_fsa(X, **target, **{"k": 3, "keep_trace": True} | options)
+    return xdecomp.fsa(X, **target, **{"k": 3, "keep_trace": True} | options)
 
 
 def assert_same_fit(first, second, tolerance=1e-7):

@@ -123,7 +123,7 @@ def test_cap_holds_eta_under_the_stable_limit():
 @pytest.mark.parametrize(("eta", "cap"), [(1e6, True), (50, False), (1e300, False), (1e-300, True)])
 def test_an_absurd_eta_still_gives_the_right_model(family, eta, cap):
     X, target = planted(family)
-    assert_same_fit(plain_fsa(X, **target, k=3, eta=eta, cap=cap), plain_fsa(X, **target, k=3), 1e-6)
+    assert_same_fit(xdecomp.fsa(X, **target, k=3, eta=eta, cap=cap), xdecomp.fsa(X, **target, k=3), 1e-6)
 
 
 def test_backing_off_from_a_users_eta_is_reported():
@@ -137,7 +137,7 @@ def test_backing_off_from_a_users_eta_is_reported():
 @pytest.mark.parametrize("options", [{}, {"minibatch": 32}, {"nesterov": True}, {"mom": 0}])
 def test_annealing_alone_finds_the_planted_features(family, options):
     X, target = planted(family, n=400, p=150)
-    assert support(plain_fsa(X, **target, k=3, exchange=False, **options)) == PLANTED
+    assert support(xdecomp.fsa(X, **target, k=3, exchange=False, **options)) == PLANTED
 
 
 @pytest.mark.parametrize("loss", LOSSES)
@@ -167,7 +167,7 @@ def test_balance_changes_the_selection_but_not_the_calibration():
     X = rng.standard_normal((1000, 10))
     X[:, 0] += 4 * (y == 2)
     X[:, 1] += 1.5 * (y == 1) + 0.75 * (y == 2)
-    balanced, plain = (plain_fsa(X, y, "multinomial", k=1, balance=balance) for balance in (True, False))
+    balanced, plain = (xdecomp.fsa(X, y, "multinomial", k=1, balance=balance) for balance in (True, False))
     assert (support(balanced), support(plain)) == ([0], [1])
     np.testing.assert_allclose(balanced.fitted.mean("observation"), [0.49, 0.49, 0.02], atol=1e-7)
 
@@ -185,7 +185,7 @@ def test_balance_gives_two_classes_equal_weight_in_the_steps():
 @pytest.mark.parametrize("family", FAMILIES)
 def test_include_and_exclude(family):
     X, target = planted(family)
-    path = plain_fsa(X, **target, k=[10, 4, 2], include=[30, 31], exclude=4)
+    path = xdecomp.fsa(X, **target, k=[10, 4, 2], include=[30, 31], exclude=4)
     assert [support(path.sel(k=k)) for k in (4, 2)] == [[1, 6, 30, 31], [30, 31]]
     assert not path.support[:, 4].any()
 
@@ -204,31 +204,31 @@ def test_weights_and_offsets_steer_the_selection():
     X, _ = planted("gaussian")
     first = np.arange(len(X)) < 150
     y = np.where(first, X[:, 2], X[:, 3])
-    assert support(plain_fsa(X, y, k=1, weights=np.where(first, 1, 0.01))) == [2]
-    assert support(plain_fsa(X, y, k=1, weights=np.where(first, 0.01, 1))) == [3]
-    assert support(plain_fsa(X, 3 * X[:, 2] + X[:, 3], k=1, offset=3 * X[:, 2])) == [3]
+    assert support(xdecomp.fsa(X, y, k=1, weights=np.where(first, 1, 0.01))) == [2]
+    assert support(xdecomp.fsa(X, y, k=1, weights=np.where(first, 0.01, 1))) == [3]
+    assert support(xdecomp.fsa(X, 3 * X[:, 2] + X[:, 3], k=1, offset=3 * X[:, 2])) == [3]
 
 
 def test_without_standardising_the_ranking_is_in_the_datas_units():
     X, target = planted("gaussian")
     X[:, 1] /= 1000
-    assert support(plain_fsa(X, **target, k=1, exchange=False)) == [1]
-    assert support(plain_fsa(X, **target, k=1, exchange=False, standardize=False)) == [4]
+    assert support(xdecomp.fsa(X, **target, k=1, exchange=False)) == [1]
+    assert support(xdecomp.fsa(X, **target, k=1, exchange=False, standardize=False)) == [4]
 
 
 def test_the_default_path():
     X, target = planted("gaussian", p=150)
-    assert plain_fsa(X, **target).k.values.tolist() == [100, 60, 36, 22, 13, 8, 5, 3, 2, 1]
-    assert plain_fsa(X[:32], target["y"][:32], nk=3).k.values.tolist() == [16, 4, 1]
-    assert plain_fsa(X[:, :9], **target, nk=2, include=[0, 2]).k.values.tolist() == [9, 2]
+    assert xdecomp.fsa(X, **target).k.values.tolist() == [100, 60, 36, 22, 13, 8, 5, 3, 2, 1]
+    assert xdecomp.fsa(X[:32], target["y"][:32], nk=3).k.values.tolist() == [16, 4, 1]
+    assert xdecomp.fsa(X[:, :9], **target, nk=2, include=[0, 2]).k.values.tolist() == [9, 2]
 
 
 @pytest.mark.parametrize("family", FAMILIES)
 def test_a_trace_changes_nothing_and_a_path_starts_as_a_single_fit(family):
     X, target = planted(family)
-    path = plain_fsa(X, **target, k=[9, 2])
+    path = xdecomp.fsa(X, **target, k=[9, 2])
     xr.testing.assert_identical(traced(X, target, k=[9, 2]).drop_dims("iteration"), path)
-    assert_same_fit(path.sel(k=9), plain_fsa(X, **target, k=9))
+    assert_same_fit(path.sel(k=9), xdecomp.fsa(X, **target, k=9))
 
 
 def test_the_callback_sees_each_step_and_can_cancel():
@@ -239,7 +239,7 @@ def test_the_callback_sees_each_step_and_can_cancel():
     assert len(steps) == fit.n_iter
     np.testing.assert_array_equal(steps[20]["coef"], fit.coef_trace[20, steps[20]["features"]])
     with pytest.raises(xdecomp.Cancelled):
-        plain_fsa(X, **target, k=3, callback=lambda state: state.iteration == 5)
+        xdecomp.fsa(X, **target, k=3, callback=lambda state: state.iteration == 5)
 
 
 def test_a_fit_that_drops_nothing_still_has_a_trace():
@@ -252,4 +252,4 @@ def test_a_fit_that_drops_nothing_still_has_a_trace():
 )
 def test_the_ways_to_name_a_feature(include):
     X, target = planted("gaussian")
-    assert support(plain_fsa(X, **target, k=2, include=include, exclude=[])) == [1, 9]
+    assert support(xdecomp.fsa(X, **target, k=2, include=include, exclude=[])) == [1, 9]

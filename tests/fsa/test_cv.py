@@ -99,14 +99,16 @@ def test_concordance_counts_pairs(seed, n, levels):
 def test_the_ridge_grid_and_the_two_choices_of_k():
     X, target = planted("gaussian", n=60, strength=0.7)
     options = {"k": [30, 20, 10, 5, 3, 2, 1], "nfolds": 5}
-    fit = plain_cv_fsa(X, **target, s=[0, 0.05, 50], **options)
+    fit = xdecomp.cv_fsa(X, **target, s=[0, 0.05, 50], **options)
     for s in fit.s.values:
-        np.testing.assert_allclose(fit.cv_surface.sel(s=s), plain_cv_fsa(X, **target, s=s, **options).cv_mean)
+        np.testing.assert_allclose(
+            fit.cv_surface.sel(s=s), xdecomp.cv_fsa(X, **target, s=s, **options).cv_mean
+        )
     best = fit.sel(k=fit.k_min)
     assert best.cv_mean == fit.cv_surface.min() == best.cv_surface.sel(s=fit.s_min)
     assert fit.k_1se == fit.k[fit.cv_mean <= best.cv_upper].min()
     np.testing.assert_allclose(fit.cv_upper - fit.cv_lower, 2 * fit.cv_sd)
-    assert_same_fit(fit, plain_fsa(X, **target, k=options["k"], s=fit.s_min))
+    assert_same_fit(fit, xdecomp.fsa(X, **target, k=options["k"], s=fit.s_min))
     for choice, size in ((None, fit.k_min), ("min", fit.k_min), ("1se", fit.k_1se)):
         assert len(fit.decomp.selected(k=choice)) == size
         np.testing.assert_allclose(fit.decomp.predict(X, k=choice), fit.fitted.sel(k=size))
@@ -126,7 +128,7 @@ def test_kept_predictions_never_saw_their_own_targets():
 
 def test_pure_noise_is_not_mistaken_for_signal():
     X, _ = planted("gaussian", n=100, p=1000)
-    fit = plain_cv_fsa(X, np.arange(100) % 2, "binomial", k=10, measure="class", nfolds=5)
+    fit = xdecomp.cv_fsa(X, np.arange(100) % 2, "binomial", k=10, measure="class", nfolds=5)
     assert fit.cv_mean > 0.35
     assert (fit.decomp.predict(X, type="class") == np.arange(100) % 2).mean() > 0.85
 
@@ -136,7 +138,7 @@ def test_folds_are_stratified_and_seeded(family):
     X, target = planted(family)
     target["event" if family == "cox" else "y"] = rare = np.arange(300) < 20
     first, again, other = (
-        plain_cv_fsa(X, **target, k=1, keep=True, random_state=seed).foldid for seed in (0, 0, 1)
+        xdecomp.cv_fsa(X, **target, k=1, keep=True, random_state=seed).foldid for seed in (0, 0, 1)
     )
     assert np.bincount(first[rare]).tolist() == [0] + [2] * 10
     assert (first == again).all()
@@ -164,8 +166,8 @@ def test_leave_one_out_and_every_feature():
 
 def test_folds_do_not_copy_the_data():
     X, target = planted("gaussian", n=3000, p=4000)
-    plain_cv_fsa(X[:50, :9], target["y"][:50])
-    assert peak_bytes(lambda: plain_cv_fsa(X, **target, k=[6, 3], nfolds=4)) < 0.75 * X.nbytes
+    xdecomp.cv_fsa(X[:50, :9], target["y"][:50])
+    assert peak_bytes(lambda: xdecomp.cv_fsa(X, **target, k=[6, 3], nfolds=4)) < 0.75 * X.nbytes
 
 
 @pytest.mark.parametrize("shape", [(600, 30), (280, 260), (6000, 120)], ids=["tall", "square", "large"])
@@ -237,12 +239,12 @@ def test_every_storage_gives_the_same_validation(storage):
 def test_errors_name_the_cause(family, options, message):
     X, target = planted(family)
     with pytest.raises((ValueError, TypeError), match=message):
-        plain_cv_fsa(X, **{**target, "k": 2, **options})
+        xdecomp.cv_fsa(X, **{**target, "k": 2, **options})
 
 
 def test_the_callback_sees_the_steps_of_the_final_fit_alone():
     (X, target), states = planted("gaussian"), []
-    fit = plain_cv_fsa(X, **target, k=SIZES, callback=states.append)
+    fit = xdecomp.cv_fsa(X, **target, k=SIZES, callback=states.append)
     assert [state.iteration for state in states if state.stage == "anneal"] == list(
         range(1, int(fit.n_iter) + 1)
     )

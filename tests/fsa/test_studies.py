@@ -212,7 +212,9 @@ def test_cutting_the_follow_up_in_two_changes_nothing():
     middle, rows = target["y"] / 2, np.tile(np.arange(300), 2)
     cut = {"y": np.append(middle, target["y"]), "start": np.append(0 * middle, middle)}
     event = np.append(np.zeros(300), target["event"])
-    assert_same_fit(plain_fsa(X[rows], **cut, family="cox", event=event, k=8), plain_fsa(X, **target, k=8))
+    assert_same_fit(
+        xdecomp.fsa(X[rows], **cut, family="cox", event=event, k=8), xdecomp.fsa(X, **target, k=8)
+    )
 
 
 @pytest.mark.parametrize("kind", ["nc", "zarr"])
@@ -262,7 +264,7 @@ def test_a_named_categorical_column_is_one_group(kind):
     X, target = planted("gaussian", p=8)
     season = np.array(["DJF", "MAM", "JJA", "SON"])[np.arange(300) % 4]
     table, y = pd.DataFrame(X).add_prefix("x").assign(season=season), target["y"] + 3 * (season == "JJA")
-    fit = plain_fsa(kind(table), y, k=4, variables=list(table))
+    fit = xdecomp.fsa(kind(table), y, k=4, variables=list(table))
     expected = sm.OLS(
         y, sm.add_constant(pd.get_dummies(table.iloc[:, [*PLANTED, 8]], drop_first=True, dtype=float))
     ).fit()
