@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 
-import numpy as np
-
 from .core.model import Model
 from .core.newton import Solution, solve_or_regularize
 from .selection import Support
@@ -13,7 +11,7 @@ from .selection import Support
 
 def holding(source: Model, supports: Iterable[Support]) -> Model:
     """The source on the columns that any of these supports has."""
-    return source.on(np.unique(np.concatenate([support.positions for support in supports]))).condensed()
+    return source.holding(support.positions for support in supports).condensed()
 
 
 def refit(

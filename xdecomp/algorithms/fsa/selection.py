@@ -172,16 +172,17 @@ class Selection:
         courses[-1] = courses[-1]._replace(watch=observer)
         local = tame_expansion(pool)
         models = anneal(pool, local, courses, screened.rate, self.settings)
+        held = pool.holding(model.columns.positions for model in models)
 
         def exact(model: Model) -> Model:
-            return pool.on(model.columns.positions, model.coef)
+            return held.on(model.columns.positions, model.coef)
 
         if observer and observer.trace:
             # Nothing is left to select, so the rest of the trace leads to the fit itself.
             last, rest = exact(models[-1]), np.full(observer.steps_left, self._steps_to[-1])
             course = Course(rest, last.ridge(self.s), observer.record)
             anneal(last, tame_expansion(last), [course], screened.rate, self.settings)
-        return pool, local, pool.each(lambda model: roughly_solved(exact(model), self.s), models)
+        return pool, local, held.each(lambda model: roughly_solved(exact(model), self.s), models)
 
     def _exchanged(
         self, pool: Model, local: Model, fits: list[Solution], others: list[list[Solution]]

@@ -103,8 +103,7 @@ def anneal(
         pool.each(partial(renew, pool), _alike(local, [state for state in states if state.stages]))
 
     def renew(pool: Model, run: list[_State]) -> None:
-        positions = np.unique(np.concatenate([state.model.columns.positions for state in run]))
-        part = pool.on(positions).starting_at(run[0].model)
+        part = pool.holding(state.model.columns.positions for state in run).starting_at(run[0].model)
         renewed = tame_expansion(part)
         for state in run:
             shift = (renewed.coef - part.coef).take(part.index_of(state.model.columns.positions), -1)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -75,6 +75,10 @@ class Model:
         """These columns of the whole design alone, with their own coefficients or with these."""
         model = self.take(self.index_of(positions))
         return model if coef is None else model.with_coef(coef)
+
+    def holding(self, supports: Iterable[Array]) -> Model:
+        """On the columns that any of these has. Each is then cut from one small copy, and not from the data."""
+        return self.on(np.unique(np.concatenate([*supports])))
 
     def with_coef(self, coef: Array) -> Model:
         return Model(self.objective, self.columns, coef)
