@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 import xdecomp
 from tests.fsa.cases import PLANTED, planted, support
 from xdecomp.algorithms.fsa.core import annealing_loops, exchange_loops
+from xdecomp.algorithms.fsa.families import risk_sets
 from xdecomp.algorithms.fsa.folds import score_fold
 from xdecomp.datasets import make_correlated
 from xdecomp.runtime import limited
@@ -79,8 +80,14 @@ def test_each_loop_is_compiled_for_one_signature():
     for options in ({}, {"standardize": False}, {"adjust": X[:, 0], "feature_groups": np.arange(400) % 200}):
         xdecomp.fsa(X.astype(np.float32), **target, k=3, eta=1, mom=0, s=0, **options)
     xdecomp.fsa(X, X[:, 0] + X[:, 1], k=[3, 1], sign=1, minibatch=50, keep_trace=True)
+    X, target = planted("cox", p=400)
+    for options in ({}, {"strata": np.arange(len(X)) % 3}, {"start": target["y"] / 2}):
+        xdecomp.fsa(X, **target, k=3, **options)
     for loop in (annealing_loops.step, annealing_loops.anneal, exchange_loops.exchange):
         assert len(loop.signatures) == 1
+    # Loops that only other loops call have none, if those came from the disk.
+    for module in (annealing_loops, exchange_loops, risk_sets):
+        assert max(len(getattr(own, "signatures", ())) for own in vars(module).values()) == 1
 
 
 def test_loops_run_where_no_folder_can_be_written(tmp_path):

@@ -195,7 +195,7 @@ def exchange(
     room = min(max(size, members) * widest, width)
     table, coef = np.empty((room, width)), np.empty((room, n_responses))
     slots, slot_of = np.empty(room, np.int64), np.empty(width, np.int64)
-    slopes, moved, gains = np.zeros(moments.shape), np.empty(moments.shape), np.empty(width)
+    slopes, moved, gains = np.empty(moments.shape), np.empty(moments.shape), np.empty(width)
     band, released = np.empty((widest, width)), np.empty((widest, width + n_responses))
     state, n_swaps, cleared = (table, coef, slots, slot_of), 0, 0.0
     for j in range(width):
@@ -263,7 +263,8 @@ def exchange(
     for a in range(k):
         for r in range(n_responses):
             optimum[r, slots[a]] = coef[a, r]
-    _gains(slopes, band, released, 0, starts, gains)
+    # For a literal 0, numba would compile it a second time.
+    _gains(slopes, band, released, np.int64(0), starts, gains)
     next_gain = 0.0
     for group in range(len(starts) - 1):
         next_gain = max(next_gain, 0.0 if inside[starts[group]] else gains[starts[group]])
