@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
+from numba.core import event
 
 DATA = Path(os.environ.get("XDECOMP_TEST_DATA", Path(__file__).parents[2] / "shared" / "data"))
 
@@ -58,7 +59,11 @@ def timed(call: Callable[[], Any], seconds: float = 1.5, most: int = 200) -> tup
     """The best time, and the outcome. A call is repeated unless it alone takes several times `seconds`."""
     # A BLAS pool spins for a while after its last call, which would slow whoever comes next.
     time.sleep(0.3)
-    times: list[float] = []
+    with event.install_recorder("numba:compile") as compiled:
+        start = time.perf_counter()
+        outcome = call()
+    # Compiling happens once after installing, and has a case of its own.
+    times = [] if compiled.buffer else [time.perf_counter() - start]
     while len(times) < most and sum(times) < seconds * (3 if len(times) < 3 else 1):
         start = time.perf_counter()
         outcome = call()
